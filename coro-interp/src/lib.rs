@@ -1,0 +1,1 @@
+//! The checking interpreter of the coroc coroutine compiler.

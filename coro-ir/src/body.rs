@@ -1,0 +1,324 @@
+//! The code of one function.
+
+use std::ops::{Index, IndexMut};
+
+use cranelift_entity::PrimaryMap;
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Block, Const, Edge, InlineSite, InlinedCall, Inst, InstData, Loc, Name, Op, Slot, Symbol, Type,
+    Value, Values,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BlockData {
+    pub params: Values,
+    /// Ends with the terminator. A block with no instructions has been removed.
+    pub insts: Vec<Inst>,
+    pub name: Option<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ValueDef {
+    Result(Inst),
+    Param(Block),
+    Const(Const),
+    /// Replaced by another value. It is used only until the next [`Body::resolve_aliases`].
+    Alias(Value),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ValueData {
+    pub ty: Type,
+    pub def: ValueDef,
+}
+
+/// Marks a slot as the storage of an elided frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameSlot {
+    /// Until this coroutine is split, the slot is as large and as aligned as its frame, whatever its fields say.
+    pub coroutine: Symbol,
+    /// The index of the remark that tells of this elision.
+    pub site: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SlotData {
+    pub size: u64,
+    /// A power of two.
+    pub align: u64,
+    /// The source variable.
+    pub name: Option<Name>,
+    /// In a coroutine, stays on the stack of whoever is running it, and so does not survive a suspend.
+    pub outside_frame: bool,
+    pub frame: Option<FrameSlot>,
+}
+
+impl SlotData {
+    pub fn new(size: u64, align: u64) -> Self {
+        Self { size, align, name: None, outside_frame: false, frame: None }
+    }
+}
+
+crate::worded_enum! {
+    AnnotationKind { Value = "value", Pointer = "pointer", Variable = "variable", }
+}
+
+/// A tag that has left its `annotate` instruction and sits on the value, where it hinders no pass.
+/// It is no use of the value, and goes when the value does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Annotation {
+    pub value: Value,
+    pub kind: AnnotationKind,
+    pub tag: Name,
+    pub loc: Loc,
+}
+
+/// The arenas may hold entries that no block uses any more.
+#[derive(Clone, Debug, Default)]
+pub struct Body {
+    pub blocks: PrimaryMap<Block, BlockData>,
+    pub insts: PrimaryMap<Inst, InstData>,
+    pub values: PrimaryMap<Value, ValueData>,
+    pub slots: PrimaryMap<Slot, SlotData>,
+    pub inlined_calls: PrimaryMap<InlineSite, InlinedCall>,
+    pub annotations: Vec<Annotation>,
+    /// The source variables that values stand for.
+    pub names: FxHashMap<Value, Name>,
+    constants: FxHashMap<(Type, Const), Value>,
+}
+
+impl Body {
+    /// The first block. Its parameters are the function's, and no edge leads to it.
+    pub fn entry(&self) -> Block {
+        Block::from_u32(0)
+    }
+
+    pub fn add_block(&mut self) -> Block {
+        self.blocks.push(BlockData::default())
+    }
+
+    pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
+        let value = self.values.push(ValueData { ty, def: ValueDef::Param(block) });
+        self.blocks[block].params.push(value);
+        value
+    }
+
+    /// The blocks that have not been removed.
+    pub fn live_blocks(&self) -> impl Iterator<Item = Block> + '_ {
+        self.blocks.iter().filter(|(_, data)| !data.insts.is_empty()).map(|(block, _)| block)
+    }
+
+    /// The instructions that stand in a block.
+    pub fn live_insts(&self) -> impl Iterator<Item = Inst> + '_ {
+        self.blocks.values().flat_map(|data| data.insts.iter().copied())
+    }
+
+    /// Makes an instruction that stands in no block yet.
+    pub fn make_inst(&mut self, op: Op, args: &[Value], results: &[Type], loc: Loc) -> Inst {
+        let inst = self.insts.next_key();
+        let results = results
+            .iter()
+            .map(|&ty| self.values.push(ValueData { ty, def: ValueDef::Result(inst) }))
+            .collect();
+        self.insts.push(InstData { op, args: args.into(), results, edges: Vec::new(), loc })
+    }
+
+    pub fn append(
+        &mut self,
+        block: Block,
+        op: Op,
+        args: &[Value],
+        results: &[Type],
+        loc: Loc,
+    ) -> Inst {
+        let inst = self.make_inst(op, args, results, loc);
+        self.blocks[block].insts.push(inst);
+        inst
+    }
+
+    /// Appends a terminator that has no results.
+    pub fn terminate(
+        &mut self,
+        block: Block,
+        op: Op,
+        args: &[Value],
+        edges: Vec<Edge>,
+        loc: Loc,
+    ) -> Inst {
+        let inst = self.append(block, op, args, &[], loc);
+        self.insts[inst].edges = edges;
+        inst
+    }
+
+    /// The last instruction of a block that has one.
+    pub fn terminator(&self, block: Block) -> Inst {
+        *self.blocks[block].insts.last().expect("a live block ends with a terminator")
+    }
+
+    pub fn edges(&self, block: Block) -> &[Edge] {
+        self.blocks[block].insts.last().map_or(&[], |&inst| &self.insts[inst].edges)
+    }
+
+    pub fn edges_mut(&mut self, block: Block) -> &mut [Edge] {
+        self.blocks[block].insts.last().map_or(&mut [], |&inst| &mut self.insts[inst].edges)
+    }
+
+    /// The first result of an instruction that has one.
+    pub fn result(&self, inst: Inst) -> Value {
+        self.insts[inst].results[0]
+    }
+
+    pub fn ty(&self, value: Value) -> Type {
+        self.values[value].ty
+    }
+
+    /// Equal constants are the same value.
+    pub fn constant(&mut self, ty: Type, constant: Const) -> Value {
+        let constant = match constant {
+            Const::Bits(bits) => Const::Bits(bits & ty.mask()),
+            other => other,
+        };
+        let values = &mut self.values;
+        *self
+            .constants
+            .entry((ty, constant))
+            .or_insert_with(|| values.push(ValueData { ty, def: ValueDef::Const(constant) }))
+    }
+
+    /// An integer, wrapped to its type.
+    pub fn int(&mut self, ty: Type, number: impl Into<i128>) -> Value {
+        self.constant(ty, Const::Bits(number.into() as u128))
+    }
+
+    pub fn null(&mut self) -> Value {
+        self.constant(Type::Ptr, Const::ZERO)
+    }
+
+    pub fn symbol_address(&mut self, symbol: Symbol) -> Value {
+        self.constant(Type::Ptr, Const::Symbol(symbol, 0))
+    }
+
+    pub fn slot_address(&mut self, slot: Slot) -> Value {
+        self.constant(Type::Ptr, Const::Slot(slot, 0))
+    }
+
+    pub fn as_const(&self, value: Value) -> Option<Const> {
+        match self.values[value].def {
+            ValueDef::Const(constant) => Some(constant),
+            _ => None,
+        }
+    }
+
+    pub fn as_bits(&self, value: Value) -> Option<u128> {
+        match self.values[value].def {
+            ValueDef::Const(Const::Bits(bits)) => Some(bits),
+            _ => None,
+        }
+    }
+
+    /// The symbol whose very address this is.
+    pub fn as_symbol(&self, value: Value) -> Option<Symbol> {
+        match self.values[value].def {
+            ValueDef::Const(Const::Symbol(symbol, 0)) => Some(symbol),
+            _ => None,
+        }
+    }
+
+    /// The slot that this constant points into, and the offset.
+    pub fn as_slot(&self, value: Value) -> Option<(Slot, i64)> {
+        match self.values[value].def {
+            ValueDef::Const(Const::Slot(slot, offset)) => Some((slot, offset)),
+            _ => None,
+        }
+    }
+
+    pub fn defining_inst(&self, value: Value) -> Option<&InstData> {
+        match self.values[value].def {
+            ValueDef::Result(inst) => Some(&self.insts[inst]),
+            _ => None,
+        }
+    }
+
+    /// The symbol that a call or a tail call names.
+    pub fn direct_callee(&self, inst: Inst) -> Option<Symbol> {
+        let data = &self.insts[inst];
+        matches!(data.op, Op::Call(_) | Op::TailCall).then(|| self.as_symbol(data.args[0]))?
+    }
+
+    /// Makes every use of `old` mean `new`. Operands show it after [`Self::resolve_aliases`].
+    pub fn replace(&mut self, old: Value, new: Value) {
+        let new = self.resolve(new);
+        if old == new {
+            return;
+        }
+        if let ValueDef::Const(constant) = self.values[old].def {
+            self.constants.remove(&(self.values[old].ty, constant));
+        }
+        self.values[old].def = ValueDef::Alias(new);
+        if let Some(name) = self.names.remove(&old)
+            && self.as_const(new).is_none()
+        {
+            self.names.entry(new).or_insert(name);
+        }
+    }
+
+    /// What a value stands for now.
+    pub fn resolve(&mut self, value: Value) -> Value {
+        resolve(&mut self.values, value)
+    }
+
+    pub fn resolve_uses(&mut self, inst: Inst) {
+        for value in self.insts[inst].uses_mut() {
+            *value = resolve(&mut self.values, *value);
+        }
+    }
+
+    pub fn resolve_aliases(&mut self) {
+        for &inst in self.blocks.values().flat_map(|data| &data.insts) {
+            for value in self.insts[inst].uses_mut() {
+                *value = resolve(&mut self.values, *value);
+            }
+        }
+        for annotation in &mut self.annotations {
+            annotation.value = resolve(&mut self.values, annotation.value);
+        }
+    }
+}
+
+/// Shortens the chain as it goes, so that long chains cost their length only once.
+#[inline]
+fn resolve(values: &mut PrimaryMap<Value, ValueData>, mut value: Value) -> Value {
+    while let ValueDef::Alias(next) = values[value].def {
+        if let further @ ValueDef::Alias(_) = values[next].def {
+            values[value].def = further;
+        }
+        value = next;
+    }
+    value
+}
+
+macro_rules! index_by {
+    ($($key:ty => $field:ident: $data:ty;)*) => {$(
+        impl Index<$key> for Body {
+            type Output = $data;
+            #[inline]
+            fn index(&self, key: $key) -> &$data {
+                &self.$field[key]
+            }
+        }
+
+        impl IndexMut<$key> for Body {
+            #[inline]
+            fn index_mut(&mut self, key: $key) -> &mut $data {
+                &mut self.$field[key]
+            }
+        }
+    )*};
+}
+
+index_by! {
+    Block => blocks: BlockData;
+    Inst => insts: InstData;
+    Slot => slots: SlotData;
+}

@@ -1,0 +1,27 @@
+//! Typed 32-bit indices into the arenas of a module or a body.
+
+macro_rules! entities {
+    ($($(#[$meta:meta])* $name:ident = $prefix:literal;)*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $name(u32);
+        cranelift_entity::entity_impl!($name, $prefix);
+    )*};
+}
+
+entities! {
+    /// A function, global or alias of a module.
+    Symbol = "@";
+    /// A source file of a module.
+    File = "file";
+    /// A basic block of a body.
+    Block = "b";
+    /// An instruction of a body.
+    Inst = "inst";
+    /// An instruction's result, a block's parameter or a constant.
+    Value = "%";
+    /// Memory that belongs to one activation of a function.
+    Slot = "$";
+    /// A call that was inlined into a body.
+    InlineSite = "inline";
+}

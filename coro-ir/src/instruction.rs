@@ -1,0 +1,264 @@
+//! Instructions. Each variant of [`Op`] says what its operands, results and edges are.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::{
+    AnnotationKind, Block, Effects, Intrinsic, Loc, Name, Signature, Symbol, Value, worded_enum,
+};
+
+pub type Values = SmallVec<[Value; 4]>;
+
+worded_enum! {
+    /// Integers wrap. A shift by the width or more is poison. Dividing by zero, or the least signed
+    /// number by -1, is undefined behaviour.
+    BinaryOp {
+        Add = "add", Sub = "sub", Mul = "mul", UDiv = "udiv", SDiv = "sdiv", URem = "urem", SRem = "srem",
+        And = "and", Or = "or", Xor = "xor", Shl = "shl", LShr = "lshr", AShr = "ashr",
+        FAdd = "fadd", FSub = "fsub", FMul = "fmul", FDiv = "fdiv", FRem = "frem",
+    }
+}
+
+impl BinaryOp {
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::FAdd | Self::FSub | Self::FMul | Self::FDiv | Self::FRem)
+    }
+
+    pub fn is_division(self) -> bool {
+        matches!(self, Self::UDiv | Self::SDiv | Self::URem | Self::SRem)
+    }
+}
+
+worded_enum! {
+    IntCond {
+        Eq = "eq", Ne = "ne", Ult = "ult", Ule = "ule", Ugt = "ugt", Uge = "uge",
+        Slt = "slt", Sle = "sle", Sgt = "sgt", Sge = "sge",
+    }
+}
+
+worded_enum! {
+    /// The `o` conditions are false for a NaN, and the `u` conditions true.
+    FloatCond {
+        Oeq = "oeq", One = "one", Olt = "olt", Ole = "ole", Ogt = "ogt", Oge = "oge", Ord = "ord",
+        Ueq = "ueq", Une = "une", Ult = "ult", Ule = "ule", Ugt = "ugt", Uge = "uge", Uno = "uno",
+    }
+}
+
+worded_enum! {
+    CastOp {
+        Trunc = "trunc", ZExt = "zext", SExt = "sext", FpTrunc = "fptrunc", FpExt = "fpext",
+        /// Poison when out of range.
+        FpToUi = "fptoui",
+        /// Poison when out of range.
+        FpToSi = "fptosi",
+        UiToFp = "uitofp", SiToFp = "sitofp",
+        /// From `ptr` to `i64`.
+        PtrToInt = "ptrtoint",
+        /// From `i64` to `ptr`.
+        IntToPtr = "inttoptr",
+        /// Between an integer and a float of one width. `f80` pairs with the low bits of `i128`.
+        Bitcast = "bitcast",
+    }
+}
+
+worded_enum! {
+    Ordering { Relaxed = "relaxed", Acquire = "acquire", Release = "release", AcqRel = "acq_rel", SeqCst = "seq_cst", }
+}
+
+worded_enum! {
+    /// `xchg` takes an integer or a pointer, the others an integer.
+    RmwOp {
+        Xchg = "xchg", Add = "add", Sub = "sub", And = "and", Nand = "nand", Or = "or", Xor = "xor",
+        SMax = "smax", SMin = "smin", UMax = "umax", UMin = "umin",
+    }
+}
+
+/// How a load or store reaches memory. A plain one needs no alignment; an atomic one needs its type's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Access {
+    /// Added to the address.
+    pub offset: i32,
+    pub volatile: bool,
+    pub atomic: Option<Ordering>,
+}
+
+impl Access {
+    pub fn at(offset: i32) -> Self {
+        Self { offset, ..Self::default() }
+    }
+
+    pub fn is_plain(self) -> bool {
+        !self.volatile && self.atomic.is_none()
+    }
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct CallHints: u8 {
+        const NO_INLINE = 1;
+        /// The source promises that the coroutine made here is destroyed before the caller exits or gets here again.
+        const ELIDE_SAFE = 1 << 1;
+        /// It is an error if a frame that this call makes stays on the heap.
+        const MUST_ELIDE = 1 << 2;
+        /// The callee is an unsplit coroutine, and the last operand, which the signature does not list, is
+        /// storage for its frame, or null. With storage, `coro.alloc` is false, `coro.begin` gives the
+        /// storage and `coro.free` gives null.
+        const IN_STORAGE = 1 << 3;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Call {
+    /// With this call's own attributes. Those of a direct callee hold as well.
+    pub signature: Arc<Signature>,
+    /// This call's own effects. Those of a direct callee hold as well.
+    pub effects: Effects,
+    pub hints: CallHints,
+}
+
+impl Call {
+    pub fn new(signature: Arc<Signature>) -> Self {
+        Self { signature, effects: Effects::empty(), hints: CallHints::empty() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Clause {
+    /// Catches the type with this `type_info`, or with none, everything.
+    Catch(Option<Symbol>),
+    /// Catches every type but these.
+    Filter(Vec<Symbol>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct LandingPad {
+    /// Whether exceptions that no clause matches land here too.
+    pub cleanup: bool,
+    pub clauses: Vec<Clause>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// `a, b` of the result's type.
+    Binary(BinaryOp),
+    /// `a, b`, integers or pointers, to `i1`.
+    ICmp(IntCond),
+    /// `a, b` to `i1`.
+    FCmp(FloatCond),
+    Cast(CastOp),
+    /// `condition, if_true, if_false`.
+    Select,
+    /// `pointer, bytes: i64`. The result reaches only the object that `pointer` points into.
+    PtrAdd,
+    /// `address`.
+    Load(Access),
+    /// `value, address`.
+    Store(Access),
+    /// `address, value`, to the old value.
+    AtomicRmw(RmwOp, Ordering),
+    /// `address, expected, replacement`, to the old value and whether it was replaced.
+    CmpXchg(Ordering),
+    Fence(Ordering),
+    /// `value`, to the same value with a tag on it.
+    Annotate(AnnotationKind, Name),
+    /// `callee, arguments...`. With the edges `normal, unwind` it ends its block; its results then exist only
+    /// in `normal` and below, and no other edge may lead there if they are used. Without edges, an exception
+    /// leaves the function.
+    Call(Call),
+    /// See [`Intrinsic`]. One that may unwind can have edges as a call does.
+    Intrinsic(Intrinsic),
+    /// To the exception and an `i32` selector. It opens every block that an unwind edge leads to, and no other.
+    LandingPad(Arc<LandingPad>),
+
+    /// One edge.
+    Jump,
+    /// `condition`, with the edges `if_true, if_false`.
+    Branch,
+    /// `integer`, with an edge for each of these distinct values and then the default.
+    Switch(Arc<[u128]>),
+    /// The function's results.
+    Return,
+    /// `exception, selector` of a landing pad: goes on unwinding.
+    Rethrow,
+    /// `callee, argument`, in a function of the tail convention. The slots end before the callee starts.
+    TailCall,
+    /// `save, transfer`, with the edges `resume, destroy, suspended`.
+    ///
+    /// The coroutine counts as suspended from its `coro.save`, or from here if `save` is `none`. Whoever was
+    /// running it takes `suspended`, which leads to `coro.end` or out of the function. Later a resume or a
+    /// destroy goes on along its edge. A final suspend is never resumed.
+    ///
+    /// Unless `transfer` is the constant `null`, that coroutine is resumed next: in the ramp by a call before
+    /// `suspended` is taken, and elsewhere by a tail call where the resume or destroy would have returned.
+    Suspend {
+        is_final: bool,
+    },
+    Unreachable,
+    /// Stands for a construct that cannot be compiled. It is an error if the program can reach it.
+    Unsupported(Name),
+}
+
+/// A way from a terminator to a block, with the values of that block's parameters.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Edge {
+    pub block: Block,
+    pub args: Values,
+}
+
+impl Edge {
+    /// The positions of a call's edges.
+    pub const NORMAL: usize = 0;
+    pub const UNWIND: usize = 1;
+    /// The positions of a suspend's edges.
+    pub const RESUME: usize = 0;
+    pub const DESTROY: usize = 1;
+    pub const SUSPENDED: usize = 2;
+
+    pub fn new(block: Block, args: &[Value]) -> Self {
+        Self { block, args: args.into() }
+    }
+}
+
+impl From<Block> for Edge {
+    fn from(block: Block) -> Self {
+        Self::new(block, &[])
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InstData {
+    pub op: Op,
+    pub args: Values,
+    pub results: SmallVec<[Value; 2]>,
+    pub edges: Vec<Edge>,
+    pub loc: Loc,
+}
+
+impl InstData {
+    pub fn is_terminator(&self) -> bool {
+        !self.edges.is_empty()
+            || matches!(
+                self.op,
+                Op::Return | Op::Rethrow | Op::TailCall | Op::Unreachable | Op::Unsupported(_)
+            )
+    }
+
+    /// Whether this is a call or an intrinsic with an unwind edge.
+    pub fn has_handler(&self) -> bool {
+        !self.edges.is_empty() && matches!(self.op, Op::Call(_) | Op::Intrinsic(_))
+    }
+
+    pub fn is(&self, intrinsic: Intrinsic) -> bool {
+        matches!(self.op, Op::Intrinsic(own) if own == intrinsic)
+    }
+
+    /// The operands, and then the arguments of each edge.
+    pub fn uses(&self) -> impl Iterator<Item = Value> + '_ {
+        self.args.iter().chain(self.edges.iter().flat_map(|edge| &edge.args)).copied()
+    }
+
+    pub fn uses_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        self.args.iter_mut().chain(self.edges.iter_mut().flat_map(|edge| &mut edge.args))
+    }
+}

@@ -1,0 +1,375 @@
+//! A whole program or translation unit: its functions, globals and source files.
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Body, Clause, Const, Effects, File, Inst, Loc, Name, Op, Signature, SourceError, Symbol,
+    worded_enum,
+};
+
+worded_enum! {
+    Linkage {
+        /// Seen only in this module.
+        Internal = "internal",
+        External = "external",
+        /// Any module may hold an equivalent copy; dropped if unused.
+        LinkOnceOdr = "linkonce_odr",
+        /// The same, but kept.
+        WeakOdr = "weak_odr",
+        /// Another module's definition may take its place. As a declaration, it is null if nobody defines it.
+        Weak = "weak",
+        /// An equivalent copy of a definition that is elsewhere.
+        AvailableExternally = "available_externally",
+    }
+}
+
+impl Linkage {
+    /// Whether a definition that nothing in this module uses can go.
+    pub fn is_discardable(self) -> bool {
+        matches!(self, Self::Internal | Self::LinkOnceOdr | Self::AvailableExternally)
+    }
+}
+
+bitflags::bitflags! {
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct FunctionHints: u8 {
+        const NO_INLINE = 1;
+        const ALWAYS_INLINE = 1 << 1;
+        const COLD = 1 << 2;
+    }
+}
+
+/// What split leaves on a coroutine's symbol, until cleanup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameInfo {
+    pub size: u64,
+    pub align: u64,
+    pub resume: Symbol,
+    pub destroy: Symbol,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    pub signature: Arc<Signature>,
+    pub effects: Effects,
+    pub hints: FunctionHints,
+    /// Whether this is a coroutine that has yet to be split.
+    pub is_coroutine: bool,
+    pub frame: Option<FrameInfo>,
+    /// None for a declaration.
+    pub body: Option<Box<Body>>,
+}
+
+impl Function {
+    pub fn declared(signature: Signature) -> Self {
+        Self { signature: Arc::new(signature), ..Self::default() }
+    }
+}
+
+/// Eight bytes of a global that hold an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Relocation {
+    pub offset: u64,
+    pub symbol: Symbol,
+    pub addend: i64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Initializer {
+    /// Little-endian. The rest of the global is zero.
+    pub bytes: Vec<u8>,
+    /// In order of offset, and not overlapping.
+    pub relocations: Vec<Relocation>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Global {
+    pub size: u64,
+    /// A power of two.
+    pub align: u64,
+    pub constant: bool,
+    pub thread_local: bool,
+    /// None for a declaration.
+    pub initializer: Option<Initializer>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Definition {
+    Function(Function),
+    Global(Global),
+    /// Another name, for other modules, of a function or global that this one defines. Code here names the target.
+    Alias(Symbol),
+    /// Nothing refers to it any more, and [`Module::symbols`] skips it.
+    Removed,
+}
+
+#[derive(Clone, Debug)]
+pub struct SymbolData {
+    pub name: Name,
+    pub linkage: Linkage,
+    /// Not seen outside the executable or shared library that it is linked into.
+    pub hidden: bool,
+    pub loc: Loc,
+    pub definition: Definition,
+}
+
+impl SymbolData {
+    pub fn is_defined(&self) -> bool {
+        match &self.definition {
+            Definition::Function(function) => function.body.is_some(),
+            Definition::Global(global) => global.initializer.is_some(),
+            Definition::Alias(_) => true,
+            Definition::Removed => false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Module {
+    /// The target that the module was made for, if it is tied to one.
+    pub triple: Option<String>,
+    /// What runs before `main`, with its priority: lower first, then in order.
+    pub constructors: Vec<(u32, Symbol)>,
+    /// What runs at exit, with its priority: higher first.
+    pub destructors: Vec<(u32, Symbol)>,
+    symbols: PrimaryMap<Symbol, SymbolData>,
+    symbol_by_name: FxHashMap<Name, Symbol>,
+    files: PrimaryMap<File, Name>,
+    file_by_name: FxHashMap<Name, File>,
+}
+
+impl Module {
+    /// Adds a symbol. If the name is taken, the new symbol gets it with a numeric suffix.
+    pub fn add(&mut self, name: &str, linkage: Linkage, definition: Definition) -> Symbol {
+        let name = self.free_name(name);
+        let symbol = self.symbols.next_key();
+        self.symbol_by_name.insert(name.clone(), symbol);
+        self.symbols.push(SymbolData {
+            name,
+            linkage,
+            hidden: false,
+            loc: Loc::default(),
+            definition,
+        })
+    }
+
+    /// Renames a symbol, with a suffix if the name is taken.
+    pub fn rename(&mut self, symbol: Symbol, name: &str) {
+        self.symbol_by_name.remove(&self.symbols[symbol].name);
+        let name = self.free_name(name);
+        self.symbol_by_name.insert(name.clone(), symbol);
+        self.symbols[symbol].name = name;
+    }
+
+    fn free_name(&self, name: &str) -> Name {
+        let mut candidate = Name::from(name);
+        let mut suffix = self.symbols.len();
+        while self.symbol_by_name.contains_key(&candidate) {
+            candidate = format!("{name}.{suffix}").into();
+            suffix += 1;
+        }
+        candidate
+    }
+
+    pub fn remove(&mut self, symbol: Symbol) {
+        let data = &mut self.symbols[symbol];
+        if !matches!(
+            std::mem::replace(&mut data.definition, Definition::Removed),
+            Definition::Removed
+        ) {
+            self.symbol_by_name.remove(&data.name);
+        }
+    }
+
+    pub fn lookup(&self, name: &str) -> Option<Symbol> {
+        self.symbol_by_name.get(name).copied()
+    }
+
+    /// One more than the highest index of any symbol.
+    pub fn symbol_count(&self) -> usize {
+        self.symbols.len()
+    }
+
+    pub fn symbols(&self) -> impl Iterator<Item = (Symbol, &SymbolData)> {
+        self.symbols.iter().filter(|(_, data)| !matches!(data.definition, Definition::Removed))
+    }
+
+    /// The functions that have a body.
+    pub fn bodies(&self) -> impl Iterator<Item = (Symbol, &Body)> {
+        self.symbols.keys().filter_map(|symbol| Some((symbol, self.body(symbol)?)))
+    }
+
+    pub fn function(&self, symbol: Symbol) -> Option<&Function> {
+        match &self.symbols[symbol].definition {
+            Definition::Function(function) => Some(function),
+            _ => None,
+        }
+    }
+
+    pub fn function_mut(&mut self, symbol: Symbol) -> Option<&mut Function> {
+        match &mut self.symbols[symbol].definition {
+            Definition::Function(function) => Some(function),
+            _ => None,
+        }
+    }
+
+    pub fn global(&self, symbol: Symbol) -> Option<&Global> {
+        match &self.symbols[symbol].definition {
+            Definition::Global(global) => Some(global),
+            _ => None,
+        }
+    }
+
+    pub fn body(&self, symbol: Symbol) -> Option<&Body> {
+        self.function(symbol)?.body.as_deref()
+    }
+
+    /// The body, if no other module can put a different one in its place.
+    pub fn trusted_body(&self, symbol: Symbol) -> Option<&Body> {
+        self.body(symbol).filter(|_| self.symbols[symbol].linkage != Linkage::Weak)
+    }
+
+    pub fn add_file(&mut self, path: &str) -> File {
+        if let Some(&file) = self.file_by_name.get(path) {
+            return file;
+        }
+        let file = self.files.push(path.into());
+        self.file_by_name.insert(self.files[file].clone(), file);
+        file
+    }
+
+    pub fn file_name(&self, file: File) -> &Name {
+        &self.files[file]
+    }
+
+    pub fn error_at(&self, loc: Loc, message: impl Into<String>) -> SourceError {
+        let file = loc.file.map(|file| self.files[file].clone());
+        SourceError { file, line: loc.line, column: loc.column, ..SourceError::new(message) }
+    }
+
+    /// All that is promised about one instruction of `body`.
+    pub fn effects(&self, body: &Body, inst: Inst) -> Effects {
+        let data = &body[inst];
+        let touches_operand = Effects::SIMPLE | Effects::ARG_MEMORY;
+        let ordered =
+            Effects::NO_UNWIND | Effects::WILL_RETURN | Effects::NO_FREE | Effects::NO_CALLBACK;
+        let of_callee = || {
+            body.direct_callee(inst)
+                .and_then(|callee| self.function(callee))
+                .map(|callee| callee.effects)
+        };
+        match &data.op {
+            Op::Binary(op) if op.is_division() => {
+                let harmless = |divisor| divisor != 0 && divisor != body.ty(data.args[1]).mask();
+                if body.as_bits(data.args[1]).is_some_and(harmless) {
+                    Effects::PURE
+                } else {
+                    Effects::PURE - Effects::SPECULATABLE
+                }
+            }
+            Op::Binary(_)
+            | Op::ICmp(_)
+            | Op::FCmp(_)
+            | Op::Cast(_)
+            | Op::Select
+            | Op::PtrAdd
+            | Op::Annotate(..) => Effects::PURE,
+            Op::Load(access) if access.is_plain() => touches_operand | Effects::NO_WRITE,
+            Op::Store(access) if access.is_plain() => touches_operand | Effects::NO_READ,
+            Op::Load(_) | Op::Store(_) | Op::AtomicRmw(..) | Op::CmpXchg(_) | Op::Fence(_) => {
+                ordered
+            }
+            Op::Call(call) => call.effects | of_callee().unwrap_or_default(),
+            Op::TailCall => of_callee().unwrap_or_default(),
+            Op::Intrinsic(intrinsic) => intrinsic.info().effects,
+            Op::LandingPad(_)
+            | Op::Jump
+            | Op::Branch
+            | Op::Switch(_)
+            | Op::Return
+            | Op::Unreachable => Effects::SIMPLE | Effects::NO_MEMORY,
+            Op::Rethrow => (Effects::SIMPLE | Effects::NO_MEMORY) - Effects::NO_UNWIND,
+            Op::Suspend { .. } if body.as_bits(data.args[1]) == Some(0) => Effects::NO_UNWIND,
+            Op::Suspend { .. } | Op::Unsupported(_) => Effects::empty(),
+        }
+    }
+
+    /// Calls `visit` for each symbol that the definition of `symbol` needs, perhaps more than once.
+    pub fn for_each_reference(&self, symbol: Symbol, mut visit: impl FnMut(Symbol)) {
+        match &self.symbols[symbol].definition {
+            Definition::Function(function) => {
+                function
+                    .frame
+                    .iter()
+                    .flat_map(|frame| [frame.resume, frame.destroy])
+                    .for_each(&mut visit);
+                if let Some(body) = &function.body {
+                    references_in(body, visit);
+                }
+            }
+            Definition::Global(global) => {
+                global
+                    .initializer
+                    .iter()
+                    .flat_map(|init| &init.relocations)
+                    .for_each(|to| visit(to.symbol));
+            }
+            Definition::Alias(target) => visit(*target),
+            Definition::Removed => {}
+        }
+    }
+
+    /// Removes every symbol that neither the outside, a constructor nor a destructor can reach.
+    pub fn remove_unreachable_symbols(&mut self) {
+        let exported =
+            self.symbols().filter(|(_, data)| data.is_defined() && !data.linkage.is_discardable());
+        let mut pending: Vec<Symbol> = exported.map(|(symbol, _)| symbol).collect();
+        pending
+            .extend(self.constructors.iter().chain(&self.destructors).map(|&(_, symbol)| symbol));
+        let mut reached = SecondaryMap::<Symbol, bool>::with_capacity(self.symbols.len());
+        while let Some(symbol) = pending.pop() {
+            if !std::mem::replace(&mut reached[symbol], true) {
+                self.for_each_reference(symbol, |next| pending.push(next));
+            }
+        }
+        for symbol in self.symbols.keys().filter(|&symbol| !reached[symbol]) {
+            self.remove(symbol);
+        }
+    }
+}
+
+fn references_in(body: &Body, mut visit: impl FnMut(Symbol)) {
+    body.slots.values().filter_map(|slot| slot.frame).for_each(|frame| visit(frame.coroutine));
+    for inst in body.live_insts() {
+        for value in body[inst].uses() {
+            if let Some(Const::Symbol(symbol, _)) = body.as_const(value) {
+                visit(symbol);
+            }
+        }
+        if let Op::LandingPad(pad) = &body[inst].op {
+            for clause in &pad.clauses {
+                match clause {
+                    Clause::Catch(caught) => caught.iter().copied().for_each(&mut visit),
+                    Clause::Filter(allowed) => allowed.iter().copied().for_each(&mut visit),
+                }
+            }
+        }
+    }
+}
+
+impl Index<Symbol> for Module {
+    type Output = SymbolData;
+    fn index(&self, symbol: Symbol) -> &SymbolData {
+        &self.symbols[symbol]
+    }
+}
+
+impl IndexMut<Symbol> for Module {
+    fn index_mut(&mut self, symbol: Symbol) -> &mut SymbolData {
+        &mut self.symbols[symbol]
+    }
+}

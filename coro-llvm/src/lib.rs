@@ -1,0 +1,1 @@
+//! Reads clang's textual IR for the coroc coroutine compiler.

@@ -1,0 +1,8 @@
+//! Elision, split and simplification for the coroc coroutine compiler.
+//!
+//! This crate is a part of `coroc`, which holds the stable interface.
+
+mod options;
+pub mod remark;
+
+pub use options::Options;

@@ -1,0 +1,32 @@
+//! What the caller of the pipeline can choose.
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Without it, only what is needed to run the program is done, and nothing is elided.
+    pub optimize: bool,
+    pub elide: bool,
+    /// No frame larger than this many bytes is elided.
+    pub max_elided_size: u64,
+    /// Whether remarks get their places and steps, and frame layouts are kept.
+    pub explain: bool,
+    /// Whether generated code reports each frame that it makes to the runtime.
+    pub count_frames: bool,
+    /// Whether generated code checks where each elided frame lies, and overwrites it when its slot ends.
+    pub check_frames: bool,
+    /// Whether the verifier runs behind every pass, and the layout checker behind every split.
+    pub verify: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            optimize: true,
+            elide: true,
+            max_elided_size: 64 << 10,
+            explain: false,
+            count_frames: false,
+            check_frames: false,
+            verify: false,
+        }
+    }
+}

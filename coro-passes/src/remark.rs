@@ -1,0 +1,153 @@
+//! What the passes found out, as plain data. Rendering is the command line's job.
+
+use coro_ir::{Loc, Name};
+
+/// A place in the source, seen through the calls that were inlined to put it where it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// The function and the location in it: innermost first, and last the function that holds the code.
+    pub frames: Vec<(Name, Loc)>,
+}
+
+/// The verdict for one creation site in one calling context.
+#[derive(Clone, Debug)]
+pub struct Remark {
+    pub coroutine: Name,
+    /// The function in which the verdict was reached.
+    pub caller: Name,
+    /// The call in `caller`, then the call in each factory below it. The last one calls the coroutine.
+    pub calls: Vec<Place>,
+    /// The remark that heap frames of this site are counted under: contexts of one site share a count.
+    pub counted_as: u32,
+    /// The frame's size and alignment, once the coroutine is split.
+    pub frame: Option<(u64, u64)>,
+    /// Whether one of `calls` is marked `must_elide`.
+    pub must_elide: bool,
+    pub verdict: Verdict,
+    /// For an elided frame, the points that make the proof. For a heap frame, the witness, in order.
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Elided { placement: Placement, proof: Proof },
+    Heap(Reason),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// On the stack of the remark's caller.
+    Stack,
+    /// Inside the frame of the remark's caller, which is a coroutine.
+    Parent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Proof {
+    Destroyed,
+    Completes,
+    Confined,
+    /// The call is marked `elide_safe`.
+    Promised,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    /// The handle is put where it outlives the caller.
+    Escapes,
+    /// A path returns with the coroutine alive.
+    NotDestroyed,
+    /// An exception leaves with the coroutine alive.
+    Unwinds,
+    /// The site is reached again with the coroutine alive.
+    Overlaps,
+    /// The frame would contain itself.
+    Recursive,
+    /// The frame, or the caller's frames together, are over this many bytes.
+    TooLarge { limit: u64 },
+    /// The handle goes to the caller's caller, which is out of sight.
+    Returned,
+    /// The coroutine is called through a pointer or may be replaced at link time, or its owner goes to unknown code.
+    UnknownCallee,
+    /// The coroutine allocates without asking `coro.alloc`.
+    NoAllocGuard,
+    /// Elision is switched off.
+    Disabled,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Step {
+    pub place: Place,
+    pub event: Event,
+    /// The caller's block that the step is in, as the module was when elision ran.
+    pub block: Option<coro_ir::Block>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Event {
+    Created,
+    Destroyed,
+    /// By `coro.dead`.
+    DeclaredDead,
+    /// The coroutine has run off its end.
+    Completed,
+    /// The frame of this coroutine takes the handle over, and destroys it when it is destroyed.
+    OwnedBy(Name),
+    /// A pointer to the frame is stored to this global.
+    StoredToGlobal(Name),
+    /// A pointer to the frame is stored to memory that others can reach.
+    StoredToMemory,
+    /// A pointer to the frame is stored to memory of the caller's caller.
+    StoredToCaller,
+    /// A pointer to the frame goes to this function, or to an indirect call, which may keep it.
+    PassedTo(Option<Name>),
+    /// The address of the handle's owner gets away here, so the analysis cannot tell what becomes of the handle.
+    LostTrack(Option<Name>),
+    /// A destroy whose handle the analysis cannot identify. It may be this coroutine's.
+    UnknownDestroy,
+    /// The coroutine is suspended here when the call that made it returns.
+    Suspended,
+    /// A call with no handler may throw.
+    MayThrow(Option<Name>),
+    Rethrows,
+    Returns,
+    TailCalls,
+    /// The caller is a coroutine, and its own frame ends.
+    ParentEnds,
+    CreatedAgain,
+}
+
+/// The frame of one split coroutine.
+#[derive(Clone, Debug)]
+pub struct FrameLayout {
+    pub coroutine: Name,
+    pub size: u64,
+    pub align: u64,
+    pub suspends: Vec<Place>,
+    /// In order of offset. Fields that overlap share bytes.
+    pub fields: Vec<Field>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub offset: u64,
+    pub size: u64,
+    pub align: u64,
+    pub kind: FieldKind,
+    /// The source variable.
+    pub name: Option<Name>,
+    /// The indices of the suspends that it lives across.
+    pub across: Vec<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FieldKind {
+    Resume,
+    Destroy,
+    Promise,
+    State,
+    Value(coro_ir::Type),
+    Slot,
+    /// The elided frame of this coroutine.
+    Child(Name),
+}

@@ -1,0 +1,1 @@
+//! A coroutine compiler on Cranelift that moves frames off the heap.

@@ -1,0 +1,1 @@
+//! The runtime of code compiled by the coroc coroutine compiler.

@@ -1,0 +1,1 @@
+//! File tests, whole programs and generated programs for coroc.
