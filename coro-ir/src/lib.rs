@@ -10,12 +10,17 @@ mod effects;
 mod entities;
 mod instruction;
 mod intrinsic;
+pub mod limits;
 mod location;
 mod module;
 pub mod runtime;
+pub mod short_form;
 mod signature;
 pub mod ssa;
+pub mod text;
 mod types;
+pub mod typing;
+mod verify;
 
 pub use body::{
     Annotation, AnnotationKind, BlockData, Body, FrameSlot, SlotData, ValueData, ValueDef,
@@ -36,6 +41,7 @@ pub use module::{
 };
 pub use signature::{Abi, Convention, Param, Signature};
 pub use types::Type;
+pub use verify::{verify, verify_function};
 
 /// A name or other short text that many places share.
 pub type Name = std::sync::Arc<str>;

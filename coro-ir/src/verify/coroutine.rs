@@ -1,0 +1,82 @@
+//! The rules for a coroutine as a whole. Unreachable blocks do not count.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
+
+use super::flow::Flow;
+use super::{Check, Verifier, error, require};
+use crate::{Block, Inst, Intrinsic, Op, SourceError};
+
+impl Verifier<'_> {
+    pub(super) fn check_coroutine(&self, flow: &Flow) -> Result<(), SourceError> {
+        let body = self.body;
+        let is_suspend = |inst: Inst| matches!(body[inst].op, Op::Suspend { .. });
+        let blocks = flow.cfg.order().iter().copied();
+        let after_suspend = self.reached_from(blocks.filter(|&it| is_suspend(body.terminator(it))));
+        if self.only(flow, Intrinsic::CoroId, &after_suspend)?.is_none() {
+            return Err(error(
+                self.module,
+                self.symbol,
+                None,
+                "a coroutine needs a `coro.id`".into(),
+            ));
+        }
+        let begin = self.only(flow, Intrinsic::CoroBegin, &after_suspend)?;
+
+        let mut taken_saves = FxHashSet::default();
+        let mut check = |inst: Inst| -> Check {
+            let data = &body[inst];
+            if is_suspend(inst) || data.is(Intrinsic::CoroSave) || data.is(Intrinsic::CoroFree) {
+                require!(
+                    begin.is_some_and(|begin| flow.precedes(begin, inst)),
+                    "`{}` can be reached without passing `coro.begin`",
+                    data.op.word()
+                );
+            }
+            if is_suspend(inst) && body.as_const(data.args[0]).is_none() {
+                let is_first = taken_saves.insert(data.args[0]);
+                require!(is_first, "another `suspend` already takes this `coro.save`");
+            }
+            Ok(())
+        };
+        self.reachable_insts(flow).try_for_each(|(_, inst)| self.at(inst, check(inst)))
+    }
+
+    fn reachable_insts(&self, flow: &Flow) -> impl Iterator<Item = (Block, Inst)> {
+        let with_insts = |&block: &Block| self.body[block].insts.iter().map(move |&it| (block, it));
+        flow.cfg.order().iter().flat_map(with_insts)
+    }
+
+    /// Finds an operation that runs at most once, in the ramp.
+    fn only(
+        &self,
+        flow: &Flow,
+        intrinsic: Intrinsic,
+        after_suspend: &SecondaryMap<Block, bool>,
+    ) -> Result<Option<Inst>, SourceError> {
+        let mut found =
+            self.reachable_insts(flow).filter(|&(_, inst)| self.body[inst].is(intrinsic));
+        let Some((block, inst)) = found.next() else { return Ok(None) };
+        if let Some((_, second)) = found.next() {
+            self.at(second, Err(format!("a coroutine has only one `{intrinsic}`")))?;
+        }
+        if self.reached_from([block])[block] {
+            self.at(inst, Err(format!("`{intrinsic}` cannot stand in a cycle")))?;
+        }
+        if after_suspend[block] {
+            self.at(inst, Err(format!("`{intrinsic}` cannot follow a `suspend`")))?;
+        }
+        Ok(Some(inst))
+    }
+
+    /// The blocks that lie one edge or more after any of these.
+    fn reached_from(&self, starts: impl IntoIterator<Item = Block>) -> SecondaryMap<Block, bool> {
+        let mut reached = SecondaryMap::with_capacity(self.body.blocks.len());
+        let mut pending: Vec<Block> = starts.into_iter().collect();
+        while let Some(block) = pending.pop() {
+            let next = self.body.edges(block).iter().map(|edge| edge.block);
+            pending.extend(next.filter(|&next| !std::mem::replace(&mut reached[next], true)));
+        }
+        reached
+    }
+}

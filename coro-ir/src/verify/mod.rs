@@ -1,0 +1,108 @@
+//! The verifier. What it accepts, the passes and the back end may rely on.
+//!
+//! Symbols
+//! - Sizes and alignments are within [`limits`](crate::limits), and alignments are powers of two.
+//! - A declaration is `external` or `weak`. A name is not empty and has no zero byte.
+//! - A global's contents fit in it, and its relocations are in order and do not overlap.
+//! - An alias names a function or global that the module defines. Nothing else names an alias or a removed symbol.
+//! - A thread-local is named only by `tls.addr`.
+//! - A constructor or destructor is a function.
+//!
+//! Signatures
+//! - No token is passed. Attributes and ABI marks suit their types.
+//! - The tail convention takes one pointer and returns nothing.
+//! - A `speculatable` function has no attribute whose violation is undefined behaviour.
+//!
+//! Blocks
+//! - The entry takes the function's parameters, and no edge leads to it.
+//! - A block ends with its only terminator. An edge leads to a live block and passes what that takes.
+//! - A landing pad opens every block that an unwind edge leads to, and no other edge leads there.
+//!
+//! Values
+//! - Each has one definition, which dominates its uses in reachable blocks. No alias is in use.
+//! - The results of a call with edges exist from its normal block on, to which no other edge then leads.
+//! - A token is `none` or comes straight from `coro.id` or `coro.save`.
+//!
+//! Instructions
+//! - Operands, results and edges are those that [`Op`](crate::Op) and [`Intrinsic`](crate::Intrinsic) list.
+//! - Immediates are constants in range, a switch's cases are distinct, and orderings suit their accesses.
+//! - `tailcall` stands only in a function of the tail convention, and `va.start` only in a variadic one.
+//! - A direct call need not match its callee, as in C, unless it is `in_storage`: then it matches a coroutine.
+//!
+//! Coroutines
+//! - Only a coroutine suspends or uses the operations that speak of the coroutine that they stand in.
+//! - It has a body, and is neither variadic nor of the tail convention.
+//! - It has exactly one `coro.id` and at most one `coro.begin`. Neither is in a cycle or follows a suspend.
+//! - `coro.begin` dominates every `coro.save`, suspend and `coro.free`.
+//! - At most one suspend takes the token of a `coro.save`.
+
+mod coroutine;
+mod flow;
+mod instruction;
+mod symbol;
+
+pub(crate) use instruction::check_counts;
+pub(crate) use symbol::check_slot;
+
+use crate::{Body, Function, Inst, Module, SourceError, Symbol};
+
+/// A broken rule, which the caller gives a place.
+type Check = Result<(), String>;
+
+macro_rules! require {
+    ($condition:expr, $($message:tt)*) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err(format!($($message)*));
+        }
+    };
+}
+use require;
+
+/// Checks every rule, in time linear in the size of the module.
+pub fn verify(module: &Module) -> Result<(), SourceError> {
+    for &(_, symbol) in module.constructors.iter().chain(&module.destructors) {
+        if module.function(symbol).is_none() {
+            let (name, loc) = (&module[symbol].name, module[symbol].loc);
+            let message = format!("`@{name}` is a constructor or destructor, but not a function");
+            return Err(module.error_at(loc, message));
+        }
+    }
+    module.symbols().try_for_each(|(symbol, _)| verify_function(module, symbol))
+}
+
+/// Checks the definition of one symbol.
+pub fn verify_function(module: &Module, symbol: Symbol) -> Result<(), SourceError> {
+    let of_symbol = |fault| error(module, symbol, None, fault);
+    symbol::check_symbol(module, symbol).map_err(of_symbol)?;
+    let Some((function, body)) = module.function(symbol).zip(module.body(symbol)) else {
+        return Ok(());
+    };
+    let verifier = Verifier { module, symbol, function, body };
+    verifier.check_declarations().map_err(of_symbol)?;
+    let places = verifier.check_layout()?;
+    for inst in body.live_insts() {
+        verifier.at(inst, verifier.check_instruction(inst))?;
+    }
+    let flow = verifier.check_flow(places)?;
+    if function.is_coroutine { verifier.check_coroutine(&flow) } else { Ok(()) }
+}
+
+fn error(module: &Module, symbol: Symbol, inst: Option<Inst>, fault: String) -> SourceError {
+    let own = inst.zip(module.body(symbol)).map(|(inst, body)| body[inst].loc);
+    let loc = own.filter(|loc| loc.is_known()).unwrap_or(module[symbol].loc);
+    module.error_at(loc, format!("in `@{}`: {fault}", module[symbol].name))
+}
+
+struct Verifier<'a> {
+    module: &'a Module,
+    symbol: Symbol,
+    function: &'a Function,
+    body: &'a Body,
+}
+
+impl Verifier<'_> {
+    fn at(&self, inst: Inst, check: Check) -> Result<(), SourceError> {
+        check.map_err(|fault| error(self.module, self.symbol, Some(inst), fault))
+    }
+}
