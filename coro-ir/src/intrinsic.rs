@@ -93,7 +93,7 @@ macro_rules! intrinsics {
 }
 
 intrinsics! {
-    /// Takes the promise's slot, or null. A coroutine has exactly one.
+    /// Takes the promise's slot, or null. A coroutine's own is the one that its `coro.begin` takes.
     CoroId = "coro.id" (Is(Ptr)) -> (Is(Token)) READS_ARGS;
     /// Whether this instance has to find memory for its frame.
     CoroAlloc = "coro.alloc" (Is(Token)) -> (Is(I1)) PINNED;

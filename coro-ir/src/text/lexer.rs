@@ -85,7 +85,7 @@ pub(super) fn tokenize(source: &str) -> Vec<Token> {
                 }
             }
             Kind::CloseParen | Kind::CloseBracket if previous == Kind::Newline => {
-                drop(tokens.pop())
+                tokens.pop();
             }
             _ => {}
         }

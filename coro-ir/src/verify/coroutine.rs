@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
 use super::flow::Flow;
-use super::{Check, Verifier, error, require};
+use super::{Check, Verifier, require};
 use crate::{Block, Inst, Intrinsic, Op, SourceError};
 
 impl Verifier<'_> {
@@ -13,15 +13,7 @@ impl Verifier<'_> {
         let is_suspend = |inst: Inst| matches!(body[inst].op, Op::Suspend { .. });
         let blocks = flow.cfg.order().iter().copied();
         let after_suspend = self.reached_from(blocks.filter(|&it| is_suspend(body.terminator(it))));
-        if self.only(flow, Intrinsic::CoroId, &after_suspend)?.is_none() {
-            return Err(error(
-                self.module,
-                self.symbol,
-                None,
-                "a coroutine needs a `coro.id`".into(),
-            ));
-        }
-        let begin = self.only(flow, Intrinsic::CoroBegin, &after_suspend)?;
+        let begin = self.find_begin(flow, &after_suspend)?;
 
         let mut taken_saves = FxHashSet::default();
         let mut check = |inst: Inst| -> Check {
@@ -47,13 +39,13 @@ impl Verifier<'_> {
         flow.cfg.order().iter().flat_map(with_insts)
     }
 
-    /// Finds an operation that runs at most once, in the ramp.
-    fn only(
+    /// Finds `coro.begin`, which runs at most once, in the ramp.
+    fn find_begin(
         &self,
         flow: &Flow,
-        intrinsic: Intrinsic,
         after_suspend: &SecondaryMap<Block, bool>,
     ) -> Result<Option<Inst>, SourceError> {
+        let intrinsic = Intrinsic::CoroBegin;
         let mut found =
             self.reachable_insts(flow).filter(|&(_, inst)| self.body[inst].is(intrinsic));
         let Some((block, inst)) = found.next() else { return Ok(None) };
@@ -65,6 +57,9 @@ impl Verifier<'_> {
         }
         if after_suspend[block] {
             self.at(inst, Err(format!("`{intrinsic}` cannot follow a `suspend`")))?;
+        }
+        if self.body.as_const(self.body[inst].args[0]).is_some() {
+            self.at(inst, Err(format!("`{intrinsic}` takes the token of `coro.id`")))?;
         }
         Ok(Some(inst))
     }

@@ -32,7 +32,8 @@
 //! Coroutines
 //! - Only a coroutine suspends or uses the operations that speak of the coroutine that they stand in.
 //! - It has a body, and is neither variadic nor of the tail convention.
-//! - It has exactly one `coro.id` and at most one `coro.begin`. Neither is in a cycle or follows a suspend.
+//! - It has at most one `coro.begin`, which is in no cycle and follows no suspend. The `coro.id` that this
+//!   takes is the coroutine's own; any other counts for nothing.
 //! - `coro.begin` dominates every `coro.save`, suspend and `coro.free`.
 //! - At most one suspend takes the token of a `coro.save`.
 
