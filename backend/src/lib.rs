@@ -1,1 +1,29 @@
-//! The Cranelift back end of the coroc coroutine compiler.
+//! The Cranelift back end of the coroc coroutine compiler. It takes a module in which no coroutine
+//! operation is left.
+//!
+//! This crate is a part of `coroc`, which holds the stable interface.
+
+mod abi;
+mod compile;
+mod emit;
+mod error;
+mod foreign;
+mod jit;
+mod listing;
+mod lower;
+mod object;
+mod options;
+mod program;
+mod section;
+mod startup;
+mod target;
+mod unwind;
+
+pub use error::{Error, Unresolved};
+pub use foreign::{Defined, define};
+pub use jit::{Crash, ExecHooks, Jit, symbols_to_keep};
+pub use listing::{assembly, clif};
+pub use object::{executable, object, runtime_library};
+pub use options::Options;
+pub use target::Target;
+pub use {cranelift_codegen, cranelift_module};

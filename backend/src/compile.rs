@@ -1,0 +1,188 @@
+//! Runs Cranelift on every function, in parallel.
+
+use std::cmp::Reverse;
+use std::num::NonZero;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use coro_ir::{Body, Convention, Inst, Loc, SourceError, Symbol};
+use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::{self, ExternalName, LibCall, TrapCode};
+use cranelift_codegen::isa::unwind::{UnwindInfo, systemv};
+use cranelift_codegen::{CompiledCode, Context, FinalizedMachReloc, FinalizedRelocTarget};
+
+use crate::lower::{self, Legend};
+use crate::program::{Program, Referent, Role};
+use crate::unwind::HandlerTable;
+use crate::{Error, Options};
+
+/// Starting a thread pays off only for about this many instructions.
+const INSTRUCTIONS_PER_THREAD: usize = 500;
+const WORKER_STACK_SIZE: usize = 8 << 20;
+
+pub(crate) struct CodeRelocation {
+    pub offset: u32,
+    pub kind: Reloc,
+    pub referent: Referent,
+    pub addend: i64,
+}
+
+/// One compiled function.
+pub(crate) struct Code {
+    pub symbol: Symbol,
+    pub bytes: Vec<u8>,
+    pub align: u32,
+    pub relocations: Vec<CodeRelocation>,
+    /// Where Cranelift's own code starts. `unwind` and `handlers` count from there.
+    pub body_start: u32,
+    pub unwind: systemv::UnwindInfo,
+    pub handlers: Option<HandlerTable>,
+    /// Where the code of each source location starts, in order.
+    pub lines: Vec<(u32, Loc)>,
+    /// The instructions that are there to trap, in order.
+    pub traps: Vec<(u32, TrapCode)>,
+}
+
+/// Every defined function, in the module's order.
+pub(crate) fn compile(program: &Program, options: &Options) -> Result<Vec<Code>, Error> {
+    for_each_function(program, options, |symbol, context| {
+        let legend = lower::lower(program, symbol, &mut context.func)?;
+        let compiled = run_cranelift(program, symbol, context)?;
+        Ok(package(program, symbol, &context.func, &compiled, legend))
+    })
+}
+
+/// Each job gets an empty context. The results, and which error is reported, do not depend on the threads.
+pub(crate) fn for_each_function<T: Send>(
+    program: &Program,
+    options: &Options,
+    job: impl Fn(Symbol, &mut Context) -> Result<T, SourceError> + Sync,
+) -> Result<Vec<T>, Error> {
+    let size_of = |body: &Body| body.blocks.values().map(|block| block.insts.len()).sum::<usize>();
+    let mut queue: Vec<(usize, Symbol)> = program
+        .symbols(Role::Defined)
+        .filter_map(|(symbol, _)| Some((size_of(program.module.body(symbol)?), symbol)))
+        .collect();
+    // With the largest first, the threads finish together.
+    queue.sort_by_key(|&(size, _)| Reverse(size));
+    let threads = match options.threads {
+        0 => match queue.iter().map(|&(size, _)| size).sum::<usize>() / INSTRUCTIONS_PER_THREAD {
+            0 | 1 => 1,
+            useful => std::thread::available_parallelism().map_or(1, NonZero::get).min(useful),
+        },
+        asked => asked,
+    };
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let (mut context, mut done) = (Context::new(), Vec::new());
+        while let Some(&(_, symbol)) = queue.get(next.fetch_add(1, Ordering::Relaxed)) {
+            context.clear();
+            done.push((symbol, job(symbol, &mut context)));
+        }
+        done
+    };
+    let mut done = std::thread::scope(|scope| {
+        // If the system refuses a thread, the others do its share.
+        let spawn = |_| {
+            std::thread::Builder::new().stack_size(WORKER_STACK_SIZE).spawn_scoped(scope, work).ok()
+        };
+        let workers: Vec<_> = (1..threads.min(queue.len())).map_while(spawn).collect();
+        let mut done = work();
+        for worker in workers {
+            done.extend(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        done
+    });
+    done.sort_unstable_by_key(|&(symbol, _)| symbol);
+    done.into_iter().map(|(_, result)| Ok(result?)).collect()
+}
+
+pub(crate) fn run_cranelift(
+    program: &Program,
+    symbol: Symbol,
+    context: &mut Context,
+) -> Result<CompiledCode, SourceError> {
+    if let Err(error) = context.compile(&*program.isa, &mut ControlPlane::default()) {
+        let data = &program.module[symbol];
+        let message = format!("Cranelift cannot compile `{}`: {:?}", data.name, error.inner);
+        return Err(program.module.error_at(data.loc, message));
+    }
+    Ok(context.take_compiled_code().expect("it has just been compiled"))
+}
+
+/// The code that has to come before Cranelift's.
+pub(crate) fn entry_code(program: &Program, symbol: Symbol) -> &'static [u8] {
+    match program.module.function(symbol).map(|function| function.signature.convention) {
+        Some(Convention::Tail) => program.machine.tail_entry,
+        _ => &[],
+    }
+}
+
+fn package(
+    program: &Program,
+    symbol: Symbol,
+    function: &ir::Function,
+    compiled: &CompiledCode,
+    legend: Legend,
+) -> Code {
+    let body = program.module.body(symbol).expect("only definitions are compiled");
+    let (buffer, entry) = (&compiled.buffer, entry_code(program, symbol));
+    let body_start = entry.len() as u32;
+    let mut bytes = [entry, buffer.data()].concat();
+    let relocations = buffer.relocs().iter().map(|reloc| {
+        let (offset, referent) = (body_start + reloc.offset, referent(function, &legend, reloc));
+        let kind = match referent {
+            Referent::Symbol(symbol) if program.is_final(symbol) => {
+                (program.machine.bypass_got)(&mut bytes, offset as usize, reloc.kind)
+            }
+            _ => reloc.kind,
+        };
+        CodeRelocation { offset, kind, referent, addend: reloc.addend }
+    });
+    let relocations = relocations.collect();
+
+    let mut lines = Vec::new();
+    for range in buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default()) {
+        let loc = body[Inst::from_u32(range.loc.bits())].loc;
+        if loc.is_known() && lines.last().is_none_or(|&(_, last)| last != loc) {
+            lines.push((body_start + range.start, loc));
+        }
+    }
+    let traps = buffer.traps().iter().filter(|trap| trap.code != TrapCode::HEAP_OUT_OF_BOUNDS);
+    let Ok(Some(UnwindInfo::SystemV(unwind))) = compiled.create_unwind_info(&*program.isa) else {
+        unreachable!("both targets unwind by DWARF");
+    };
+    Code {
+        symbol,
+        bytes,
+        align: buffer.alignment.max(program.isa.function_alignment().preferred.min(16)),
+        relocations,
+        body_start,
+        unwind,
+        handlers: legend.handlers.into_table(buffer.call_sites(), buffer.total_size()),
+        lines,
+        traps: traps.map(|trap| (body_start + trap.offset, trap.code)).collect(),
+    }
+}
+
+fn referent(function: &ir::Function, legend: &Legend, reloc: &FinalizedMachReloc) -> Referent {
+    match reloc.target {
+        FinalizedRelocTarget::ExternalName(ExternalName::User(name)) => {
+            legend.referents[function.params.user_named_funcs()[name].index as usize]
+        }
+        FinalizedRelocTarget::ExternalName(ExternalName::LibCall(call)) => {
+            Referent::Library(match call {
+                LibCall::CeilF32 => "ceilf",
+                LibCall::CeilF64 => "ceil",
+                LibCall::FloorF32 => "floorf",
+                LibCall::FloorF64 => "floor",
+                LibCall::TruncF32 => "truncf",
+                LibCall::TruncF64 => "trunc",
+                LibCall::Memcpy => "memcpy",
+                LibCall::ElfTlsGetAddr => "__tls_get_addr",
+                other => unreachable!("nothing is lowered to {other}"),
+            })
+        }
+        ref other => unreachable!("nothing is lowered to a reference to {other:?}"),
+    }
+}

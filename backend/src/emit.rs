@@ -1,0 +1,291 @@
+//! Puts compiled code and data into a Cranelift module: a JIT, an object or the user's own.
+
+use coro_ir::{Definition, Global, Linkage, Symbol};
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir;
+use cranelift_codegen::isa::CallConv;
+use cranelift_module::{self as clif, DataDescription, DataId, FuncId, FuncOrDataId, ModuleReloc};
+use gimli::write::{Address, RelocationTarget};
+use rustc_hash::FxHashMap;
+
+use crate::Error;
+use crate::abi::Assignment;
+use crate::compile::Code;
+use crate::program::{self, Program, Referent, Role};
+use crate::unwind::{self, Frame, Pointers};
+
+pub(crate) struct Emitter<'a> {
+    program: &'a Program,
+    sink: &'a mut dyn clif::Module,
+    pub emitted: Emitted,
+}
+
+/// What everything is called in the Cranelift module.
+#[derive(Default)]
+pub(crate) struct Emitted {
+    symbols: Vec<Option<FuncOrDataId>>,
+    routines: FxHashMap<Referent, FuncOrDataId>,
+    /// The address of the personality routine, and then every function's handler table.
+    pub handlers: Option<DataId>,
+    /// Where in `handlers` each compiled function's table is.
+    pub handler_offsets: Vec<Option<u32>>,
+}
+
+impl Emitted {
+    pub fn id(&self, symbol: Symbol) -> FuncOrDataId {
+        self.symbols[symbol.index()].expect("every used symbol is declared")
+    }
+
+    pub fn function(&self, symbol: Symbol) -> FuncId {
+        match self.id(symbol) {
+            FuncOrDataId::Func(id) => id,
+            FuncOrDataId::Data(_) => unreachable!("a function is declared as one"),
+        }
+    }
+
+    pub fn data(&self, symbol: Symbol) -> DataId {
+        match self.id(symbol) {
+            FuncOrDataId::Data(id) => id,
+            FuncOrDataId::Func(_) => unreachable!("a global is declared as data"),
+        }
+    }
+
+    /// The stubs and the library functions, in no fixed order.
+    pub fn routines(&self) -> impl Iterator<Item = (Referent, FuncOrDataId)> {
+        self.routines.iter().map(|(&referent, &id)| (referent, id))
+    }
+
+    /// The unwind tables. `start_of` gives the place of a function's first byte, and `handlers` that of
+    /// [`Self::handlers`].
+    pub fn frames(
+        &self,
+        program: &Program,
+        code: &[Code],
+        pointers: Pointers,
+        start_of: impl Fn(usize) -> (usize, u64),
+        handlers: Option<(usize, u64)>,
+    ) -> Result<crate::section::Section, Error> {
+        let at = |(symbol, start): (usize, u64), offset: u32| Address::Symbol {
+            symbol,
+            addend: (start + u64::from(offset)) as i64,
+        };
+        let frames = code.iter().enumerate().map(|(index, code)| Frame {
+            start: at(start_of(index), code.body_start),
+            info: &code.unwind,
+            handlers: handlers.zip(self.handler_offsets[index]).map(|(all, own)| at(all, own)),
+        });
+        unwind::write_frames(&*program.isa, pointers, handlers.map(|all| at(all, 0)), frames)
+    }
+}
+
+/// Bytes, with the offset, target and addend of each address in them.
+struct Data {
+    bytes: Vec<u8>,
+    addresses: Vec<(u32, FuncOrDataId, i64)>,
+}
+
+impl<'a> Emitter<'a> {
+    /// Defines everything but the aliases, the unwind tables and `unwind_tables`, the global that is to hold them.
+    pub fn emit(
+        program: &'a Program,
+        code: &[Code],
+        unwind_tables: Option<Symbol>,
+        sink: &'a mut dyn clif::Module,
+    ) -> Result<Self, Error> {
+        let mut emitter = Self { program, sink, emitted: Emitted::default() };
+        emitter.emitted.symbols.resize(program.module.symbol_count(), None);
+        for (symbol, _) in program.module.symbols() {
+            emitter.emitted.symbols[symbol.index()] = emitter.declare(symbol)?;
+        }
+        for code in code {
+            emitter.define_function(code)?;
+        }
+        emitter.define_handlers(code)?;
+        for (symbol, _) in program.symbols(Role::Defined) {
+            if let Some(global) = program.module.global(symbol)
+                && Some(symbol) != unwind_tables
+            {
+                emitter.define_global(symbol, global)?;
+            }
+        }
+        Ok(emitter)
+    }
+
+    /// Private symbols are anonymous, so that they clash with nothing.
+    fn declare(&mut self, symbol: Symbol) -> Result<Option<FuncOrDataId>, Error> {
+        let data = &self.program.module[symbol];
+        let linkage = match (self.program.roles[symbol], data.linkage) {
+            (Role::Unused, _) => return Ok(None),
+            (Role::Imported, _) => Some(clif::Linkage::Import),
+            (_, Linkage::Internal) => None,
+            (_, Linkage::External) if data.hidden => Some(clif::Linkage::Hidden),
+            (_, Linkage::External) => Some(clif::Linkage::Export),
+            _ => Some(clif::Linkage::Preemptible),
+        };
+        let known = linkage.and_then(|_| self.sink.get_name(&data.name));
+        if known.is_some() && linkage == Some(clif::Linkage::Import) {
+            return Ok(known);
+        }
+        Ok(Some(match &data.definition {
+            Definition::Function(function) => {
+                let machine = self.program.machine;
+                let signature = match (linkage, known) {
+                    (_, Some(FuncOrDataId::Func(id))) => {
+                        self.sink.declarations().get_function_decl(id).signature.clone()
+                    }
+                    (Some(_), _) => {
+                        Assignment::new(machine, &function.signature).caller_signature(machine)
+                    }
+                    (None, _) => unknown_signature(),
+                };
+                FuncOrDataId::Func(match linkage {
+                    Some(linkage) => self.sink.declare_function(&data.name, linkage, &signature)?,
+                    None => self.sink.declare_anonymous_function(&signature)?,
+                })
+            }
+            Definition::Global(global) => {
+                let (writable, tls) =
+                    (!global.constant, global.thread_local && self.program.is_pic());
+                FuncOrDataId::Data(match linkage {
+                    Some(linkage) => self.sink.declare_data(&data.name, linkage, writable, tls)?,
+                    None => self.sink.declare_anonymous_data(writable, tls)?,
+                })
+            }
+            Definition::Alias(_) | Definition::Removed => return Ok(None),
+        }))
+    }
+
+    fn resolve(&mut self, referent: Referent) -> Result<FuncOrDataId, Error> {
+        if let Some(&id) = self.emitted.routines.get(&referent) {
+            return Ok(id);
+        }
+        let id = match referent {
+            Referent::Symbol(symbol) | Referent::TailEntry(symbol) => {
+                return Ok(self.emitted.id(symbol));
+            }
+            Referent::Library(name) => match self.sink.get_name(name) {
+                Some(id) => id,
+                None => FuncOrDataId::Func(self.sink.declare_function(
+                    name,
+                    clif::Linkage::Import,
+                    &unknown_signature(),
+                )?),
+            },
+            Referent::Stub(stub) => {
+                let id = self.sink.declare_anonymous_function(&unknown_signature())?;
+                self.sink.define_function_bytes(id, 16, &(self.program.machine.stub)(stub), &[])?;
+                FuncOrDataId::Func(id)
+            }
+        };
+        self.emitted.routines.insert(referent, id);
+        Ok(id)
+    }
+
+    fn define_function(&mut self, code: &Code) -> Result<(), Error> {
+        let mut relocations = Vec::with_capacity(code.relocations.len());
+        for reloc in &code.relocations {
+            let skipped = match reloc.referent {
+                Referent::TailEntry(_) => self.program.machine.tail_entry.len() as i64,
+                _ => 0,
+            };
+            relocations.push(ModuleReloc {
+                offset: reloc.offset,
+                kind: reloc.kind,
+                name: self.resolve(reloc.referent)?.into(),
+                addend: reloc.addend + skipped,
+            });
+        }
+        let id = self.emitted.function(code.symbol);
+        Ok(self.sink.define_function_bytes(id, code.align.into(), &code.bytes, &relocations)?)
+    }
+
+    fn define_global(&mut self, symbol: Symbol, global: &Global) -> Result<(), Error> {
+        let initializer = global.initializer.as_ref().expect("the global is defined");
+        // Distinct globals have distinct addresses.
+        let (id, size) = (self.emitted.data(symbol), global.size.max(1) as usize);
+        if program::is_all_zero(initializer) {
+            let mut description = DataDescription::new();
+            description.set_align(global.align);
+            description.define_zeroinit(size);
+            return Ok(self.sink.define_data(id, &description)?);
+        }
+        let mut bytes = initializer.bytes.clone();
+        bytes.resize(size, 0);
+        let addresses = initializer.relocations.iter();
+        let addresses =
+            addresses.map(|to| (to.offset as u32, self.emitted.id(to.symbol), to.addend)).collect();
+        self.define_data(id, global.align, Data { bytes, addresses })
+    }
+
+    fn define_data(&mut self, id: DataId, align: u64, data: Data) -> Result<(), Error> {
+        let mut description = DataDescription::new();
+        description.set_align(align);
+        description.define(data.bytes.into());
+        for (offset, target, addend) in data.addresses {
+            // Unlike `write_function_addr`, this takes an addend, and it serves for functions as well.
+            let target = description.import_global_value(target.into());
+            description.write_data_addr(offset, target, addend);
+        }
+        Ok(self.sink.define_data(id, &description)?)
+    }
+
+    fn define_handlers(&mut self, code: &[Code]) -> Result<(), Error> {
+        let mut data = Data { bytes: vec![0; 8], addresses: Vec::new() };
+        for code in code {
+            let offset = code.handlers.as_ref().map(|table| {
+                let start = data.bytes.len() as u32;
+                data.bytes.extend(&table.bytes);
+                data.bytes.resize(data.bytes.len().next_multiple_of(8), 0);
+                for &(offset, type_info) in &table.type_infos {
+                    data.addresses.push((start + offset, self.emitted.id(type_info), 0));
+                }
+                start
+            });
+            self.emitted.handler_offsets.push(offset);
+        }
+        if let Some(personality) = personality(self.program, code) {
+            data.addresses.push((0, self.resolve(Referent::Library(personality))?, 0));
+            let id = self.sink.declare_anonymous_data(false, false)?;
+            self.emitted.handlers = Some(id);
+            self.define_data(id, 8, data)?;
+        }
+        Ok(())
+    }
+
+    /// Defines a global as what `__register_frame` takes.
+    pub fn define_unwind_tables(&mut self, global: Symbol, code: &[Code]) -> Result<(), Error> {
+        let emitted = &self.emitted;
+        let handlers = emitted.handlers.map(|_| (code.len(), 0));
+        let section =
+            emitted.frames(self.program, code, Pointers::Absolute, |index| (index, 0), handlers)?;
+        let addresses = section.relocations.iter().filter_map(|reloc| {
+            let RelocationTarget::Symbol(index) = reloc.target else { return None };
+            let target = match code.get(index) {
+                Some(code) => emitted.id(code.symbol),
+                None => FuncOrDataId::Data(emitted.handlers?),
+            };
+            Some((reloc.offset as u32, target, reloc.addend))
+        });
+        let addresses = addresses.collect();
+        let mut bytes = section.bytes.into_vec();
+        // An entry of length zero ends the tables.
+        bytes.extend([0; 4]);
+        self.define_data(self.emitted.data(global), 8, Data { bytes, addresses })
+    }
+}
+
+/// The routine that reads the handler tables, if there are any. Mere cleanups need no C++ library.
+pub(crate) fn personality(program: &Program, code: &[Code]) -> Option<&'static str> {
+    code.iter().any(|code| code.handlers.is_some()).then(|| {
+        if program::is_cxx(&program.module) {
+            "__gxx_personality_v0"
+        } else {
+            "__gcc_personality_v0"
+        }
+    })
+}
+
+/// For a function that only our own code calls, with a signature of its own at each call.
+fn unknown_signature() -> ir::Signature {
+    ir::Signature::new(CallConv::SystemV)
+}

@@ -1,0 +1,202 @@
+//! Looks into the shared libraries of this process.
+//!
+//! A linked program's definitions come before every library's, which is how it replaces `operator new` or
+//! `malloc`. The loader knows nothing of generated code, so we repoint the libraries' references ourselves.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ops::Range;
+
+use coro_ir::{Linkage, Module, Symbol};
+use cranelift_object::object::elf;
+use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
+
+/// The relocations that put a symbol's plain address in a word. The targets' numbers do not overlap.
+const ADDRESS_RELOCATIONS: [u32; 6] = [
+    elf::R_X86_64_64,
+    elf::R_X86_64_GLOB_DAT,
+    elf::R_X86_64_JUMP_SLOT,
+    elf::R_AARCH64_ABS64,
+    elf::R_AARCH64_GLOB_DAT,
+    elf::R_AARCH64_JUMP_SLOT,
+];
+
+#[repr(C)]
+struct Dynamic {
+    tag: i64,
+    value: usize,
+}
+
+#[repr(C)]
+struct Relocation {
+    offset: usize,
+    kind: u32,
+    symbol: u32,
+    addend: isize,
+}
+
+/// Names one thread-local of a library, for any thread.
+#[repr(C)]
+pub(super) struct ThreadLocalIndex {
+    library: usize,
+    offset: usize,
+}
+
+/// A word of a library that is to hold the address of one of the module's definitions.
+pub(super) struct Reference {
+    pub symbol: Symbol,
+    word: usize,
+    addend: isize,
+    is_read_only: bool,
+}
+
+struct Loaded<'a> {
+    info: &'a dl_phdr_info,
+    segments: &'a [Elf64_Phdr],
+}
+
+fn for_each_loaded(mut visit: impl FnMut(Loaded)) {
+    type Visitor<'a> = &'a mut dyn FnMut(Loaded);
+    unsafe extern "C" fn each(info: *mut dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
+        // SAFETY: the loader passes a filled-in record, and the visitor from below.
+        unsafe {
+            let segments = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+            (*visitor.cast::<Visitor>())(Loaded { info: &*info, segments });
+        }
+        0
+    }
+    let mut visitor: Visitor = &mut visit;
+    // SAFETY: the visitor outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visitor).cast()) };
+}
+
+impl Loaded<'_> {
+    fn base(&self) -> usize {
+        self.info.dlpi_addr as usize
+    }
+
+    fn ranges(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> {
+        self.segments.iter().filter(move |segment| segment.p_type == kind).map(|segment| {
+            let start = self.base() + segment.p_vaddr as usize;
+            (start..start + segment.p_memsz as usize, segment.p_flags)
+        })
+    }
+
+    fn holds(&self, address: usize) -> bool {
+        self.ranges(elf::PT_LOAD).any(|(range, _)| range.contains(&address))
+    }
+
+    fn dynamic_entry(&self, tag: i64) -> Option<usize> {
+        let (range, _) = self.ranges(elf::PT_DYNAMIC).next()?;
+        let count = range.len() / size_of::<Dynamic>();
+        // SAFETY: the segment is mapped, and is an array of these.
+        let entries = unsafe { std::slice::from_raw_parts(range.start as *const Dynamic, count) };
+        let mut entries = entries.iter().take_while(|entry| entry.tag != elf::DT_NULL);
+        entries.find(|entry| entry.tag == tag).map(|entry| entry.value)
+    }
+
+    /// The loader has added the base to these entries, unless they are read-only.
+    fn table(&self, tag: i64) -> Option<usize> {
+        let value = self.dynamic_entry(tag)?;
+        Some(if self.holds(value) { value } else { self.base() + value })
+    }
+
+    fn relocations(&self) -> impl Iterator<Item = &Relocation> {
+        let tables = [(elf::DT_RELA, elf::DT_RELASZ), (elf::DT_JMPREL, elf::DT_PLTRELSZ)];
+        let tables = tables.into_iter().filter_map(|(start, size)| {
+            let count = self.dynamic_entry(size)? / size_of::<Relocation>();
+            // SAFETY: the loader has read the same table, and both targets use this form of entry.
+            Some(unsafe {
+                std::slice::from_raw_parts(self.table(start)? as *const Relocation, count)
+            })
+        });
+        tables.flatten()
+    }
+
+    fn find_references(&self, module: &Module, found: &mut Vec<Reference>) -> Option<()> {
+        let symbols = self.table(elf::DT_SYMTAB)? as *const Elf64_Sym;
+        let names = self.table(elf::DT_STRTAB)? as *const c_char;
+        for reloc in self.relocations().filter(|reloc| ADDRESS_RELOCATIONS.contains(&reloc.kind)) {
+            // SAFETY: a relocation names an entry of the symbol table, and that a string.
+            let (entry, name) = unsafe {
+                let entry = &*symbols.add(reloc.symbol as usize);
+                (entry, CStr::from_ptr(names.add(entry.st_name as usize)))
+            };
+            let Some(symbol) = name.to_str().ok().and_then(|name| module.lookup(name)) else {
+                continue;
+            };
+            let (data, word) = (&module[symbol], self.base() + reloc.offset);
+            let takes_its_place = match data.linkage {
+                Linkage::External | Linkage::Weak => true,
+                // A library that has an equivalent copy keeps it.
+                Linkage::LinkOnceOdr | Linkage::WeakOdr => entry.st_shndx == elf::SHN_UNDEF,
+                Linkage::Internal | Linkage::AvailableExternally => false,
+            };
+            let is_writable = self
+                .ranges(elf::PT_LOAD)
+                .any(|(range, flags)| range.contains(&word) && flags & elf::PF_W != 0);
+            if takes_its_place && data.is_defined() && !data.hidden && is_writable {
+                // The loader protects only the pages that end within the range.
+                let is_read_only = self
+                    .ranges(elf::PT_GNU_RELRO)
+                    .any(|(range, _)| (page_of(range.start)..page_of(range.end)).contains(&word));
+                found.push(Reference { symbol, word, addend: reloc.addend, is_read_only });
+            }
+        }
+        Some(())
+    }
+}
+
+fn page_size() -> usize {
+    // SAFETY: it only reads a setting.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
+fn page_of(address: usize) -> usize {
+    address & !(page_size() - 1)
+}
+
+/// The compiler's own code and the loader are left as they are: both hold memory from the real `malloc`.
+pub(super) fn references_to(module: &Module) -> Vec<Reference> {
+    // SAFETY: it only reads what the kernel passed to the process.
+    let loader = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
+    let mut found = Vec::new();
+    for_each_loaded(|loaded| {
+        if !loaded.holds(references_to as *const () as usize) && !loaded.holds(loader) {
+            loaded.find_references(module, &mut found);
+        }
+    });
+    found
+}
+
+impl Reference {
+    /// # Safety
+    /// The definition at `address` can stand in for the symbol until the process ends.
+    pub unsafe fn point_to(&self, address: usize) -> std::io::Result<()> {
+        let protect = |access| {
+            let page = page_of(self.word) as *mut c_void;
+            // SAFETY: the page holds only data, and stays readable.
+            let failed =
+                self.is_read_only && unsafe { libc::mprotect(page, page_size(), access) } != 0;
+            if failed { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+        };
+        protect(libc::PROT_READ | libc::PROT_WRITE)?;
+        // SAFETY: the word is writable now, and the caller vouches for its new value.
+        unsafe {
+            (self.word as *mut usize).write_unaligned(address.wrapping_add_signed(self.addend))
+        };
+        protect(libc::PROT_READ)
+    }
+}
+
+/// From the address of this thread's instance.
+pub(super) fn thread_local_index(address: usize) -> Option<ThreadLocalIndex> {
+    let mut found = None;
+    for_each_loaded(|loaded| {
+        let size = loaded.ranges(elf::PT_TLS).next().map_or(0, |(range, _)| range.len());
+        let offset = address.wrapping_sub(loaded.info.dlpi_tls_data as usize);
+        if offset < size {
+            found = Some(ThreadLocalIndex { library: loaded.info.dlpi_tls_modid, offset });
+        }
+    });
+    found
+}

@@ -1,0 +1,271 @@
+//! Compiles a module into this process.
+
+mod crash;
+mod exec;
+mod libraries;
+mod loaded;
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::sync::{Mutex, Once, PoisonError};
+
+use coro_ir::{Definition, Linkage, Module, Name, SecondaryMap, Signature, Symbol, SymbolData};
+use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
+
+pub use self::crash::Crash;
+pub use self::exec::ExecHooks;
+use self::libraries::Libraries;
+use crate::compile::{self, Code};
+use crate::emit::{self, Emitter};
+use crate::program::{self, Program, Referent, Role};
+use crate::startup::Startup;
+use crate::{Error, Options, Target, target};
+
+/// Cranelift's arena aligns no further than a page.
+const MAX_ALIGN: u64 = 4096;
+/// With more data than this, some may be out of reach of a 32-bit offset.
+const MOST_NEAR_DATA: u64 = 1 << 29;
+
+unsafe extern "C" {
+    fn __register_frame(tables: *const u8);
+    fn __deregister_frame(tables: *const u8);
+}
+
+/// A module's code and data in memory. Dropping it runs its exit handlers and destructors, and frees it.
+pub struct Jit {
+    /// Names and places outlive the compilation.
+    module: Module,
+    code: Vec<Code>,
+    /// Of what is defined here; zero for the rest.
+    addresses: SecondaryMap<Symbol, usize>,
+    startup: Startup,
+    started: Once,
+    /// Whether threads may yet run this code as they end. It is then never freed.
+    has_thread_destructors: bool,
+    memory: Mutex<Option<JITModule>>,
+    _libraries: Libraries,
+}
+
+impl Jit {
+    /// Loads the libraries and resolves every symbol, but runs nothing of the module.
+    pub fn compile(mut module: Module, options: &Options) -> Result<Self, Error> {
+        let target = host_target(&module, options)?;
+        let builder = cranelift_native::builder().map_err(Error::new)?;
+        let isa = target::finish_isa(builder, false, options)?;
+        let mut libraries = Libraries::load(&module, options)?;
+        program::settle_copies(&mut module, |data| libraries.has_copy_of(data));
+        let startup = Startup::add(&mut module, false);
+        let mut program = Program::new(module, target, isa.clone(), &startup.roots())?;
+        let data_size = data_size(&program)?;
+        program.has_near_data = data_size <= MOST_NEAR_DATA;
+
+        let mut builder = JITBuilder::with_isa(isa, cranelift_module::default_libcall_names());
+        resolve_imports(&program, &mut libraries, &mut builder)?;
+        let mut code = compile::compile(&program, options)?;
+        resolve_routines(&program, &code, &libraries, &mut builder)?;
+        builder.memory_provider(Box::new(reserve(&code, data_size)?));
+        let mut memory = JITModule::new(builder);
+        let mut emitter = Emitter::emit(&program, &code, Some(startup.unwind_tables), &mut memory)?;
+        emitter.define_unwind_tables(startup.unwind_tables, &code)?;
+        let emitted = emitter.emitted;
+        memory.finalize_definitions()?;
+
+        let mut addresses = SecondaryMap::with_capacity(program.module.symbol_count());
+        for (symbol, data) in program.symbols(Role::Defined) {
+            let named = if let Definition::Alias(named) = data.definition { named } else { symbol };
+            addresses[symbol] = memory.get_address(&emitted.id(named).into()) as usize;
+        }
+        code.sort_by_key(|code| addresses[code.symbol]);
+        let has_thread_destructors = program
+            .symbols(Role::Imported)
+            .any(|(_, data)| data.name.starts_with("__cxa_thread_atexit"));
+        // SAFETY: the tables are complete, and `drop` withdraws them before it frees them.
+        unsafe { __register_frame(addresses[startup.unwind_tables] as *const u8) };
+        let jit = Self {
+            module: program.module,
+            code,
+            addresses,
+            startup,
+            started: Once::new(),
+            has_thread_destructors,
+            memory: Mutex::new(Some(memory)),
+            _libraries: libraries,
+        };
+        if options.perf_map {
+            jit.write_perf_map()?;
+        }
+        Ok(jit)
+    }
+
+    fn exported(&self, name: &str) -> Option<Symbol> {
+        let symbol = self.module.lookup(name)?;
+        (self.module[symbol].linkage != Linkage::Internal && self.addresses[symbol] != 0)
+            .then_some(symbol)
+    }
+
+    /// The address of a function, global or alias that is neither internal nor thread-local.
+    pub fn lookup(&self, name: &str) -> Option<*const u8> {
+        self.exported(name).map(|symbol| self.addresses[symbol] as *const u8)
+    }
+
+    /// The signature of a function that [`Self::lookup`] finds.
+    pub fn signature(&self, name: &str) -> Option<&Signature> {
+        let symbol = self.exported(name)?;
+        let named = if let Definition::Alias(named) = self.module[symbol].definition {
+            named
+        } else {
+            symbol
+        };
+        self.module.function(named).map(|function| &*function.signature)
+    }
+
+    /// Runs the constructors, unless they have run.
+    ///
+    /// # Safety
+    /// The module's constructors, and its destructors when it is dropped, are free of undefined behaviour.
+    pub unsafe fn initialize(&self) {
+        // SAFETY: the caller's promise.
+        self.started.call_once(|| unsafe { self.call(self.startup.start) });
+    }
+
+    /// # Safety
+    /// The function takes and gives nothing, and is safe to run.
+    unsafe fn call(&self, function: Symbol) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            std::mem::transmute::<usize, extern "C-unwind" fn()>(self.addresses[function])();
+        }
+    }
+
+    fn write_perf_map(&self) -> Result<(), Error> {
+        let line = |code: &Code| {
+            let (start, name) = (self.addresses[code.symbol], &self.module[code.symbol].name);
+            format!("{start:x} {:x} {name}\n", code.bytes.len())
+        };
+        let lines: String = self.code.iter().map(line).collect();
+        let path = format!("/tmp/perf-{}.map", std::process::id());
+        let file = std::fs::File::options().create(true).append(true).open(&path);
+        file.and_then(|mut file| file.write_all(lines.as_bytes()))
+            .map_err(|error| Error::new(format!("cannot write {path}: {error}")))
+    }
+}
+
+impl Drop for Jit {
+    fn drop(&mut self) {
+        // SAFETY: the only handlers are those that code which the host has run asked for.
+        unsafe { self.call(self.startup.finish) };
+        let memory = self.memory.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(memory) = memory.filter(|_| !self.has_thread_destructors) {
+            // SAFETY: whoever calls an address from `lookup` has to be done before the drop.
+            unsafe {
+                __deregister_frame(self.addresses[self.startup.unwind_tables] as *const u8);
+                memory.free_memory();
+            }
+        }
+    }
+}
+
+/// The definitions that the libraries of a whole program have to see, which must therefore stay external.
+pub fn symbols_to_keep(module: &Module, options: &Options) -> Result<HashSet<Name>, Error> {
+    host_target(module, options)?;
+    let libraries = Libraries::load(module, options)?;
+    let shared =
+        module.symbols().filter(|(_, data)| is_shared_data(data) && libraries.has_copy_of(data));
+    let mut names: HashSet<Name> = shared.map(|(_, data)| data.name.clone()).collect();
+    let wanted = loaded::references_to(module);
+    names.extend(wanted.iter().map(|reference| module[reference.symbol].name.clone()));
+    Ok(names)
+}
+
+/// Whether this is one of several copies of a variable, of which the whole process must use the same.
+fn is_shared_data(data: &SymbolData) -> bool {
+    matches!(data.linkage, Linkage::LinkOnceOdr | Linkage::WeakOdr)
+        && matches!(data.definition, Definition::Global(_))
+        && !data.hidden
+}
+
+fn host_target(module: &Module, options: &Options) -> Result<Target, Error> {
+    let (target, host) = (Target::choose(options.target, module)?, Target::host()?);
+    if target != host {
+        return Err(Error::with_help(
+            format!("code for {target} cannot run on this machine, which is {host}"),
+            "build an object or an executable instead",
+        ));
+    }
+    Ok(target)
+}
+
+/// With padding.
+fn data_size(program: &Program) -> Result<u64, Error> {
+    let mut total = 0;
+    for (symbol, data) in program.symbols(Role::Defined) {
+        let Some(global) = program.module.global(symbol) else { continue };
+        if global.align > MAX_ALIGN {
+            let message = format!("the JIT cannot align `{}` beyond {MAX_ALIGN} bytes", data.name);
+            return Err(program.module.error_at(data.loc, message).into());
+        }
+        total += global.size + global.align;
+    }
+    Ok(total)
+}
+
+/// One range of addresses keeps the code and data close. Only what is used of it takes memory.
+fn reserve(code: &[Code], data_size: u64) -> Result<ArenaMemoryProvider, Error> {
+    /// More than a relocation's veneer, or a function's unwind entry, takes.
+    const ALLOWANCE: usize = 512;
+    let size_of = |code: &Code| {
+        let handlers = code.handlers.as_ref().map_or(0, |table| table.bytes.len());
+        code.bytes.len() + handlers + (code.relocations.len() + 1) * ALLOWANCE
+    };
+    let needed = code.iter().map(size_of).sum::<usize>() + data_size as usize;
+    // The arena may leave the rest of a page unused whenever it changes between kinds of memory.
+    ArenaMemoryProvider::new_with_size(needed * 4 + (4 << 20))
+        .map_err(|error| Error::new(format!("cannot reserve memory for the code: {error}")))
+}
+
+fn resolve_imports(
+    program: &Program,
+    libraries: &mut Libraries,
+    builder: &mut JITBuilder,
+) -> Result<(), Error> {
+    let mut missing = Vec::new();
+    for (symbol, data) in program.symbols(Role::Imported) {
+        let found = match program.module.global(symbol) {
+            Some(global) if global.thread_local => libraries.find_thread_local(&data.name),
+            _ => libraries.find(&data.name).or((data.linkage == Linkage::Weak).then_some(0)),
+        };
+        match found {
+            Some(address) => _ = builder.symbol(&*data.name, address as *const u8),
+            None => missing.push(symbol),
+        }
+    }
+    if missing.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Unresolved(program.describe_missing(missing.into_iter())))
+}
+
+/// The functions that lowering itself has called for.
+fn resolve_routines(
+    program: &Program,
+    code: &[Code],
+    libraries: &Libraries,
+    builder: &mut JITBuilder,
+) -> Result<(), Error> {
+    let called = code.iter().flat_map(|code| {
+        code.relocations.iter().filter_map(|reloc| match reloc.referent {
+            Referent::Library(name) => Some((name, code.symbol)),
+            _ => None,
+        })
+    });
+    let handling = code.iter().find(|code| code.handlers.is_some()).map(|code| code.symbol);
+    let mut seen = HashSet::new();
+    for (name, user) in called.chain(emit::personality(program, code).zip(handling)) {
+        if seen.insert(name) {
+            let place = (user, program.module[user].loc);
+            let missing = || Error::Unresolved(vec![program.unresolved(name.into(), place)]);
+            builder.symbol(name, libraries.find(name).ok_or_else(missing)? as *const u8);
+        }
+    }
+    Ok(())
+}

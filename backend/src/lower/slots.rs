@@ -1,0 +1,81 @@
+//! Gives each slot its bytes of the stack frame.
+
+use coro_ir::{SecondaryMap, Slot};
+use cranelift_codegen::ir::{self, InstBuilder, types};
+
+use super::{Lowered, Lowering};
+
+/// Cranelift aligns a frame no further than this.
+const STACK_ALIGN: u64 = 16;
+/// The most that one function's slots may take together.
+const MAX_FRAME_SIZE: u64 = 1 << 30;
+
+/// Memory in the frame.
+#[derive(Clone, Copy)]
+pub(super) struct Area {
+    slot: ir::StackSlot,
+    size: u64,
+    align: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Slots {
+    areas: SecondaryMap<Slot, Option<Area>>,
+    total_size: u64,
+}
+
+impl Lowering<'_> {
+    pub(super) fn place_slots(&mut self) -> Lowered {
+        let body = self.body;
+        if body.slots.is_empty() {
+            return Ok(());
+        }
+        for &inst in self.cfg.order().iter().flat_map(|&block| &body[block].insts) {
+            for (slot, _) in body[inst].uses().filter_map(|value| body.as_slot(value)) {
+                if self.slots.areas[slot].is_none() {
+                    self.slots.areas[slot] =
+                        Some(self.new_area(body[slot].size, body[slot].align)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn new_area(&mut self, size: u64, align: u64) -> Lowered<Area> {
+        let padded = size.max(1).saturating_add(align.saturating_sub(STACK_ALIGN));
+        self.slots.total_size = self.slots.total_size.saturating_add(padded);
+        if self.slots.total_size > MAX_FRAME_SIZE {
+            let name = &self.program.module[self.symbol].name;
+            return Err(self.error(format!("`{name}` needs over {MAX_FRAME_SIZE} bytes of stack")));
+        }
+        let shift = align.clamp(1, STACK_ALIGN).ilog2() as u8;
+        let data = ir::StackSlotData::new(ir::StackSlotKind::ExplicitSlot, padded as u32, shift);
+        Ok(Area { slot: self.cursor.func.create_sized_stack_slot(data), size, align })
+    }
+
+    pub(super) fn area_address(&mut self, area: Area, offset: i64) -> ir::Value {
+        if area.align <= STACK_ALIGN && (0..area.size as i64).contains(&offset) {
+            return self.ins().stack_addr(types::I64, area.slot, offset as i32);
+        }
+        let mut start = self.ins().stack_addr(types::I64, area.slot, 0);
+        if area.align > STACK_ALIGN {
+            start = self.align_up(start, area.align);
+        }
+        self.add_offset(start, offset)
+    }
+
+    pub(super) fn align_up(&mut self, address: ir::Value, align: u64) -> ir::Value {
+        let past = self.add_offset(address, align as i64 - 1);
+        self.ins().band_imm_s(past, -(align as i64))
+    }
+
+    /// The address of new memory in the frame.
+    pub(super) fn scratch(&mut self, size: u64, align: u64) -> Lowered<ir::Value> {
+        let area = self.new_area(size, align)?;
+        Ok(self.area_address(area, 0))
+    }
+
+    pub(super) fn slot_address(&mut self, slot: Slot, offset: i64) -> ir::Value {
+        self.area_address(self.slots.areas[slot].expect("every used slot is placed"), offset)
+    }
+}

@@ -1,0 +1,108 @@
+//! DWARF line tables, with just enough around them for a debugger or a profiler to use them.
+
+use coro_ir::{File, Loc, SecondaryMap};
+use cranelift_object::object::SectionKind;
+use gimli::write::{
+    Address, AttributeValue, DwarfUnit, FileId, LineProgram, LineString, RelocationTarget, Sections,
+};
+use gimli::{Encoding, Format, LineEncoding};
+use rustc_hash::FxHashMap;
+
+use super::ObjectFile;
+use crate::Error;
+use crate::compile::Code;
+use crate::section::Section;
+
+const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
+/// Paths stay as the input gives them, so that the object does not depend on where it was built.
+const DIRECTORY: &[u8] = b".";
+
+impl ObjectFile<'_> {
+    pub(super) fn add_line_tables(&mut self, code: &[Code]) -> Result<(), Error> {
+        let (text, starts) = self.text(code);
+        let Some(mut dwarf) = self.describe(code, &starts) else { return Ok(()) };
+        let mut sections = Sections::new(Section::default());
+        dwarf.write(&mut sections)?;
+        let mut placed = FxHashMap::default();
+        sections.for_each(|id, contents| {
+            if !contents.bytes.slice().is_empty() {
+                let object = self.object();
+                let section = object.add_section(Vec::new(), id.name().into(), SectionKind::Debug);
+                placed.insert(id, (section, object.section_symbol(section)));
+            }
+            Ok::<_, Error>(())
+        })?;
+        sections.for_each(|id, contents| {
+            let Some(&(section, _)) = placed.get(&id) else { return Ok(()) };
+            self.fill(section, 1, contents, |target| match target {
+                RelocationTarget::Symbol(_) => text,
+                RelocationTarget::Section(other) => placed[&other].1,
+            })
+        })
+    }
+
+    /// Gives nothing if no code has a source location.
+    fn describe(&self, code: &[Code], starts: &[u64]) -> Option<DwarfUnit> {
+        let module = &self.program.module;
+        // DWARF has no way to write an empty name, or one with a zero byte.
+        let string =
+            |text: &str| if text.is_empty() { "?".into() } else { text.replace('\0', "?") };
+        let path = |file| string(module.file_name(file)).into_bytes();
+        let address = |offset: u64| Address::Symbol { symbol: 0, addend: offset as i64 };
+        let is_main = |code: &&Code| &*module[code.symbol].name == "main";
+        let mut candidates = code.iter().filter(is_main).chain(code);
+        let first_file = candidates.find_map(|code| module[code.symbol].loc.file.expand());
+        let first_file =
+            first_file.or(code.iter().find_map(|code| code.lines.first()?.1.file.expand()))?;
+
+        let mut dwarf = DwarfUnit::new(ENCODING);
+        let (directory, name) =
+            (LineString::String(DIRECTORY.into()), LineString::String(path(first_file)));
+        let mut program =
+            LineProgram::new(ENCODING, LineEncoding::default(), directory, None, name, None);
+        let mut files = SecondaryMap::<File, Option<FileId>>::new();
+        let root = dwarf.unit.root();
+        for (code, &start) in code.iter().zip(starts) {
+            let (data, size) = (&module[code.symbol], code.bytes.len() as u64);
+            let entry = dwarf.unit.add(root, gimli::DW_TAG_subprogram);
+            let entry = dwarf.unit.get_mut(entry);
+            let name = AttributeValue::String(string(&data.name).into());
+            entry.set(gimli::DW_AT_name, name);
+            entry.set(gimli::DW_AT_low_pc, AttributeValue::Address(address(start)));
+            entry.set(gimli::DW_AT_high_pc, AttributeValue::Udata(size));
+
+            let opening = Some(data.loc).filter(|loc| loc.is_known());
+            let Some(opening) = opening.or(code.lines.first().map(|&(_, loc)| loc)) else {
+                continue;
+            };
+            program.begin_sequence(Some(address(start)));
+            for &(offset, Loc { file, line, column, .. }) in
+                [(0, opening)].iter().chain(&code.lines)
+            {
+                let file = file.expect("a known location has a file");
+                let file = *files[file].get_or_insert_with(|| {
+                    program.add_file(
+                        LineString::String(path(file)),
+                        program.default_directory(),
+                        None,
+                    )
+                });
+                let row = program.row();
+                (row.address_offset, row.file) = (offset.into(), file);
+                (row.line, row.column) = (line.into(), column.into());
+                program.generate_row();
+            }
+            program.end_sequence(size);
+        }
+        dwarf.unit.line_program = program;
+
+        let end = starts[code.len() - 1] + code[code.len() - 1].bytes.len() as u64;
+        let unit = dwarf.unit.get_mut(root);
+        unit.set(gimli::DW_AT_producer, AttributeValue::String("coroc".into()));
+        unit.set(gimli::DW_AT_name, AttributeValue::String(path(first_file)));
+        unit.set(gimli::DW_AT_comp_dir, AttributeValue::String(DIRECTORY.into()));
+        unit.set(gimli::DW_AT_low_pc, AttributeValue::Address(address(0)));
+        unit.set(gimli::DW_AT_high_pc, AttributeValue::Udata(end));
+        Some(dwarf)
+    }
+}

@@ -1,0 +1,114 @@
+//! Executables, through the system's C++ driver, and the runtime as a static library.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use coro_ir::{Linkage, Module, Name};
+
+use super::{prepare, write_object};
+use crate::program::{self, Program, Role};
+use crate::{Error, Options, Target, Unresolved};
+
+/// It is compiled when it is needed, so every installation has it for every target.
+const RUNTIME: &str = include_str!("runtime.coro");
+
+/// The runtime for objects, as the bytes of `libcoro_runtime.a`.
+pub fn runtime_library(options: &Options) -> Result<Vec<u8>, Error> {
+    let module = coro_ir::text::parse(RUNTIME, "runtime.coro")?;
+    let program = prepare(module, options)?;
+    let exported =
+        program.symbols(Role::Defined).filter(|(_, data)| data.linkage != Linkage::Internal);
+    let names: Vec<&str> = exported.map(|(_, data)| &*data.name).collect();
+    Ok(archive(&write_object(&program, options)?, &names))
+}
+
+/// An `ar` archive of one object, with the index that a linker needs.
+fn archive(object: &[u8], names: &[&str]) -> Vec<u8> {
+    const MAGIC: &[u8] = b"!<arch>\n";
+    const HEADER_SIZE: usize = 60;
+    let member = |name: &str, contents: &[u8]| {
+        let header =
+            format!("{name:<16}{0:<12}{0:<6}{0:<6}{1:<8}{2:<10}`\n", 0, 644, contents.len());
+        [header.as_bytes(), contents, &b"\n"[..contents.len() % 2]].concat()
+    };
+    let strings: Vec<u8> = names.iter().flat_map(|name| name.bytes().chain([0])).collect();
+    let index_size = (4 + 4 * names.len() + strings.len()).next_multiple_of(2);
+    let object_start = (MAGIC.len() + HEADER_SIZE + index_size) as u32;
+    let count = (names.len() as u32).to_be_bytes();
+    let index = [&count[..], &object_start.to_be_bytes().repeat(names.len()), &strings].concat();
+    [MAGIC, &member("/", &index), &member("coro_runtime.o/", object)].concat()
+}
+
+/// The bytes of a linked program.
+pub fn executable(module: Module, options: &Options) -> Result<Vec<u8>, Error> {
+    let target = Target::choose(options.target, &module)?;
+    let program = prepare(module, options)?;
+    if program.module.lookup("main").is_none_or(|main| program.roles[main] != Role::Defined) {
+        return Err(Error::new("the program has no `main` function"));
+    }
+    let failed =
+        |error: std::io::Error| Error::new(format!("cannot use a temporary folder: {error}"));
+    let folder = tempfile::tempdir().map_err(failed)?;
+    let save = |name: &str, bytes: Vec<u8>| {
+        let path = folder.path().join(name);
+        std::fs::write(&path, bytes).map(|()| path).map_err(failed)
+    };
+    let mut inputs = vec![save("program.o", write_object(&program, options)?)?];
+    if program.symbols(Role::Imported).any(|(_, data)| data.name.starts_with("coro_")) {
+        let options = Options { target: Some(target), ..options.clone() };
+        inputs.push(save("libcoro_runtime.a", runtime_library(&options)?)?);
+    }
+    let output = folder.path().join("program");
+    run_linker(&program, link_command(&program, target, options, &inputs, &output))?;
+    std::fs::read(output).map_err(failed)
+}
+
+fn link_command(
+    program: &Program,
+    target: Target,
+    options: &Options,
+    inputs: &[PathBuf],
+    output: &Path,
+) -> Command {
+    let usual = if Target::host() == Ok(target) { "c++" } else { program.machine.cross_linker };
+    let mut command = Command::new(options.linker.as_deref().unwrap_or(usual.as_ref()));
+    command.args(inputs).arg("-o").arg(output).arg("-pthread");
+    // The program finds its libraries where the linker did.
+    let cxx_folder = options.cxx_library.as_deref().and_then(Path::parent);
+    for folder in options.library_paths.iter().map(PathBuf::as_path).chain(cxx_folder) {
+        let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned());
+        command.arg("-L").arg(&folder).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&folder);
+    }
+    for name in &options.libraries {
+        command.arg(if name.contains('/') { name.clone() } else { format!("-l{name}") });
+    }
+    match &options.cxx_library {
+        Some(path) => _ = command.arg(path),
+        None if program::uses_libcxx(&program.module) => _ = command.arg("-lc++"),
+        None => {}
+    }
+    command.args(["-Wl,--as-needed", "-latomic", "-Wl,--no-demangle"]).env("LC_ALL", "C");
+    command
+}
+
+fn run_linker(program: &Program, mut command: Command) -> Result<(), Error> {
+    let driver = command.get_program().display().to_string();
+    let done = command.output().map_err(|error| {
+        let help = "install the target's C++ compiler, or build an object and link it yourself";
+        Error::with_help(format!("cannot run the linker `{driver}`: {error}"), help)
+    })?;
+    if done.status.success() {
+        return Ok(());
+    }
+    let complaint = String::from_utf8_lossy(&done.stderr);
+    let is_missing = |name: &Name| {
+        complaint.contains(&format!("undefined reference to `{name}'"))
+            || complaint.contains(&format!("undefined symbol: {name}\n"))
+    };
+    let missing = program.symbols(Role::Imported).filter(|(_, data)| is_missing(&data.name));
+    let missing: Vec<Unresolved> = program.describe_missing(missing.map(|(symbol, _)| symbol));
+    if missing.is_empty() {
+        return Err(Error::new(format!("`{driver}` failed to link: {}", complaint.trim_end())));
+    }
+    Err(Error::Unresolved(missing))
+}

@@ -1,0 +1,197 @@
+//! Position-independent ELF objects.
+
+mod lines;
+mod link;
+
+use coro_ir::{Definition, Linkage, Module, Symbol};
+use cranelift_module::FuncOrDataId;
+use cranelift_object::object::write::{self, Object, SectionId, SymbolId};
+use cranelift_object::object::{
+    RelocationEncoding, RelocationFlags, RelocationKind, SectionFlags, SectionKind, SymbolScope,
+    elf,
+};
+use cranelift_object::{ObjectBuilder, ObjectModule, ObjectProduct};
+use gimli::write::RelocationTarget;
+
+pub use self::link::{executable, runtime_library};
+use crate::compile::{self, Code};
+use crate::emit::{Emitted, Emitter};
+use crate::program::{self, Program, Role};
+use crate::section::Section;
+use crate::unwind::Pointers;
+use crate::{Error, Options, Target, listing};
+
+/// The priority of a constructor or destructor that was given none.
+const DEFAULT_PRIORITY: u32 = 65535;
+
+pub fn object(module: Module, options: &Options) -> Result<Vec<u8>, Error> {
+    write_object(&prepare(module, options)?, options)
+}
+
+pub(crate) fn prepare(mut module: Module, options: &Options) -> Result<Program, Error> {
+    let target = Target::choose(options.target, &module)?;
+    program::settle_copies(&mut module, program::is_left_to_linker);
+    Program::new(module, target, target.baseline_isa(options)?, &[])
+}
+
+fn write_object(program: &Program, options: &Options) -> Result<Vec<u8>, Error> {
+    let code = compile::compile(program, options)?;
+    let libcall_names = cranelift_module::default_libcall_names();
+    let mut sink =
+        ObjectModule::new(ObjectBuilder::new(program.isa.clone(), "coroc", libcall_names)?);
+    let emitted = Emitter::emit(program, &code, None, &mut sink)?.emitted;
+    let mut file = ObjectFile { program, emitted, product: sink.finish() };
+    file.complete_symbols();
+    file.add_hooks(".init_array", elf::SHT_INIT_ARRAY, &program.module.constructors)?;
+    file.add_hooks(".fini_array", elf::SHT_FINI_ARRAY, &program.module.destructors)?;
+    if !code.is_empty() {
+        file.add_unwind_tables(&code)?;
+        file.add_line_tables(&code)?;
+    }
+    Ok(file.product.emit()?)
+}
+
+impl From<write::Error> for Error {
+    fn from(error: write::Error) -> Self {
+        Self::new(format!("cannot write the object: {error}"))
+    }
+}
+
+/// Adds what Cranelift's modules have no word for.
+struct ObjectFile<'a> {
+    program: &'a Program,
+    emitted: Emitted,
+    product: ObjectProduct,
+}
+
+impl ObjectFile<'_> {
+    fn object(&mut self) -> &mut Object<'static> {
+        &mut self.product.object
+    }
+
+    fn symbol_of(&self, id: FuncOrDataId) -> SymbolId {
+        match id {
+            FuncOrDataId::Func(id) => self.product.function_symbol(id),
+            FuncOrDataId::Data(id) => self.product.data_symbol(id),
+        }
+    }
+
+    fn symbol(&self, symbol: Symbol) -> SymbolId {
+        self.symbol_of(self.emitted.id(symbol))
+    }
+
+    /// The section's own symbol and an offset, which mean this copy even if the linker picks another.
+    fn place(&mut self, symbol: SymbolId) -> (SymbolId, u64) {
+        self.object().symbol_section_and_offset(symbol).expect("the symbol is defined here")
+    }
+
+    fn complete_symbols(&mut self) {
+        let program = self.program;
+        for (symbol, data) in program.module.symbols() {
+            let id = match data.definition {
+                _ if program.roles[symbol] == Role::Unused => continue,
+                Definition::Alias(named) => {
+                    let named = self.product.object.symbol(self.symbol(named));
+                    let alias = write::Symbol {
+                        name: data.name.as_bytes().into(),
+                        scope: SymbolScope::Dynamic,
+                        ..*named
+                    };
+                    self.object().add_symbol(alias)
+                }
+                _ => self.symbol(symbol),
+            };
+            let entry = self.object().symbol_mut(id);
+            entry.weak = !matches!(data.linkage, Linkage::Internal | Linkage::External);
+            if data.linkage == Linkage::Internal {
+                (entry.name, entry.scope) = (data.name.as_bytes().into(), SymbolScope::Compilation);
+            } else if data.hidden {
+                entry.scope = SymbolScope::Linkage;
+            }
+        }
+        for (routine, id) in self.emitted.routines().collect::<Vec<_>>() {
+            let id = self.symbol_of(id);
+            let entry = self.object().symbol_mut(id);
+            if entry.is_local() {
+                entry.name = listing::name(program, routine).into();
+            }
+        }
+    }
+
+    /// The linker sorts these sections by the priority in their names.
+    fn add_hooks(&mut self, name: &str, kind: u32, hooks: &[(u32, Symbol)]) -> Result<(), Error> {
+        let mut hooks = hooks.to_vec();
+        hooks.sort_by_key(|&(priority, _)| priority);
+        for equals in hooks.chunk_by(|a, b| a.0 == b.0) {
+            let name = match equals[0].0 {
+                DEFAULT_PRIORITY => name.to_owned(),
+                priority => format!("{name}.{priority:05}"),
+            };
+            let section =
+                self.object().add_section(Vec::new(), name.into(), SectionKind::Elf(kind));
+            self.object().section_mut(section).flags =
+                SectionFlags::Elf { sh_flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into() };
+            for &(_, function) in equals {
+                let offset = self.object().append_section_data(section, &[0; 8], 8);
+                let (symbol, flags) = (self.symbol(function), flags(RelocationKind::Absolute, 8));
+                let relocation = write::Relocation { offset, symbol, addend: 0, flags };
+                self.object().add_relocation(section, relocation)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The section that holds all the code, and where each function starts in it.
+    fn text(&mut self, code: &[Code]) -> (SymbolId, Vec<u64>) {
+        let starts =
+            code.iter().map(|code| self.product.object.symbol(self.symbol(code.symbol)).value);
+        let starts = starts.collect();
+        (self.place(self.symbol(code[0].symbol)).0, starts)
+    }
+
+    fn add_unwind_tables(&mut self, code: &[Code]) -> Result<(), Error> {
+        let (text, starts) = self.text(code);
+        let handlers = self.emitted.handlers.map(|id| self.place(self.product.data_symbol(id)));
+        let frames = self.emitted.frames(
+            self.program,
+            code,
+            Pointers::Relative,
+            |index| (0, starts[index]),
+            handlers.map(|(_, offset)| (1, offset)),
+        )?;
+        let name = b".eh_frame".into();
+        let section = self.object().add_section(Vec::new(), name, SectionKind::ReadOnlyData);
+        self.fill(section, 8, &frames, |target| match (target, handlers) {
+            (RelocationTarget::Symbol(1), Some((data, _))) => data,
+            _ => text,
+        })
+    }
+
+    fn fill(
+        &mut self,
+        id: SectionId,
+        align: u64,
+        contents: &Section,
+        resolve: impl Fn(RelocationTarget) -> SymbolId,
+    ) -> Result<(), Error> {
+        self.object().set_section_data(id, contents.bytes.slice().to_vec(), align);
+        for reloc in &contents.relocations {
+            let kind = match reloc.eh_pe.map(|encoding| encoding.application()) {
+                Some(gimli::DW_EH_PE_pcrel) => RelocationKind::Relative,
+                _ => RelocationKind::Absolute,
+            };
+            let relocation = write::Relocation {
+                offset: reloc.offset as u64,
+                symbol: resolve(reloc.target),
+                addend: reloc.addend,
+                flags: flags(kind, reloc.size),
+            };
+            self.object().add_relocation(id, relocation)?;
+        }
+        Ok(())
+    }
+}
+
+fn flags(kind: RelocationKind, bytes: u8) -> RelocationFlags {
+    RelocationFlags::Generic { kind, encoding: RelocationEncoding::Generic, size: bytes * 8 }
+}

@@ -1,0 +1,244 @@
+//! A module that is ready to be lowered: what is compiled, what is imported, and how each is reached.
+
+use coro_ir::{
+    Const, Definition, Global, Initializer, Linkage, Loc, Module, Name, Op, Relocation,
+    SecondaryMap, Symbol, SymbolData,
+};
+use cranelift_codegen::isa::OwnedTargetIsa;
+
+use crate::target::{Machine, Stub};
+use crate::{Error, Target, Unresolved};
+
+/// The largest global, which keeps every offset in one within 32 bits.
+const MAX_GLOBAL_SIZE: u64 = 1 << 30;
+
+/// Something that machine code refers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Referent {
+    Symbol(Symbol),
+    /// A function of the tail convention, past its entry for C.
+    TailEntry(Symbol),
+    /// A function of the C library, the compiler's support library or the unwinder.
+    Library(&'static str),
+    Stub(Stub),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Role {
+    #[default]
+    Unused,
+    Imported,
+    Defined,
+}
+
+pub(crate) struct Program {
+    pub module: Module,
+    pub machine: &'static Machine,
+    pub isa: OwnedTargetIsa,
+    pub roles: SecondaryMap<Symbol, Role>,
+    /// Whether the module's data lies within a 32-bit offset of its code.
+    pub has_near_data: bool,
+}
+
+impl Program {
+    /// `roots` are compiled along with what the outside can reach.
+    pub fn new(
+        mut module: Module,
+        target: Target,
+        isa: OwnedTargetIsa,
+        roots: &[Symbol],
+    ) -> Result<Self, Error> {
+        let mut roles = find_roles(&module, roots);
+        for (symbol, data) in module.symbols() {
+            check(&module, data, roles[symbol])?;
+        }
+        if !isa.flags().is_pic() {
+            emulate_thread_locals(&mut module, &mut roles);
+        }
+        Ok(Self { module, machine: target.machine(), isa, roles, has_near_data: false })
+    }
+
+    pub fn symbols(&self, role: Role) -> impl Iterator<Item = (Symbol, &SymbolData)> {
+        self.module.symbols().filter(move |&(symbol, _)| self.roles[symbol] == role)
+    }
+
+    pub fn is_pic(&self) -> bool {
+        self.isa.flags().is_pic()
+    }
+
+    /// Whether this module's own definition is the one that its code reaches.
+    pub fn is_final(&self, symbol: Symbol) -> bool {
+        let data = &self.module[symbol];
+        self.roles[symbol] == Role::Defined
+            && match data.linkage {
+                Linkage::Internal => true,
+                Linkage::External => data.hidden || !self.is_pic(),
+                _ => !self.is_pic(),
+            }
+    }
+
+    /// Whether a relative call or address reaches it. A linker sees to that in position-independent code.
+    pub fn is_near(&self, referent: Referent) -> bool {
+        self.is_pic()
+            || match referent {
+                Referent::Symbol(symbol) => {
+                    self.roles[symbol] == Role::Defined
+                        && (self.has_near_data || self.module.function(symbol).is_some())
+                }
+                Referent::TailEntry(_) | Referent::Stub(_) => true,
+                Referent::Library(_) => false,
+            }
+    }
+
+    pub fn describe_missing(&self, symbols: impl Iterator<Item = Symbol>) -> Vec<Unresolved> {
+        let uses = self.first_uses();
+        let describe = |symbol: Symbol| {
+            let data = &self.module[symbol];
+            self.unresolved(data.name.clone(), uses[symbol].unwrap_or((symbol, data.loc)))
+        };
+        symbols.map(describe).collect()
+    }
+
+    pub fn unresolved(&self, name: Name, (user, loc): (Symbol, Loc)) -> Unresolved {
+        Unresolved {
+            name,
+            user: self.module[user].name.clone(),
+            place: self.module.error_at(loc, ""),
+        }
+    }
+
+    /// The first function or global that refers to each symbol, and where.
+    fn first_uses(&self) -> SecondaryMap<Symbol, Option<(Symbol, Loc)>> {
+        let mut uses = SecondaryMap::<Symbol, Option<_>>::new();
+        for (user, data) in self.symbols(Role::Defined) {
+            if let Some(body) = self.module.body(user) {
+                for inst in body.live_insts() {
+                    for value in body[inst].uses() {
+                        if let Some(Const::Symbol(used, _)) = body.as_const(value) {
+                            let loc = Some(body[inst].loc).filter(|loc| loc.is_known());
+                            uses[used].get_or_insert((user, loc.unwrap_or(data.loc)));
+                        }
+                    }
+                }
+            }
+            self.module.for_each_reference(user, |used| {
+                uses[used].get_or_insert((user, data.loc));
+            });
+        }
+        uses
+    }
+}
+
+fn find_roles(module: &Module, roots: &[Symbol]) -> SecondaryMap<Symbol, Role> {
+    let exported =
+        module.symbols().filter(|(_, data)| data.is_defined() && !data.linkage.is_discardable());
+    let hooks = module.constructors.iter().chain(&module.destructors).map(|&(_, symbol)| symbol);
+    let mut pending: Vec<Symbol> =
+        exported.map(|(symbol, _)| symbol).chain(hooks).chain(roots.iter().copied()).collect();
+    let mut roles = SecondaryMap::with_capacity(module.symbol_count());
+    while let Some(symbol) = pending.pop() {
+        if roles[symbol] == Role::Unused {
+            let is_defined = module[symbol].is_defined();
+            roles[symbol] = if is_defined { Role::Defined } else { Role::Imported };
+            module.for_each_reference(symbol, |next| {
+                if roles[next] == Role::Unused {
+                    pending.push(next);
+                }
+            });
+        }
+    }
+    roles
+}
+
+fn check(module: &Module, data: &SymbolData, role: Role) -> Result<(), Error> {
+    let name = &data.name;
+    let message = match &data.definition {
+        _ if role == Role::Unused => return Ok(()),
+        _ if name.contains('\0') => format!("the symbol {name:?} has a zero byte in its name"),
+        Definition::Global(global) if role == Role::Defined && global.size > MAX_GLOBAL_SIZE => {
+            format!("`{name}` has {} bytes, and a global may have {MAX_GLOBAL_SIZE}", global.size)
+        }
+        _ => return Ok(()),
+    };
+    Err(module.error_at(data.loc, message).into())
+}
+
+/// Gives up the module's copy of each definition that `prefer_other` says is to be had elsewhere. The
+/// remaining `available_externally` ones become private.
+pub(crate) fn settle_copies(module: &mut Module, prefer_other: impl Fn(&SymbolData) -> bool) {
+    let copies = module.symbols().filter(|(_, data)| {
+        use Linkage::*;
+        data.is_defined() && matches!(data.linkage, AvailableExternally | LinkOnceOdr | WeakOdr)
+    });
+    for symbol in copies.map(|(symbol, _)| symbol).collect::<Vec<_>>() {
+        let data = &mut module[symbol];
+        if prefer_other(data) {
+            match &mut data.definition {
+                Definition::Function(function) => function.body = None,
+                Definition::Global(global) => global.initializer = None,
+                Definition::Alias(_) | Definition::Removed => continue,
+            }
+            data.linkage = Linkage::External;
+        } else if data.linkage == Linkage::AvailableExternally {
+            data.linkage = Linkage::Internal;
+        }
+    }
+}
+
+/// For a linker: only a function that must be inlined may have no definition elsewhere.
+pub(crate) fn is_left_to_linker(data: &SymbolData) -> bool {
+    let must_inline = matches!(&data.definition, Definition::Function(function)
+        if function.hints.contains(coro_ir::FunctionHints::ALWAYS_INLINE));
+    data.linkage == Linkage::AvailableExternally && !must_inline
+}
+
+/// Whether the module needs a C++ library.
+pub(crate) fn is_cxx(module: &Module) -> bool {
+    let has_cxx_name = |name: &str| name.starts_with("_Z") || name.starts_with("__cxa_");
+    module.symbols().any(|(_, data)| has_cxx_name(&data.name))
+        || module.bodies().any(|(_, body)| {
+            body.live_insts().any(
+                |inst| matches!(&body[inst].op, Op::LandingPad(pad) if !pad.clauses.is_empty()),
+            )
+        })
+}
+
+/// Whether the module was compiled against LLVM's C++ library, which puts `std` in a namespace `__1`.
+pub(crate) fn uses_libcxx(module: &Module) -> bool {
+    module.symbols().any(|(_, data)| data.name.contains("St3__1"))
+}
+
+/// Without a linker there are no thread-local sections. Each thread-local becomes the record that
+/// `__emutls_get_address` takes: its size, its alignment, a word for the library, and its first contents.
+fn emulate_thread_locals(module: &mut Module, roles: &mut SecondaryMap<Symbol, Role>) {
+    let defined = module.symbols().filter(|&(symbol, _)| roles[symbol] == Role::Defined);
+    let thread_locals: Vec<(Symbol, Name, Global)> = defined
+        .filter_map(|(symbol, data)| {
+            let global = module.global(symbol).filter(|global| global.thread_local)?;
+            Some((symbol, data.name.clone(), global.clone()))
+        })
+        .collect();
+    for (symbol, name, global) in thread_locals {
+        let bytes = [global.size.max(1), global.align].map(u64::to_le_bytes).concat();
+        let mut record = Initializer { bytes, relocations: Vec::new() };
+        if global.initializer.as_ref().is_some_and(|contents| !is_all_zero(contents)) {
+            let contents = Global { constant: true, thread_local: false, ..global };
+            let name = format!("{name}.contents");
+            let contents = module.add(&name, Linkage::Internal, Definition::Global(contents));
+            roles[contents] = Role::Defined;
+            record.relocations.push(Relocation { offset: 24, symbol: contents, addend: 0 });
+        }
+        module[symbol].linkage = Linkage::Internal;
+        module[symbol].definition = Definition::Global(Global {
+            size: 32,
+            align: 8,
+            constant: false,
+            thread_local: false,
+            initializer: Some(record),
+        });
+    }
+}
+
+pub(crate) fn is_all_zero(initializer: &Initializer) -> bool {
+    initializer.relocations.is_empty() && initializer.bytes.iter().all(|&byte| byte == 0)
+}

@@ -1,0 +1,7 @@
+//! The tables that let an exception pass through generated code.
+
+mod frames;
+mod handlers;
+
+pub(crate) use frames::{Frame, Pointers, write_frames};
+pub(crate) use handlers::{HandlerTable, Handlers};
