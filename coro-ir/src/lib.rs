@@ -36,7 +36,7 @@ pub use instruction::{
 pub use intrinsic::{Intrinsic, IntrinsicInfo, Operand};
 pub use location::{InlinedCall, Loc, SourceError};
 pub use module::{
-    Definition, FrameInfo, Function, FunctionHints, Global, Initializer, Linkage, Module,
+    Definition, FrameInfo, Function, FunctionHints, Global, Initializer, Linkage, Module, Protocol,
     Relocation, SymbolData,
 };
 pub use signature::{Abi, Convention, Param, Signature};

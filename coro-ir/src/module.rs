@@ -7,7 +7,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Body, Clause, Const, Effects, File, Inst, Loc, Name, Op, Signature, SourceError, Symbol,
+    Body, Clause, Const, Effects, File, Inst, Loc, Name, Op, Signature, SourceError, Symbol, Type,
     worded_enum,
 };
 
@@ -52,6 +52,26 @@ pub struct FrameInfo {
     pub destroy: Symbol,
 }
 
+/// How to drive the coroutine whose handle a function returns, for hosts and the builder. The passes ignore it.
+///
+/// Either kind starts suspended, and is done at a final suspend.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    /// Each resume leaves a value of this type in the promise, unless it leaves the coroutine done.
+    Generator(Type),
+    /// Each resume is a poll. The promise holds the poller's context, and then the result once it is done.
+    Task(Option<Type>),
+}
+
+impl std::fmt::Display for Protocol {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Generator(item) => write!(f, "generator({item})"),
+            Self::Task(result) => write!(f, "task({})", result.map_or("", Type::word)),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Function {
     pub signature: Arc<Signature>,
@@ -60,6 +80,7 @@ pub struct Function {
     /// Whether this is a coroutine that has yet to be split.
     pub is_coroutine: bool,
     pub frame: Option<FrameInfo>,
+    pub protocol: Option<Protocol>,
     /// None for a declaration.
     pub body: Option<Box<Body>>,
 }

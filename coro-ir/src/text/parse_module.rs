@@ -7,7 +7,8 @@ use super::lexer::{Kind, Token};
 use super::parse_body::parse_body;
 use super::{Result, VERSION};
 use crate::{
-    Definition, FrameInfo, Function, Linkage, Module, Signature, SourceError, Symbol, Type, limits,
+    Definition, FrameInfo, Function, Linkage, Module, Protocol, Signature, SourceError, Symbol,
+    Type, limits,
 };
 
 /// A function whose body has yet to be read.
@@ -159,6 +160,11 @@ impl Cursor<'_> {
         loop {
             if self.eat_word("frame") {
                 function.frame = Some(self.parenthesized(Self::frame_info)?);
+            } else if self.eat_word("generator") {
+                function.protocol = Some(Protocol::Generator(self.parenthesized(Self::ty)?));
+            } else if self.eat_word("task") {
+                let result = self.parenthesized(|this| Ok(this.eat_with(Type::from_word)))?;
+                function.protocol = Some(Protocol::Task(result));
             } else if !self.eat_flag(&mut function.effects) && !self.eat_flag(&mut function.hints) {
                 return Ok((function, params));
             }

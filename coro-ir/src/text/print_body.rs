@@ -99,6 +99,7 @@ impl<'a> BodyPrinter<'a> {
                 printer.out.push('\n');
             }
         }
+        self.in_dead_code = false;
         for annotation in &self.body.annotations {
             let value = self.resolve(annotation.value);
             if self.values[value].is_some() || self.body.as_const(value).is_some() {
