@@ -186,6 +186,20 @@ impl Body {
             .or_insert_with(|| values.push(ValueData { ty, def: ValueDef::Const(constant) }))
     }
 
+    /// Changes what the constants stand for. Those that become equal become one value.
+    pub(crate) fn map_constants(&mut self, map: impl Fn(Const) -> Const) {
+        self.constants.clear();
+        for (value, data) in self.values.iter_mut() {
+            if let ValueDef::Const(constant) = data.def {
+                let constant = map(constant);
+                let first = *self.constants.entry((data.ty, constant)).or_insert(value);
+                data.def =
+                    if first == value { ValueDef::Const(constant) } else { ValueDef::Alias(first) };
+            }
+        }
+        self.resolve_aliases();
+    }
+
     /// An integer, wrapped to its type.
     pub fn int(&mut self, ty: Type, number: impl Into<i128>) -> Value {
         self.constant(ty, Const::Bits(number.into() as u128))

@@ -11,6 +11,7 @@ mod entities;
 mod instruction;
 mod intrinsic;
 pub mod limits;
+pub mod link;
 mod location;
 mod module;
 pub mod runtime;

@@ -263,6 +263,10 @@ impl Module {
         file
     }
 
+    pub fn files(&self) -> impl Iterator<Item = (File, &Name)> {
+        self.files.iter()
+    }
+
     pub fn file_name(&self, file: File) -> &Name {
         &self.files[file]
     }

@@ -1,1 +1,32 @@
 //! Reads clang's textual IR for the coroc coroutine compiler.
+//!
+//! One pass indexes the top-level items of a file. Types, debug metadata, initialisers and function bodies are
+//! then parsed on demand, straight into the IR and with no tree in between.
+//!
+//! This crate is a part of `coroc`, which holds the stable interface.
+
+mod attributes;
+mod constants;
+mod cursor;
+mod debug;
+mod fault;
+mod floats;
+mod function;
+mod index;
+mod limits;
+mod signatures;
+mod symbols;
+mod table;
+mod types;
+mod unit;
+
+use coro_ir::{Module, SourceError};
+
+/// Reads one file of LLVM IR whose coroutines have not been split. `file` names it in locations and errors.
+///
+/// A construct that cannot be compiled becomes [`coro_ir::Op::Unsupported`]. Types are checked here, but
+/// dominance and the rules of the coroutine operations are left to the verifier.
+pub fn import(source: &str, file: &str) -> Result<Module, SourceError> {
+    let source = source.strip_prefix('\u{feff}').unwrap_or(source).as_bytes();
+    unit::Unit::import(source, file).map_err(|fault| fault.locate(source, file))
+}

@@ -1,0 +1,321 @@
+//! Translates a function's body in one pass over its text.
+//!
+//! A value that is used before its definition is a placeholder until then. Phis become block parameters at
+//! once, and the edges get their arguments at the end.
+
+mod asm;
+mod calls;
+mod casts;
+mod coroutine;
+mod emit;
+mod float_intrinsics;
+mod instructions;
+mod int_intrinsics;
+mod intrinsics;
+mod locals;
+mod memory;
+mod terminators;
+mod vectors;
+
+use coro_ir::cfg::{Cfg, EdgeId};
+use coro_ir::{Block, Body, EntityRef, Inst, Intrinsic, Loc, Op, Symbol, Type, Values};
+use smallvec::SmallVec;
+
+pub use self::locals::Locals;
+use crate::cursor::{Cursor, Id, Lines};
+use crate::debug::Reference;
+use crate::fault::{Fault, Result};
+use crate::symbols::Header;
+use crate::types::TypeId;
+use crate::unit::Unit;
+
+/// One of LLVM's values, as its scalars.
+#[derive(Clone)]
+struct Typed {
+    ty: TypeId,
+    values: Values,
+}
+
+impl Typed {
+    fn void() -> Self {
+        Self { ty: TypeId::VOID, values: Values::new() }
+    }
+
+    fn scalar(ty: Type, value: coro_ir::Value) -> Self {
+        Self { ty: TypeId::of(ty), values: smallvec::smallvec![value] }
+    }
+}
+
+struct Translator<'a, 's> {
+    unit: &'a mut Unit<'s>,
+    locals: &'a mut Locals<'s>,
+    symbol: Symbol,
+    header: &'a Header<'s>,
+    cursor: Cursor<'s>,
+    lines: Lines,
+    /// Where the instruction at hand starts.
+    at: usize,
+    /// Of the last instruction that had one.
+    loc: Loc,
+    body: Body,
+    /// Where instructions go. One of LLVM's blocks may turn into several.
+    block: Block,
+    /// The first of those.
+    labelled: Block,
+    /// The edges that lead to a label, each with the `labelled` block that it leaves.
+    exits: Vec<(Block, EdgeId)>,
+    /// What constant expressions compute, to go before all else.
+    prologue: Vec<Inst>,
+    /// The handler of the invoke at hand.
+    unwind: Option<Block>,
+    /// Whether a block was cut short, so that some of its values are never defined.
+    has_refusal: bool,
+    has_stray_lifetime_marker: bool,
+    /// A `musttail` call has ended the block, and the `ret` after it is moot.
+    has_tail_call: bool,
+    coroutine: coroutine::Marks,
+}
+
+pub fn define<'s>(
+    unit: &mut Unit<'s>,
+    locals: &mut Locals<'s>,
+    symbol: Symbol,
+    header: &Header<'s>,
+) -> Result<()> {
+    locals.clear();
+    unit.debug.start_body();
+    let mut body = Body::default();
+    let entry = body.add_block();
+    let mut translator = Translator {
+        loc: unit.module[symbol].loc,
+        unit,
+        locals,
+        symbol,
+        header,
+        cursor: header.body,
+        lines: header.lines,
+        at: header.body.position(),
+        body,
+        block: entry,
+        labelled: entry,
+        exits: Vec::new(),
+        prologue: Vec::new(),
+        unwind: None,
+        has_refusal: false,
+        has_stray_lifetime_marker: false,
+        has_tail_call: false,
+        coroutine: coroutine::Marks::default(),
+    };
+    translator.translate()?;
+    let is_coroutine = translator.coroutine.has_id;
+    let body = Box::new(translator.body);
+    let function = unit.module.function_mut(symbol).expect("a header belongs to a function");
+    (function.body, function.is_coroutine) = (Some(body), is_coroutine);
+    Ok(())
+}
+
+impl<'s> Translator<'_, 's> {
+    fn translate(&mut self) -> Result<()> {
+        let signature =
+            &self.unit.module.function(self.symbol).expect("it is a function").signature;
+        let params: SmallVec<[_; 8]> = signature
+            .params
+            .iter()
+            .map(|param| self.body.add_param(self.block, param.ty))
+            .collect();
+        if let Some(construct) = &self.header.refusal {
+            self.end(Op::Unsupported(construct.as_str().into()), &[]);
+            return Ok(());
+        }
+        let mut carried = &params[..];
+        for (param, &name) in self.header.params.iter().zip(&self.header.param_names) {
+            let value = self.unload_carriers(param.ty, &mut carried)?;
+            self.define_local(name, &value)?;
+        }
+        self.cursor.expect(b'{')?;
+        let mut is_entry = true;
+        while is_entry || self.cursor.peek() != b'}' {
+            self.open_block(std::mem::take(&mut is_entry))?;
+            while !self.is_ended() || self.has_tail_call {
+                self.statement()?;
+            }
+        }
+        self.finish()
+    }
+
+    fn is_ended(&self) -> bool {
+        self.body[self.block].insts.last().is_some_and(|&inst| self.body[inst].is_terminator())
+    }
+
+    fn statement(&mut self) -> Result<()> {
+        if self.cursor.peek() == b'#' {
+            return self.debug_record();
+        }
+        let start = self.cursor;
+        self.at = start.position();
+        let first = self.body.insts.len();
+        let debug = match self.named_instruction() {
+            Ok(debug) => debug,
+            Err(fault) if fault.is_unsupported => self.refuse(start, &fault)?,
+            Err(fault) => return Err(fault),
+        };
+        if self.body.insts.len() == first {
+            return Ok(());
+        }
+        if let Some(reference) = debug {
+            self.loc =
+                self.unit.debug.location(reference, &mut self.unit.module, &mut self.body)?;
+        } else if !self.header.has_debug_info {
+            // Among source lines, a line of the IR would only mislead.
+            let is_wanted = !self.unit.debug.is_present() || self.has_refusal;
+            let place = is_wanted.then(|| self.lines.advance(self.unit.source, self.at));
+            self.loc = place.map_or_else(Loc::default, |place| self.unit.own_location(place));
+        }
+        for index in first..self.body.insts.len() {
+            self.body[Inst::new(index)].loc = self.loc;
+        }
+        Ok(())
+    }
+
+    /// Gives the instruction's debug location.
+    fn named_instruction(&mut self) -> Result<Option<Reference<'s>>> {
+        let mut name = None;
+        if self.cursor.peek() == b'%' {
+            name = Some(self.cursor.id(b'%')?);
+            self.cursor.expect(b'=')?;
+        }
+        let result = self.instruction(name)?;
+        if result.ty != TypeId::VOID {
+            self.define_local(name, &result)?;
+        } else if name.is_some() {
+            return Err(self.fault("this instruction gives no value to name"));
+        }
+        let mut debug = None;
+        while self.cursor.eat(b',') {
+            let kind = self.cursor.id(b'!')?;
+            let node = Reference::read(&mut self.cursor)?;
+            match (kind, &result.values[..]) {
+                (Id::Text(b"dbg"), _) => debug = node,
+                (Id::Text(b"coro.outside.frame"), &[value]) => {
+                    if let Some((slot, _)) = self.body.as_slot(value) {
+                        self.body[slot].outside_frame = true;
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(debug)
+    }
+
+    /// Ends the block at an instruction that cannot be compiled, and gives that instruction's debug location.
+    fn refuse(&mut self, start: Cursor<'s>, fault: &Fault) -> Result<Option<Reference<'s>>> {
+        (self.has_refusal, self.has_tail_call, self.unwind) = (true, false, None);
+        if !self.is_ended() {
+            self.end(Op::Unsupported(fault.message.as_str().into()), &[]);
+        }
+        self.cursor = start;
+        let (mut debug, mut is_same_instruction) = (None, true);
+        loop {
+            self.cursor.skip_group()?;
+            if self.cursor.starts_line() {
+                is_same_instruction &= self.cursor.peek_word() == b"to";
+                if self.cursor.at_label() {
+                    return Ok(debug);
+                }
+            }
+            if self.cursor.peek() == b'}' {
+                return Ok(debug);
+            }
+            if is_same_instruction && self.cursor.rest().starts_with(b"!dbg ") {
+                let mut node = self.cursor;
+                node.pass(b"!dbg");
+                debug = Reference::read(&mut node)?;
+            }
+        }
+    }
+
+    /// Takes a slot's name from `#dbg_declare`, and ignores the other records.
+    fn debug_record(&mut self) -> Result<()> {
+        let kind = self.cursor.id(b'#')?;
+        let mut inside = self.cursor;
+        if kind == Id::Text(b"dbg_declare") && inside.eat(b'(') {
+            self.name_slot(inside)?;
+        }
+        if self.cursor.rest_of_line().ends_with(b")") {
+            self.cursor.skip_line();
+            return Ok(());
+        }
+        self.cursor.skip_group()
+    }
+
+    /// Reads `ptr %slot, !variable`, where either may have `metadata` before it.
+    fn name_slot(&mut self, mut cursor: Cursor<'s>) -> Result<()> {
+        cursor.eat_word("metadata");
+        if !cursor.eat_word("ptr") || cursor.peek() != b'%' {
+            return Ok(());
+        }
+        let slot = self.locals.defined(cursor.id(b'%')?).and_then(|value| self.body.as_slot(value));
+        cursor.expect(b',')?;
+        cursor.eat_word("metadata");
+        if let (Some((slot, 0)), Some(variable)) = (slot, Reference::read(&mut cursor)?)
+            && let Some(name) = self.unit.debug.variable_name(variable)?
+        {
+            self.body[slot].name = Some(name);
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.check_all_defined()?;
+        self.pass_phi_values()?;
+        let entry = self.body.entry();
+        self.body[entry].insts.splice(..0, self.prologue.drain(..));
+        if self.has_stray_lifetime_marker {
+            // The marker may be any slot's, so that the others no longer tell the whole story.
+            let is_marker = |inst: &coro_ir::InstData| {
+                inst.is(Intrinsic::LifetimeStart) || inst.is(Intrinsic::LifetimeEnd)
+            };
+            for block in self.body.blocks.values_mut() {
+                block.insts.retain(|&inst| !is_marker(&self.body.insts[inst]));
+            }
+        }
+        if self.has_refusal {
+            self.open_refused_handlers();
+        }
+        self.body.resolve_aliases();
+        self.shape_coroutine();
+        let cfg = Cfg::new(&self.body);
+        self.body.remove_unreachable_blocks(&cfg);
+        Ok(())
+    }
+
+    /// An unwind edge must lead to a landing pad, even where the handler is refused.
+    fn open_refused_handlers(&mut self) {
+        let invokes =
+            self.body.live_insts().map(|inst| &self.body[inst]).filter(|data| data.has_handler());
+        let handlers: Vec<Block> =
+            invokes.map(|data| data.edges[coro_ir::Edge::UNWIND].block).collect();
+        for handler in handlers {
+            let first = &self.body[self.body[handler].insts[0]];
+            if matches!(first.op, Op::Unsupported(_)) {
+                let pad = coro_ir::LandingPad { cleanup: true, clauses: Vec::new() };
+                let pad = self.body.make_inst(
+                    Op::LandingPad(pad.into()),
+                    &[],
+                    &[Type::Ptr, Type::I32],
+                    first.loc,
+                );
+                self.body[handler].insts.insert(0, pad);
+            }
+        }
+    }
+
+    /// A fault of the instruction at hand as a whole.
+    fn fault(&self, message: impl Into<String>) -> Box<Fault> {
+        crate::fault::malformed(self.at, message)
+    }
+
+    fn unsupported(&self, construct: impl Into<String>) -> Box<Fault> {
+        crate::fault::unsupported(self.at, construct)
+    }
+}

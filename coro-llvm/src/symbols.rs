@@ -1,0 +1,458 @@
+//! The headers of functions, and globals and aliases.
+
+use coro_ir::{
+    Const, Definition, Effects, Function, Global, Initializer, Linkage, Name, Relocation, Symbol,
+    Type,
+};
+use rustc_hash::FxHashMap;
+
+use crate::attributes::{FunctionAttributes, ValueAttributes, foreign_convention};
+use crate::constants::{Constant, Piece};
+use crate::cursor::{Cursor, Id, Lines};
+use crate::debug::Reference;
+use crate::fault::{Result, malformed, unsupported};
+use crate::limits;
+use crate::signatures::Passed;
+use crate::types::TypeId;
+use crate::unit::{Target, Unit};
+
+#[derive(Clone)]
+pub enum Pending<'s> {
+    Body(Header<'s>),
+    Initializer(TypeId, Cursor<'s>),
+}
+
+/// What a function's body needs of what stands before it.
+#[derive(Clone)]
+pub struct Header<'s> {
+    pub params: Vec<Passed>,
+    pub param_names: Vec<Option<Id<'s>>>,
+    pub result: Passed,
+    pub is_coroutine: bool,
+    pub has_debug_info: bool,
+    pub personality: Option<Id<'s>>,
+    /// Why the function cannot be compiled.
+    pub refusal: Option<String>,
+    pub lines: Lines,
+    /// At the opening brace.
+    pub body: Cursor<'s>,
+}
+
+/// The keywords that come first in every kind of symbol.
+#[derive(Clone, Copy)]
+struct Prefix {
+    linkage: Linkage,
+    is_declaration: bool,
+    hidden: bool,
+    thread_local: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Alias<'s> {
+    id: Id<'s>,
+    prefix: Prefix,
+    lines: Lines,
+    target: Cursor<'s>,
+}
+
+impl<'s> Unit<'s> {
+    pub fn declare_symbols(&mut self, starts: &[usize]) -> Result<()> {
+        let (mut lines, mut aliases, mut lists) = (Lines::default(), Vec::new(), Vec::new());
+        for &start in starts {
+            lines.advance(self.source, start);
+            let mut cursor = Cursor::new(self.source, start);
+            if cursor.peek() != b'@' {
+                self.declare_function(cursor, lines)?;
+                continue;
+            }
+            let id = cursor.id(b'@')?;
+            cursor.expect(b'=')?;
+            let prefix = prefix(&mut cursor)?;
+            let keyword = cursor;
+            match cursor.word() {
+                _ if matches!(id, Id::Text(b"llvm.global_ctors" | b"llvm.global_dtors")) => {
+                    lists.push((id == Id::Text(b"llvm.global_ctors"), cursor));
+                }
+                _ if is_reserved(id) => {}
+                word @ (b"global" | b"constant") => {
+                    match self.declare_global(cursor, id, prefix, word == b"constant", lines) {
+                        Err(fault) if fault.is_unsupported => {
+                            self.bind(id, Target::Refused("the type of"), start)?
+                        }
+                        other => other?,
+                    }
+                }
+                b"alias" => {
+                    while !cursor.eat(b',') {
+                        cursor.skip_group()?;
+                    }
+                    cursor.eat_word("ptr");
+                    self.bind(id, Target::Alias, start)?;
+                    aliases.push(Alias { id, prefix, lines, target: cursor });
+                }
+                b"ifunc" => self.bind(id, Target::Refused("the ifunc"), start)?,
+                _ => return Err(keyword.expected("`global`, `constant` or `alias`")),
+            }
+        }
+        self.resolve_aliases(&aliases)?;
+        lists.into_iter().try_for_each(|(is_start, cursor)| self.function_list(is_start, cursor))
+    }
+
+    fn bind(&mut self, id: Id<'s>, target: Target, at: usize) -> Result<()> {
+        match self.targets.insert(id, target) {
+            Some(_) => Err(malformed(at, format!("`@{id}` is defined twice"))),
+            None => Ok(()),
+        }
+    }
+
+    fn add_symbol(
+        &mut self,
+        id: Id<'s>,
+        prefix: Prefix,
+        mut lines: Lines,
+        definition: Definition,
+    ) -> Symbol {
+        let name = id.name().unwrap_or_else(|| format!("anonymous.{id}").into());
+        // A first byte of 1 asks LLVM not to mangle the name.
+        let name = name.strip_prefix('\u{1}').unwrap_or(&name);
+        let symbol = self.module.add(name, prefix.linkage, definition);
+        self.module[symbol].hidden = prefix.hidden;
+        self.module[symbol].loc = self.own_location(lines.advance(self.source, lines.offset()));
+        symbol
+    }
+
+    fn locate(&mut self, symbol: Symbol, debug: Option<Reference<'s>>) -> Result<()> {
+        if let Some(reference) = debug {
+            let loc = self.debug.declaration(reference, &mut self.module)?;
+            if loc.is_known() {
+                self.module[symbol].loc = loc;
+            }
+        }
+        Ok(())
+    }
+
+    fn declare_function(&mut self, mut cursor: Cursor<'s>, lines: Lines) -> Result<()> {
+        let at = cursor.position();
+        let is_defined = cursor.word() == b"define";
+        let mut debug = None;
+        while cursor.peek() == b'!' {
+            debug = debug_attachment(&mut cursor)?.or(debug);
+        }
+        let prefix = prefix(&mut cursor)?;
+        if is_defined && prefix.linkage == Linkage::Weak && prefix.is_declaration {
+            return Err(malformed(at, "a definition cannot be `extern_weak`"));
+        }
+        if !is_defined && !matches!(prefix.linkage, Linkage::External | Linkage::Weak) {
+            return Err(malformed(at, "a declaration's linkage is `external` or `extern_weak`"));
+        }
+        let mut refusal = foreign_convention(&mut cursor);
+        let attributes = ValueAttributes::read(&mut cursor, &mut self.types)?;
+        let result = Passed { ty: self.header_type(&mut cursor, &mut refusal)?, attributes };
+        let id = cursor.id(b'@')?;
+        if is_reserved(id) {
+            return Ok(());
+        }
+        let (mut params, mut param_names, mut fixed) = (Vec::new(), Vec::new(), None);
+        cursor.expect(b'(')?;
+        while cursor.next_in_list(params.len(), b')')? {
+            if cursor.eat_word("...") {
+                fixed = Some(params.len());
+                cursor.expect(b')')?;
+                break;
+            }
+            let ty = self.header_type(&mut cursor, &mut refusal)?;
+            params.push(Passed {
+                ty,
+                attributes: ValueAttributes::read(&mut cursor, &mut self.types)?,
+            });
+            param_names.push((cursor.peek() == b'%').then(|| cursor.id(b'%')).transpose()?);
+        }
+
+        let (mut attributes, mut personality) = (FunctionAttributes::default(), None);
+        while if is_defined {
+            cursor.peek() != b'{'
+        } else {
+            !cursor.at_end() && !cursor.starts_line()
+        } {
+            if cursor.peek() == b'!' {
+                debug = debug_attachment(&mut cursor)?.or(debug);
+            } else if cursor.eat_word("align") {
+                cursor.alignment()?;
+            } else if cursor.eat_word("personality") {
+                cursor.expect_word("ptr")?;
+                personality = if cursor.eat_word("null") { None } else { Some(cursor.id(b'@')?) };
+            } else if cursor.eat_word("prefix") || cursor.eat_word("prologue") {
+                return Err(unsupported(cursor.position(), "data before a function's code"));
+            } else {
+                attributes.read(&mut cursor, &self.attribute_groups)?;
+            }
+        }
+
+        let signature = match self.signature(&params, result, fixed, at) {
+            Err(fault) if fault.is_unsupported => {
+                refusal.get_or_insert(fault.message);
+                Default::default()
+            }
+            other => other?,
+        };
+        let mut effects = attributes.effects;
+        let mut passed = signature.params.iter().chain(&signature.results);
+        if passed.any(|param| param.attributes.imply_undefined_behaviour()) {
+            effects -= Effects::SPECULATABLE;
+        }
+        let function = Function {
+            signature,
+            effects,
+            hints: attributes.function_hints(),
+            ..Function::default()
+        };
+        let symbol = self.add_symbol(id, prefix, lines, Definition::Function(function));
+        self.bind(id, Target::Address(symbol, 0), at)?;
+        self.locate(symbol, debug)?;
+        if attributes.returns_twice {
+            self.returns_twice.insert(symbol);
+        }
+        if is_defined {
+            self.pending[symbol] = Some(Box::new(Pending::Body(Header {
+                params,
+                param_names,
+                result,
+                is_coroutine: attributes.is_coroutine,
+                has_debug_info: debug.is_some(),
+                personality,
+                refusal,
+                lines,
+                body: cursor,
+            })));
+        }
+        Ok(())
+    }
+
+    /// A type that cannot be compiled stops only its function.
+    fn header_type(
+        &mut self,
+        cursor: &mut Cursor<'s>,
+        refusal: &mut Option<String>,
+    ) -> Result<TypeId> {
+        let start = *cursor;
+        match self.types.parse(cursor) {
+            Err(fault) if fault.is_unsupported => {
+                refusal.get_or_insert(fault.message);
+                *cursor = start;
+                cursor.eat(b'%');
+                cursor.skip_group()?;
+                if cursor.eat_word("addrspace") {
+                    cursor.skip_parentheses()?;
+                }
+                Ok(TypeId::of(Type::Ptr))
+            }
+            other => other,
+        }
+    }
+
+    fn declare_global(
+        &mut self,
+        mut cursor: Cursor<'s>,
+        id: Id<'s>,
+        prefix: Prefix,
+        constant: bool,
+        lines: Lines,
+    ) -> Result<()> {
+        let (at, ty) = (cursor.position(), self.types.parse(&mut cursor)?);
+        let initializer = cursor;
+        if !prefix.is_declaration {
+            cursor.skip_group()?;
+            while !cursor.at_end() && cursor.peek() != b',' && !cursor.starts_line() {
+                cursor.skip_group()?;
+            }
+        }
+        let (mut align, mut debug) = (self.types[ty].align, None);
+        while cursor.eat(b',') {
+            if cursor.peek() == b'!' {
+                debug = debug_attachment(&mut cursor)?.or(debug);
+                continue;
+            }
+            match cursor.word() {
+                b"align" => align = cursor.alignment()?,
+                b"section" => {
+                    let name = cursor.string()?;
+                    if [&b".init_array"[..], b".fini_array", b".preinit_array"]
+                        .iter()
+                        .any(|run| name.starts_with(run))
+                    {
+                        return Err(malformed(
+                            at,
+                            "a global in a section of functions to run is not supported",
+                        )
+                        .with_help("use `__attribute__((constructor))` or `destructor`"));
+                    }
+                }
+                _ if cursor.peek() == b'"' => cursor.skip_group()?,
+                _ => cursor.skip_parentheses()?,
+            }
+        }
+        let size = self.types[ty].size;
+        let global =
+            Global { size, align, constant, thread_local: prefix.thread_local, initializer: None };
+        let symbol = self.add_symbol(id, prefix, lines, Definition::Global(global));
+        if !prefix.is_declaration {
+            self.pending[symbol] = Some(Box::new(Pending::Initializer(ty, initializer)));
+        }
+        self.bind(id, Target::Address(symbol, 0), at)?;
+        self.locate(symbol, debug)
+    }
+
+    pub fn initialize(&mut self, symbol: Symbol, ty: TypeId, mut cursor: Cursor<'s>) -> Result<()> {
+        let at = cursor.position();
+        let mut data = Initializer::default();
+        let mut end = 0;
+        for (offset, piece) in self.constant(&mut cursor, ty)? {
+            let number;
+            let bytes = match &piece {
+                Piece::Bytes(bytes) => &bytes[..],
+                Piece::Scalar(scalar, Constant::Known(Const::Bits(bits))) => {
+                    if offset < std::mem::replace(&mut end, offset + scalar.bytes()) {
+                        return Err(unsupported(at, "a vector of single bits in a global"));
+                    }
+                    number = bits.to_le_bytes();
+                    &number[..scalar.bytes() as usize]
+                }
+                &Piece::Scalar(scalar, Constant::Known(Const::Symbol(symbol, addend)))
+                    if scalar.bits == 64 =>
+                {
+                    data.relocations.push(Relocation { offset, symbol, addend });
+                    continue;
+                }
+                Piece::Uniform(..)
+                | Piece::Scalar(_, Constant::Known(Const::Undef | Const::Poison)) => continue,
+                Piece::Scalar(..) => {
+                    return Err(unsupported(
+                        at,
+                        "arithmetic on addresses in a global's initialiser",
+                    ));
+                }
+            };
+            let Some(last) = bytes.iter().rposition(|&byte| byte != 0) else { continue };
+            if offset + last as u64 >= limits::INITIALISED_BYTES {
+                let limit = limits::INITIALISED_BYTES;
+                return Err(malformed(
+                    at,
+                    format!("this global has data past its first {limit} bytes"),
+                ));
+            }
+            data.bytes.resize(offset as usize, 0);
+            data.bytes.extend_from_slice(&bytes[..=last]);
+        }
+        if let Definition::Global(global) = &mut self.module[symbol].definition {
+            global.initializer = Some(data);
+        }
+        Ok(())
+    }
+
+    /// The C string that a global holds.
+    pub fn string_in(&mut self, symbol: Symbol) -> Result<Option<Name>> {
+        if let Some(&Pending::Initializer(ty, cursor)) = self.pending[symbol].as_deref() {
+            self.pending[symbol] = None;
+            self.initialize(symbol, ty, cursor)?;
+        }
+        let data = self.module.global(symbol).and_then(|global| global.initializer.as_ref());
+        let text = data.and_then(|data| data.bytes.split(|&byte| byte == 0).next());
+        Ok(text.map(|text| String::from_utf8_lossy(text).into()))
+    }
+
+    fn resolve_aliases(&mut self, aliases: &[Alias<'s>]) -> Result<()> {
+        let mut unvisited: FxHashMap<Id<'s>, Alias<'s>> =
+            aliases.iter().map(|&alias| (alias.id, alias)).collect();
+        for first in aliases {
+            // An alias may name one that comes later.
+            let (mut chain, mut next) = (Vec::new(), Some(first.id));
+            while let Some(alias) = next.and_then(|id| unvisited.remove(&id)) {
+                next = alias.target.clone().id(b'@').ok();
+                chain.push(alias);
+            }
+            chain.into_iter().rev().try_for_each(|alias| self.resolve_alias(alias))?;
+        }
+        Ok(())
+    }
+
+    fn resolve_alias(&mut self, alias: Alias<'s>) -> Result<()> {
+        let Alias { id, prefix, lines, mut target } = alias;
+        let at = target.position();
+        let Constant::Known(Const::Symbol(symbol, offset)) =
+            self.scalar_constant(&mut target, Type::Ptr.into(), 0)?
+        else {
+            return Err(malformed(at, "an alias must name a function or a global"));
+        };
+        self.targets.insert(id, Target::Address(symbol, offset));
+        if offset == 0 && prefix.linkage != Linkage::Internal {
+            self.add_symbol(id, prefix, lines, Definition::Alias(symbol));
+        }
+        Ok(())
+    }
+
+    /// Reads `llvm.global_ctors` or `llvm.global_dtors`.
+    fn function_list(&mut self, is_start: bool, mut cursor: Cursor<'s>) -> Result<()> {
+        let ty = self.types.parse(&mut cursor)?;
+        let pieces = self.constant(&mut cursor, ty)?;
+        let list =
+            if is_start { &mut self.module.constructors } else { &mut self.module.destructors };
+        for pair in pieces.windows(2) {
+            if let [
+                (_, Piece::Scalar(first, Constant::Known(Const::Bits(priority)))),
+                (_, Piece::Scalar(_, Constant::Known(Const::Symbol(function, 0)))),
+            ] = *pair
+                && first.ty == Type::I32
+            {
+                list.push((priority as u32, function));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_reserved(id: Id<'_>) -> bool {
+    matches!(id, Id::Text(name) if name.starts_with(b"llvm."))
+}
+
+/// Reads `!kind !node`, and gives the node if the kind is `dbg`.
+fn debug_attachment<'s>(cursor: &mut Cursor<'s>) -> Result<Option<Reference<'s>>> {
+    let kind = cursor.id(b'!')?;
+    Ok(Reference::read(cursor)?.filter(|_| kind == Id::Text(b"dbg")))
+}
+
+fn prefix(cursor: &mut Cursor<'_>) -> Result<Prefix> {
+    let mut prefix = Prefix {
+        linkage: Linkage::External,
+        is_declaration: false,
+        hidden: false,
+        thread_local: false,
+    };
+    loop {
+        let word = cursor.peek_word();
+        match word {
+            b"private" | b"internal" => prefix.linkage = Linkage::Internal,
+            b"linkonce_odr" => prefix.linkage = Linkage::LinkOnceOdr,
+            b"weak_odr" => prefix.linkage = Linkage::WeakOdr,
+            b"weak" | b"linkonce" | b"common" => prefix.linkage = Linkage::Weak,
+            b"available_externally" => prefix.linkage = Linkage::AvailableExternally,
+            b"extern_weak" => (prefix.linkage, prefix.is_declaration) = (Linkage::Weak, true),
+            b"external" => prefix.is_declaration = true,
+            b"hidden" => prefix.hidden = true,
+            b"thread_local" => prefix.thread_local = true,
+            b"dso_local"
+            | b"dso_preemptable"
+            | b"default"
+            | b"protected"
+            | b"appending"
+            | b"unnamed_addr"
+            | b"local_unnamed_addr"
+            | b"externally_initialized"
+            | b"dllimport"
+            | b"dllexport"
+            | b"addrspace" => {}
+            _ => return Ok(prefix),
+        }
+        cursor.pass(word);
+        cursor.skip_parentheses()?;
+    }
+}

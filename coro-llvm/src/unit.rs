@@ -1,0 +1,147 @@
+//! The state of one file's import, and the order of its steps.
+
+use coro_ir::{Definition, File, Function, Linkage, Loc, Module, SecondaryMap, Signature, Symbol};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::attributes::FunctionAttributes;
+use crate::cursor::{Cursor, Id};
+use crate::debug::DebugInfo;
+use crate::fault::{Result, malformed, shown, unsupported};
+use crate::function::{self, Locals};
+use crate::index::Index;
+use crate::signatures::Signatures;
+use crate::symbols::Pending;
+use crate::table::Table;
+use crate::types::Types;
+
+/// What a name that starts with `@` stands for.
+#[derive(Clone, Copy)]
+pub enum Target {
+    Address(Symbol, i64),
+    /// An alias whose target is not yet known.
+    Alias,
+    Refused(&'static str),
+}
+
+pub struct Unit<'s> {
+    pub source: &'s [u8],
+    pub file: File,
+    pub is_aarch64: bool,
+    pub module: Module,
+    pub types: Types<'s>,
+    pub signatures: Signatures,
+    pub debug: DebugInfo<'s>,
+    pub attribute_groups: Table<'s, FunctionAttributes>,
+    pub targets: Table<'s, Target>,
+    pub returns_twice: FxHashSet<Symbol>,
+    pub label_numbers: FxHashMap<Id<'s>, u32>,
+    /// The definitions that have not been parsed.
+    pub pending: SecondaryMap<Symbol, Option<Box<Pending<'s>>>>,
+    reached: SecondaryMap<Symbol, bool>,
+    queue: Vec<Symbol>,
+}
+
+impl<'s> Unit<'s> {
+    pub fn import(source: &'s [u8], file: &str) -> Result<Module> {
+        let index = Index::new(source)?;
+        let mut module = Module::default();
+        let is_aarch64 = index.triple.as_deref().map_or(cfg!(target_arch = "aarch64"), |triple| {
+            triple.starts_with("aarch64") || triple.starts_with("arm64")
+        });
+        module.triple = index.triple;
+        let mut unit = Self {
+            source,
+            file: module.add_file(file),
+            is_aarch64,
+            module,
+            types: Types::new(source, &index.types)?,
+            signatures: Signatures::default(),
+            debug: DebugInfo::new(source, index.metadata),
+            attribute_groups: index.attribute_groups,
+            targets: Table::default(),
+            returns_twice: FxHashSet::default(),
+            label_numbers: FxHashMap::default(),
+            pending: SecondaryMap::new(),
+            reached: SecondaryMap::new(),
+            queue: Vec::new(),
+        };
+        unit.declare_symbols(&index.symbols)?;
+        unit.define_reachable()?;
+        Ok(unit.module)
+    }
+
+    fn define_reachable(&mut self) -> Result<()> {
+        // Another file may declare a `linkonce_odr` function that only this one defines.
+        let symbols: Vec<Symbol> = self.module.symbols().map(|(symbol, _)| symbol).collect();
+        for &symbol in &symbols {
+            let is_local = matches!(
+                self.module[symbol].linkage,
+                Linkage::Internal | Linkage::AvailableExternally
+            );
+            if !is_local {
+                self.reach(symbol);
+            }
+        }
+        let mut locals = Locals::default();
+        let mut next = 0;
+        while let Some(&symbol) = self.queue.get(next) {
+            next += 1;
+            match self.pending[symbol].take().map(|pending| *pending) {
+                Some(Pending::Body(header)) => {
+                    function::define(self, &mut locals, symbol, &header)?
+                }
+                Some(Pending::Initializer(ty, cursor)) => self.initialize(symbol, ty, cursor)?,
+                None => {}
+            }
+        }
+        for symbol in symbols.into_iter().filter(|&symbol| !self.reached[symbol]) {
+            self.module.remove(symbol);
+        }
+        Ok(())
+    }
+
+    fn reach(&mut self, symbol: Symbol) {
+        if !std::mem::replace(&mut self.reached[symbol], true) {
+            self.queue.push(symbol);
+        }
+    }
+
+    /// Reads a use of a function, a global or an alias.
+    pub fn reference(&mut self, cursor: &mut Cursor<'s>) -> Result<(Symbol, i64)> {
+        let (at, id) = (cursor.position(), cursor.id(b'@')?);
+        match (self.targets.get(id), id) {
+            (Some(Target::Address(symbol, offset)), _) => {
+                self.reach(symbol);
+                Ok((symbol, offset))
+            }
+            (Some(Target::Alias), _) => {
+                Err(malformed(at, format!("the alias `@{id}` leads to itself")))
+            }
+            (Some(Target::Refused(what)), _) => Err(unsupported(at, format!("{what} `@{id}`"))),
+            (None, Id::Text(name)) if name.starts_with(b"llvm.") => {
+                Err(malformed(at, format!("`@{}` has no address", shown(name))))
+            }
+            (None, _) => Err(malformed(at, format!("`@{id}` is not defined"))),
+        }
+    }
+
+    /// A function of the C library, which the file need not declare.
+    pub fn library_function(&mut self, name: &str, signature: &Signature) -> Symbol {
+        let known = self.module.lookup(name);
+        if let Some(symbol) =
+            known.filter(|&symbol| self.module[symbol].linkage != Linkage::Internal)
+        {
+            self.reach(symbol);
+            return symbol;
+        }
+        known.into_iter().for_each(|local| self.module.rename(local, &format!("{name}.local")));
+        let function =
+            Function { signature: self.signatures.intern(signature), ..Function::default() };
+        self.module.add(name, Linkage::External, Definition::Function(function))
+    }
+
+    /// A place in the file itself.
+    pub fn own_location(&self, (line, column): (u32, u32)) -> Loc {
+        Loc::new(self.file, line, column)
+    }
+}
