@@ -14,7 +14,7 @@ mod print_module;
 mod words;
 
 pub use parse_module::parse;
-pub use print_module::{PrintOptions, print, print_function};
+pub use print_module::{PrintOptions, print, print_blocks, print_function};
 
 /// The newest version of the format. A file that states none is of version 1.
 pub const VERSION: u32 = 1;

@@ -90,14 +90,7 @@ impl<'a> BodyPrinter<'a> {
     pub fn print(mut self, printer: &mut Printer) {
         self.declarations(printer);
         for block in std::mem::take(&mut self.order) {
-            self.in_dead_code = !self.cfg.is_reachable(block);
-            self.label(printer, block);
-            for &inst in &self.body[block].insts {
-                printer.out.push_str("  ");
-                self.instruction(printer, inst);
-                printer.location(self.body[inst].loc);
-                printer.out.push('\n');
-            }
+            self.block(printer, block);
         }
         self.in_dead_code = false;
         for annotation in &self.body.annotations {
@@ -110,6 +103,17 @@ impl<'a> BodyPrinter<'a> {
                 printer.location(annotation.loc);
                 printer.out.push('\n');
             }
+        }
+    }
+
+    pub fn block(&mut self, printer: &mut Printer, block: Block) {
+        self.in_dead_code = !self.cfg.is_reachable(block);
+        self.label(printer, block);
+        for &inst in &self.body[block].insts {
+            printer.out.push_str("  ");
+            self.instruction(printer, inst);
+            printer.location(self.body[inst].loc);
+            printer.out.push('\n');
         }
     }
 

@@ -6,7 +6,7 @@ use super::lexer::{quote, write_name};
 use super::print_body::BodyPrinter;
 use super::words::Words;
 use crate::{
-    Abi, Convention, Definition, Function, Global, Initializer, Linkage, Loc, Module, Param,
+    Abi, Block, Convention, Definition, Function, Global, Initializer, Linkage, Loc, Module, Param,
     Signature, Symbol, Type,
 };
 
@@ -47,6 +47,20 @@ pub fn print_function(module: &Module, symbol: Symbol, options: &PrintOptions) -
     let mut printer = Printer { module, options, out: String::new() };
     printer.definition(symbol);
     printer.out
+}
+
+/// Writes each block of a function by itself, with the names that it has in the whole.
+pub fn print_blocks(module: &Module, symbol: Symbol) -> Vec<(Block, String)> {
+    let Some(Function { body: Some(body), signature, .. }) = module.function(symbol) else {
+        return Vec::new();
+    };
+    let mut printer = Printer { module, options: &PrintOptions::default(), out: String::new() };
+    let mut body_printer = BodyPrinter::new(body, signature);
+    let print = |block| {
+        body_printer.block(&mut printer, block);
+        (block, std::mem::take(&mut printer.out))
+    };
+    body.live_blocks().map(print).collect()
 }
 
 /// A run of zeros that is shorter than this stays inside a string.
