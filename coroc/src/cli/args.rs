@@ -1,0 +1,161 @@
+//! The flags that several subcommands share.
+
+use std::path::PathBuf;
+
+use super::input::Input;
+use super::session::Session;
+use crate::{Host, Lowered, Module, Options, Result};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Optimisation")]
+pub struct PipelineArgs {
+    /// 0 does only what is needed to run the program; 1, 2 and 3 all optimise fully
+    #[arg(short = 'O', value_name = "LEVEL", default_value_t = 2, overrides_with = "level")]
+    #[arg(value_parser = clap::value_parser!(u8).range(0..=3))]
+    level: u8,
+
+    /// Keep every frame on the heap
+    #[arg(long)]
+    no_elide: bool,
+
+    /// Elide no frame larger than this, as in 4096, 64K or 1M
+    #[arg(long, value_name = "BYTES", value_parser = byte_count)]
+    #[arg(default_value_t = Options::default().max_elided_size)]
+    max_elided_size: u64,
+
+    /// Report on stderr where the compilation's time went
+    #[arg(long)]
+    time_passes: bool,
+
+    /// Run the verifier behind every pass
+    #[arg(long)]
+    verify_each: bool,
+
+    /// How many threads generate code [default: one for each core]
+    #[arg(long, short = 'j', value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+}
+
+impl PipelineArgs {
+    pub fn options(&self, session: &Session) -> Options {
+        session.show_times(self.time_passes);
+        Options {
+            optimize: self.level > 0,
+            elide: !self.no_elide,
+            max_elided_size: self.max_elided_size,
+            verify: self.verify_each,
+            threads: self.threads.map_or(0, usize::from),
+            ..Options::default()
+        }
+    }
+}
+
+fn byte_count(text: &str) -> Result<u64, String> {
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let scale = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "b" => Some(1),
+        "k" | "kb" | "kib" => Some(1 << 10),
+        "m" | "mb" | "mib" => Some(1 << 20),
+        "g" | "gb" | "gib" => Some(1 << 30),
+        _ => None,
+    };
+    let bytes = digits.parse::<u64>().ok().zip(scale).and_then(|(n, scale)| n.checked_mul(scale));
+    bytes.ok_or_else(|| "expected a number of bytes, as in 4096, 64K or 1M".to_owned())
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Optimisation")]
+pub struct RequireArgs {
+    /// Fail if a frame stays on the heap; with PATTERN, only where it occurs in the name of the
+    /// coroutine or its caller
+    #[arg(long, value_name = "PATTERN", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "")]
+    pub require_elision: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Libraries")]
+pub struct LibraryArgs {
+    /// A shared library that the program uses
+    #[arg(short = 'l', value_name = "NAME")]
+    libraries: Vec<String>,
+
+    /// A folder to look for libraries in
+    #[arg(short = 'L', value_name = "FOLDER")]
+    library_paths: Vec<PathBuf>,
+}
+
+impl LibraryArgs {
+    pub fn host(&self, input: &Input) -> Host {
+        let mut host = Host::new();
+        host.links.libraries.clone_from(&self.libraries);
+        host.links.library_paths.clone_from(&self.library_paths);
+        host.links.cxx_library = input.clang.as_ref().and_then(|clang| clang.cxx_library());
+        host
+    }
+}
+
+/// How the subcommands that only look at a program get the verdicts of `run` or of `build`.
+#[derive(clap::Args)]
+pub struct AnalysisArgs {
+    /// Keep every export, as `build` does for an object, even if there is a `main`
+    #[arg(long)]
+    as_object: bool,
+
+    #[command(flatten)]
+    input: super::input::InputArgs,
+
+    #[command(flatten)]
+    pipeline: PipelineArgs,
+
+    #[command(flatten)]
+    libraries: LibraryArgs,
+}
+
+impl AnalysisArgs {
+    pub fn files(&self) -> &[PathBuf] {
+        &self.input.files
+    }
+
+    /// The module as the passes would get it, and options that ask for remarks.
+    pub fn read(
+        &self,
+        detail: super::clang::Detail,
+        session: &Session,
+    ) -> Result<(Module, Options)> {
+        let options = Options { remarks: true, ..self.pipeline.options(session) };
+        let mut input = self.input.read_for(None, detail, session)?;
+        if !self.as_object && input.module.defines("main") {
+            let host = self.libraries.host(&input);
+            input.make_program(&options, &host, session)?;
+        }
+        Ok((input.module, options))
+    }
+}
+
+/// Lowers a module for `run` or `build`.
+pub fn lower(module: Module, options: &Options, session: &Session) -> Result<Lowered> {
+    let lowered = session.passes(|| module.lower(options), |lowered| &lowered.report.times)?;
+    warn_if_nothing_is_required(&lowered, session);
+    Ok(lowered)
+}
+
+/// A misspelt pattern would otherwise pass for a guarantee.
+pub fn warn_if_nothing_is_required(lowered: &Lowered, session: &Session) {
+    if let Some(pattern) = lowered.options.require_elision.as_deref().filter(|p| !p.is_empty())
+        && !lowered.report.remarks.iter().any(|remark| remark.matches(pattern))
+    {
+        session.warn(&format!("`--require-elision={pattern}` matches no creation site"));
+    }
+}
+
+#[test]
+fn byte_counts() {
+    assert_eq!(byte_count("0"), Ok(0));
+    assert_eq!(byte_count("64K"), Ok(65536));
+    assert_eq!(byte_count("2 MiB"), Ok(2 << 20));
+    for text in ["", "K", "-1", "1.5M", "12x", "99999999999999999999", "99999999999G"] {
+        assert!(byte_count(text).is_err(), "{text}");
+    }
+}

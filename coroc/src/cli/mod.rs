@@ -1,0 +1,127 @@
+//! The `coroc` command. Its subcommands and flags are stable; nothing in this module is.
+
+mod args;
+mod build;
+mod clang;
+mod explain;
+mod graph;
+mod input;
+mod layout;
+mod opt;
+mod output;
+mod progress;
+mod render;
+mod run;
+mod runtime;
+mod session;
+mod text;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{ColorChoice, CommandFactory, Parser, Subcommand};
+
+use crate::Error;
+use session::Session;
+
+const EXAMPLES: &str = "\
+Examples:
+  coroc run --stats generator.coro     Run a program, and count its frames
+  coroc run main.cpp -- input.txt      Run C++, with an argument
+  coroc explain --only heap main.cpp   Say why frames stay on the heap
+  coroc build a.cpp b.cpp -o ab.o      Write an object file
+
+Exit status: 0 success, 1 bad input, 2 bad usage. `run` exits as its program does.";
+
+/// A coroutine compiler that moves frames off the heap, and says why when it cannot.
+#[derive(Parser)]
+#[command(name = "coroc", bin_name = "coroc", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+
+    /// When to use colour; `auto` means on a terminal, unless NO_COLOR is set
+    #[arg(long, global = true, value_name = "WHEN", default_value = "auto", display_order = 100)]
+    color: ColorChoice,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Build(build::Args),
+    Explain(explain::Args),
+    Layout(layout::Args),
+    Graph(graph::Args),
+    Opt(opt::Args),
+    Runtime(runtime::Args),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(coroc completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Why a subcommand stopped early.
+enum Failure {
+    Error(Error),
+    /// The user has been told already.
+    Reported,
+    /// Whoever was reading the output has gone.
+    ClosedPipe,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+type Outcome = Result<(), Failure>;
+
+/// Runs the command that the process's arguments give.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse_from(with_long_std(std::env::args_os()));
+    let session = Session::new(cli.color);
+    let outcome = match cli.command {
+        Command::Run(args) => run::main(args, &session),
+        Command::Build(args) => build::main(args, &session),
+        Command::Explain(args) => explain::main(args, &session),
+        Command::Layout(args) => layout::main(args, &session),
+        Command::Graph(args) => graph::main(args, &session),
+        Command::Opt(args) => opt::main(args, &session),
+        Command::Runtime(args) => runtime::main(args, &session),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "coroc", &mut script);
+            session.print(script)
+        }
+    };
+    session.end_compilation();
+    match outcome {
+        Ok(()) | Err(Failure::ClosedPipe) => ExitCode::SUCCESS,
+        Err(Failure::Reported) => ExitCode::FAILURE,
+        Err(Failure::Error(error)) => {
+            session.report(&error);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// C++ compilers spell `-std=` with one dash, which clap would read as three short flags.
+fn with_long_std(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut args: Vec<OsString> = args.collect();
+    let mut is_value = false;
+    for arg in args.iter_mut().take_while(|arg| *arg != "--") {
+        let is_std = arg.to_str().filter(|text| *text == "-std" || text.starts_with("-std="));
+        if let Some(text) = is_std.filter(|_| !is_value) {
+            *arg = format!("-{text}").into();
+        }
+        is_value = arg == "--cxxflag";
+    }
+    args
+}
+
+#[test]
+fn the_arguments_are_consistent() {
+    Cli::command().debug_assert();
+}

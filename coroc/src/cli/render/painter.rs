@@ -1,0 +1,136 @@
+//! Errors and remarks as a terminal shows them.
+
+use annotate_snippets::{Element, Group, Level, Renderer};
+
+use super::excerpt::{Mark, excerpts, note};
+use super::{Severity, Sources, grounds, printable};
+use crate::{Error, Remark, names};
+
+/// Notes and help are wrapped to this many characters.
+const PROSE_WIDTH: usize = 88;
+
+pub struct Painter {
+    sources: Sources,
+    renderer: Renderer,
+}
+
+impl Painter {
+    pub fn new(sources: Sources, colored: bool) -> Self {
+        let renderer = if colored { Renderer::styled() } else { Renderer::plain() };
+        Self { sources, renderer }
+    }
+
+    fn paint(&self, group: Group) -> String {
+        self.renderer.render(&[group]) + "\n"
+    }
+
+    pub fn warning(&self, message: &str) -> String {
+        self.paint(Group::with_title(Level::WARNING.primary_title(printable(message))))
+    }
+
+    pub fn error(&self, error: &Error) -> String {
+        // What another program printed, such as the linker, follows on further lines.
+        let (message, more) = error.message().split_once('\n').unwrap_or((error.message(), ""));
+        let title = Level::ERROR.primary_title(printable(message));
+        if !error.remarks().is_empty() {
+            let each =
+                error.remarks().iter().map(|remark| self.remark(remark, Severity::Error) + "\n");
+            return each.chain([self.paint(Group::with_title(title))]).collect();
+        }
+        let mark = Mark { location: error.location(), label: String::new(), is_primary: true };
+        let group = title
+            .elements(excerpts(vec![mark], &self.sources))
+            .elements(more.lines().map(note))
+            .elements(error.help().map(help));
+        self.paint(group)
+    }
+
+    pub fn remark(&self, remark: &Remark, severity: Severity) -> String {
+        let level = match severity {
+            Severity::Elided => Level::NOTE.with_name("elided"),
+            Severity::Heap => Level::WARNING.with_name("heap"),
+            Severity::Error => Level::ERROR,
+        };
+        let (code, meaning) = grounds(remark);
+        let mut notes = Vec::new();
+        if remark.is_elided() {
+            notes.push(format!("proof: {}", as_clause(meaning)));
+        }
+        notes.extend(remark.frame.map(|frame| {
+            format!("the frame takes {} bytes, aligned to {}", frame.size, frame.align)
+        }));
+        if remark.inconclusive {
+            notes.push("eliding may be safe here, but the analysis could not tell".to_owned());
+        }
+        if severity == Severity::Error {
+            let by =
+                if remark.must_elide { "`must_elide` on the call" } else { "`--require-elision`" };
+            notes.push(format!("{by} makes this an error"));
+        }
+        let group = level
+            .primary_title(printable(&remark.message))
+            .id(code)
+            .elements(excerpts(marks(remark), &self.sources))
+            .elements(notes.iter().map(|text| note(text)))
+            .elements(remark.help.as_deref().map(help));
+        self.paint(group)
+    }
+}
+
+/// A witness is numbered, because its order is not that of the lines.
+fn marks(remark: &Remark) -> Vec<Mark<'_>> {
+    let is_numbered = !remark.is_elided() && remark.path.len() > 1;
+    let site = remark.location.as_ref();
+    let mut marks: Vec<Mark> = Vec::new();
+    let mut has_site = false;
+    for (number, step) in (1..).zip(&remark.path) {
+        let number = if is_numbered { format!("{number}. ") } else { String::new() };
+        let location = step.location.as_ref();
+        let is_primary = !has_site && location == site;
+        has_site |= is_primary;
+        marks.push(Mark { location, label: format!("{number}{}", step.note), is_primary });
+        marks.extend(step.called_from.last().map(|call| Mark {
+            location: Some(&call.location),
+            label: format!("{number}through this call"),
+            is_primary: false,
+        }));
+    }
+    if !has_site {
+        marks
+            .insert(0, Mark { location: site, label: "created here".to_owned(), is_primary: true });
+    }
+    let mut callee = &remark.creator_symbol;
+    for call in &remark.context {
+        let label = format!("when `{}` is called here", names::short(callee));
+        marks.push(Mark { location: Some(&call.location), label, is_primary: false });
+        callee = &call.symbol;
+    }
+    marks
+}
+
+fn as_clause(sentence: &str) -> String {
+    let (first, rest) = sentence.trim_end_matches('.').split_at(1);
+    first.to_lowercase() + rest
+}
+
+fn help<'a>(text: &str) -> Element<'a> {
+    let paragraphs: Vec<String> = text.lines().map(|line| wrapped(&printable(line))).collect();
+    Level::HELP.message(paragraphs.join("\n")).into()
+}
+
+/// Breaks lines at spaces, but not inside backquotes, so that a command can be copied.
+fn wrapped(text: &str) -> String {
+    let mut quoted = false;
+    let words = text.split(|c| {
+        quoted ^= c == '`';
+        c == ' ' && !quoted
+    });
+    let mut lines: Vec<String> = Vec::new();
+    for word in words {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < PROSE_WIDTH => line.extend([" ", word]),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,76 @@
+//! From a module with coroutines to one with plain functions.
+
+use coro_ir::{CallHints, Op};
+use coro_passes::Pass;
+
+use crate::{Error, Module, Options, Report, Result};
+
+/// A module whose coroutines have become plain functions, ready for code generation.
+///
+/// [`Module::jit`] and [`Module::object`] pass through this stage. Stop here to read the report
+/// without generating code.
+#[derive(Clone)]
+pub struct Lowered {
+    pub(crate) ir: coro_ir::Module,
+    pub(crate) options: Options,
+    pub(crate) report: Report,
+}
+
+impl Module {
+    /// Optimises the module, elides what frames it can, and splits the coroutines.
+    ///
+    /// It is an error if a frame stays on the heap against `must_elide` or
+    /// [`Options::require_elision`].
+    pub fn lower(self, options: &Options) -> Result<Lowered> {
+        let lowered = self.lower_leniently(options)?;
+        let required = options.require_elision.as_deref();
+        let remarks = lowered.report.remarks.iter();
+        let broken: Vec<_> = remarks.filter(|r| r.breaks_requirement(required)).cloned().collect();
+        if broken.is_empty() { Ok(lowered) } else { Err(Error::not_elided(broken)) }
+    }
+
+    /// Lowers the module, and leaves frames that had to be elided for the caller to find.
+    pub(crate) fn lower_leniently(mut self, options: &Options) -> Result<Lowered> {
+        let mut for_passes = options.for_passes();
+        for_passes.explain |= self.has_must_elide();
+        let report = coro_passes::run(&mut self.ir, &for_passes).map_err(Error::from_source)?;
+        let report = if for_passes.explain {
+            Report::explained(report, &self.ir)
+        } else {
+            Report { times: report.times, ..Report::default() }
+        };
+        Ok(Lowered { ir: self.ir, options: options.clone(), report })
+    }
+
+    /// Runs chosen passes, and shows the module after each.
+    pub(crate) fn run_passes(
+        &mut self,
+        passes: &[Pass],
+        options: &Options,
+        after_each: &mut dyn FnMut(Pass, &coro_ir::Module),
+    ) -> Result<coro_passes::Report> {
+        coro_passes::run_passes(&mut self.ir, passes, &options.for_passes(), after_each)
+            .map_err(Error::from_source)
+    }
+
+    fn has_must_elide(&self) -> bool {
+        self.ir.bodies().any(|(_, body)| {
+            body.live_insts().any(|inst| {
+                matches!(&body[inst].op, Op::Call(call) if call.hints.contains(CallHints::MUST_ELIDE))
+            })
+        })
+    }
+}
+
+impl Lowered {
+    /// What lowering found out.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+}
+
+impl std::fmt::Debug for Lowered {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Lowered").field("report", &self.report).finish_non_exhaustive()
+    }
+}

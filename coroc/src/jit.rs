@@ -1,0 +1,53 @@
+//! Compiled code in this process.
+
+use crate::{Error, Host, Lowered, Module, Options, Report, Result};
+
+/// A module compiled into this process. Dropping it frees the code.
+pub struct Jit {
+    pub(crate) code: coro_backend::Jit,
+    pub(crate) report: Report,
+}
+
+impl Module {
+    /// Compiles the module into this process. None of it runs yet.
+    pub fn jit(self, options: &Options, host: &Host) -> Result<Jit> {
+        self.lower(options)?.jit(host)
+    }
+}
+
+impl Lowered {
+    /// Generates code into this process. None of it runs yet.
+    pub fn jit(self, host: &Host) -> Result<Jit> {
+        let code = coro_backend::Jit::compile(self.ir, &host.for_backend(&self.options)?);
+        Ok(Jit { code: code.map_err(Error::from_backend)?, report: self.report })
+    }
+}
+
+impl Jit {
+    /// What the compilation found out.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    /// The address of a function or global that is not internal. It is valid while `self` lives.
+    pub fn address(&self, name: &str) -> Option<*const u8> {
+        self.code.lookup(name)
+    }
+
+    /// Runs the module's global constructors, once. Its destructors then run when it is dropped.
+    ///
+    /// # Safety
+    ///
+    /// This runs the module's code, which can do whatever native code can. It must be free of
+    /// undefined behaviour, and each of the host's symbols must be what the module declares.
+    pub unsafe fn initialize(&self) {
+        // SAFETY: the caller answers for the module's code.
+        unsafe { self.code.initialize() }
+    }
+}
+
+impl std::fmt::Debug for Jit {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Jit").field("report", &self.report).finish_non_exhaustive()
+    }
+}

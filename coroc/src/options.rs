@@ -1,0 +1,63 @@
+//! What a caller can choose about a compilation.
+
+/// How to compile. Start from the default and change the fields that matter.
+///
+/// ```
+/// let mut options = coroc::Options::default();
+/// options.remarks = true;
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// On by default. Without it only what is needed to run the program is done, and nothing is elided.
+    pub optimize: bool,
+    /// Whether frames move off the heap where that is proved safe. On by default.
+    pub elide: bool,
+    /// No frame larger than this many bytes is elided. The default is 64 KiB.
+    pub max_elided_size: u64,
+    /// Whether the [`Report`](crate::Report) gets remarks and frame layouts. Off by default.
+    pub remarks: bool,
+    /// Makes it an error if a site that [matches](crate::Remark::matches) this pattern keeps its
+    /// frame on the heap. The empty pattern matches every site.
+    pub require_elision: Option<String>,
+    /// Whether generated code counts the frames that it makes. Off by default.
+    pub count_frames: bool,
+    /// The target triple of an object. The default is the one that the module names, else the host's.
+    pub target: Option<String>,
+    /// How many threads generate code. The default, 0, is one for each core. The code is the same.
+    pub threads: usize,
+    pub(crate) check_frames: bool,
+    pub(crate) verify: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let passes = coro_passes::Options::default();
+        Self {
+            optimize: passes.optimize,
+            elide: passes.elide,
+            max_elided_size: passes.max_elided_size,
+            remarks: passes.explain,
+            require_elision: None,
+            count_frames: passes.count_frames,
+            target: None,
+            threads: 0,
+            check_frames: passes.check_frames,
+            verify: passes.verify,
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn for_passes(&self) -> coro_passes::Options {
+        coro_passes::Options {
+            optimize: self.optimize,
+            elide: self.elide,
+            max_elided_size: self.max_elided_size,
+            explain: self.remarks || self.require_elision.is_some(),
+            count_frames: self.count_frames,
+            check_frames: self.check_frames,
+            verify: self.verify,
+        }
+    }
+}

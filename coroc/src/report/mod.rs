@@ -1,0 +1,34 @@
+//! What a compilation found out, as plain data that does not depend on the IR.
+
+mod layout;
+mod places;
+mod remark;
+mod wording;
+
+use std::time::Duration;
+
+pub use layout::{Field, FieldKind, FrameLayout};
+pub use remark::{Call, FrameSize, Placement, Proof, Reason, Remark, Step, Verdict};
+
+/// What a compilation found out. Remarks and layouts are there only if
+/// [`Options::remarks`](crate::Options::remarks) asked for them.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// One verdict for each creation site in each calling context.
+    pub remarks: Vec<Remark>,
+    /// The frame of each coroutine.
+    pub layouts: Vec<FrameLayout>,
+    /// The wall time of each phase. The names are for people, and may change.
+    pub times: Vec<(&'static str, Duration)>,
+}
+
+impl Report {
+    pub(crate) fn explained(report: coro_passes::Report, ir: &coro_ir::Module) -> Self {
+        Self {
+            remarks: report.remarks.iter().map(|remark| Remark::new(remark, ir)).collect(),
+            layouts: report.layouts.iter().map(|layout| FrameLayout::new(layout, ir)).collect(),
+            times: report.times,
+        }
+    }
+}

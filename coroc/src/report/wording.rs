@@ -1,0 +1,248 @@
+//! The sentences of a remark: its verdict, the note on each step, and its help.
+
+use coro_ir::Name;
+use coro_passes::remark::{Event, Place, Placement, Reason, Remark, Step, Verdict};
+
+use super::Call;
+use crate::names;
+
+pub(super) struct Wording<'a> {
+    remark: &'a Remark,
+    coroutine: String,
+    caller: String,
+    /// Whether the reader wrote C++, and so has owners and destructors, not `coro.destroy`.
+    is_cpp: bool,
+}
+
+fn quoted(symbol: &str) -> String {
+    format!("`{}`", names::short(symbol))
+}
+
+fn quoted_or(symbol: &Option<Name>, otherwise: &str) -> String {
+    symbol.as_deref().map_or_else(|| otherwise.to_owned(), quoted)
+}
+
+impl<'a> Wording<'a> {
+    pub fn new(remark: &'a Remark, site: Option<&Call>) -> Self {
+        let in_ir = site.is_some_and(|site| site.location.file.ends_with(".coro"));
+        Self {
+            remark,
+            coroutine: quoted(&remark.coroutine),
+            caller: quoted(&remark.caller),
+            is_cpp: remark.coroutine.starts_with("_Z") && !in_ir,
+        }
+    }
+
+    fn events(&self) -> impl Iterator<Item = &Event> {
+        self.remark.steps.iter().map(|step| &step.event)
+    }
+
+    pub fn is_inconclusive(&self) -> bool {
+        let lost = |event: &Event| {
+            matches!(event, Event::LostTrack(_) | Event::UnknownDestroy | Event::PassedTo(_))
+        };
+        match self.remark.verdict {
+            Verdict::Heap(Reason::UnknownCallee) => true,
+            Verdict::Heap(
+                Reason::Escapes | Reason::NotDestroyed | Reason::Unwinds | Reason::Overlaps,
+            ) => self.events().any(lost),
+            _ => false,
+        }
+    }
+
+    pub fn message(&self) -> String {
+        let Self { coroutine, caller, .. } = self;
+        let reason = match self.remark.verdict {
+            Verdict::Elided { placement: Placement::Stack, .. } => {
+                return format!("the frame of {coroutine} is on the stack of {caller}");
+            }
+            Verdict::Elided { placement: Placement::Parent, .. } => {
+                return format!("the frame of {coroutine} is inside the frame of {caller}");
+            }
+            Verdict::Heap(reason) => reason,
+        };
+        let can = if self.is_inconclusive() { "may" } else { "can" };
+        let why = match reason {
+            Reason::Escapes => format!("its handle {can} outlive {caller}"),
+            Reason::NotDestroyed => format!("{caller} {can} end without destroying it"),
+            Reason::Unwinds => format!("an exception {can} leave {caller} without destroying it"),
+            Reason::Overlaps => format!("{caller} {can} make another while this one is alive"),
+            Reason::Recursive => "it would have to contain itself".to_owned(),
+            Reason::TooLarge { limit } => match self.remark.frame {
+                Some((size, _)) if size > limit => {
+                    format!("its {size} bytes are over the limit of {limit}")
+                }
+                _ => format!("the frames elided in {caller} would take over {limit} bytes"),
+            },
+            Reason::Returned => format!("{caller} hands it to callers that are out of sight"),
+            Reason::UnknownCallee if self.opaque_callee().is_some() => {
+                "its owner goes to code that is out of sight".to_owned()
+            }
+            Reason::UnknownCallee => "the call may reach code that is out of sight".to_owned(),
+            Reason::NoAllocGuard => "it allocates without asking `coro.alloc`".to_owned(),
+            Reason::Disabled => "elision is switched off".to_owned(),
+        };
+        format!("the frame of {coroutine} stays on the heap: {why}")
+    }
+
+    /// The first call that the handle or its owner goes to and that the analysis cannot follow.
+    fn opaque_callee(&self) -> Option<&Option<Name>> {
+        self.events().find_map(|event| match event {
+            Event::PassedTo(callee) | Event::LostTrack(callee) => Some(callee),
+            _ => None,
+        })
+    }
+
+    pub fn note(&self, step: &Step) -> String {
+        let holder = |place: &Place| {
+            place
+                .frames
+                .last()
+                .map_or_else(|| self.caller.clone(), |(function, _)| quoted(function))
+        };
+        let alive = if self.remark.verdict == Verdict::Heap(Reason::Returned) {
+            "the handle"
+        } else {
+            "without a destroy"
+        };
+        match &step.event {
+            Event::Created => "created here".to_owned(),
+            Event::Destroyed => "destroyed here".to_owned(),
+            Event::DeclaredDead => "declared dead here".to_owned(),
+            Event::Completed => "has run off its end here".to_owned(),
+            Event::OwnedBy(owner) => format!("owned from here by the frame of {}", quoted(owner)),
+            Event::StoredToGlobal(global) => {
+                format!("stored to the global {} here", quoted(global))
+            }
+            Event::StoredToMemory => "stored here to memory that others can reach".to_owned(),
+            Event::StoredToCaller => {
+                format!("stored here to memory that outlives {}", self.caller)
+            }
+            Event::PassedTo(callee) => {
+                format!(
+                    "passed here to {}, which may keep it",
+                    quoted_or(callee, "an indirect call")
+                )
+            }
+            Event::LostTrack(Some(callee)) => {
+                format!("the analysis loses track here: the owner goes to {}", quoted(callee))
+            }
+            Event::LostTrack(None) => "the analysis loses track of the owner here".to_owned(),
+            Event::UnknownDestroy => {
+                "the analysis cannot tell which coroutine is destroyed here".to_owned()
+            }
+            Event::Suspended => "still suspended here when its call returns".to_owned(),
+            Event::MayThrow(callee) => {
+                format!(
+                    "{} may throw here, and nothing destroys it",
+                    quoted_or(callee, "this call")
+                )
+            }
+            Event::Rethrows => format!("the exception leaves {} here {alive}", holder(&step.place)),
+            Event::Returns => format!("{} returns {alive} here", holder(&step.place)),
+            Event::TailCalls => {
+                format!("{} leaves by a tail call here {alive}", holder(&step.place))
+            }
+            Event::ParentEnds => format!("the frame of {} ends here {alive}", self.caller),
+            Event::CreatedAgain => "created again here, while the last one is alive".to_owned(),
+        }
+    }
+
+    pub fn help(&self) -> Option<String> {
+        let Verdict::Heap(reason) = self.remark.verdict else { return None };
+        let Self { coroutine, caller, .. } = self;
+        let change = match reason {
+            Reason::Escapes | Reason::NotDestroyed => {
+                return Some(format!("{}\n{}", self.keep_local(), self.promise("before it ends")));
+            }
+            Reason::Unwinds => {
+                let change = if self.is_cpp {
+                    "give the handle to an owner whose destructor destroys it, or make what is called `noexcept`"
+                } else {
+                    "give the call an unwind edge that destroys the coroutine, or mark the callee `nounwind`"
+                };
+                return Some(format!("{change}\n{}", self.promise("as the exception leaves")));
+            }
+            Reason::Overlaps => {
+                let change = "destroy each coroutine before the next is made, or give those that are alive together a call each";
+                return Some(format!("{change}\n{}", self.promise("before the next is made")));
+            }
+            Reason::Recursive => format!(
+                "a frame of fixed size cannot hold a recursion: make {coroutine} a loop, or recurse in a plain function"
+            ),
+            Reason::TooLarge { limit } => match self.remark.frame {
+                Some((size, _)) if size > limit => format!(
+                    "keep less alive across suspends (`coroc layout` shows what is), or pass `--max-elided-size {size}` if the stack has room"
+                ),
+                _ => format!(
+                    "move some of the coroutines of {caller} into another function, or raise `--max-elided-size`"
+                ),
+            },
+            Reason::Returned => format!(
+                "compile {caller} together with its callers, so that the frame can move into the one that destroys it"
+            ),
+            Reason::UnknownCallee => match self.opaque_callee() {
+                Some(callee) => {
+                    format!("{}\n{}", self.reveal(callee), self.promise("before it ends"))
+                }
+                None => format!(
+                    "call {coroutine} by name, and give it a definition that the linker cannot replace"
+                ),
+            },
+            Reason::NoAllocGuard => format!(
+                "in {coroutine}, allocate only if `coro.alloc` is true, and free only what `coro.free` gives"
+            ),
+            Reason::Disabled => "compile without `--no-elide` and `-O0`".to_owned(),
+        };
+        Some(change)
+    }
+
+    /// The change for a coroutine that is alive when its caller ends.
+    fn keep_local(&self) -> String {
+        let caller = &self.caller;
+        let destroy = format!("destroy the coroutine on every path out of {caller}");
+        let particular = self.events().find_map(|event| match event {
+            Event::StoredToGlobal(global) => {
+                Some(format!("{destroy}, or keep its handle out of {}", quoted(global)))
+            }
+            Event::StoredToCaller => {
+                Some(format!("{destroy}, or create it in the function that goes on to own it"))
+            }
+            Event::PassedTo(callee) | Event::LostTrack(callee @ Some(_)) => {
+                Some(format!("{destroy}, or {}", self.reveal(callee)))
+            }
+            Event::LostTrack(None) | Event::UnknownDestroy => {
+                Some(format!("keep the handle in a local of {caller}, and destroy it through that"))
+            }
+            _ => None,
+        });
+        if self.events().any(|event| *event == Event::Suspended) {
+            return format!(
+                "give the coroutine an owner in {caller} that waits for it and destroys it"
+            );
+        }
+        particular.unwrap_or(destroy)
+    }
+
+    fn reveal(&self, callee: &Option<Name>) -> String {
+        match callee {
+            Some(callee) if self.is_cpp => format!(
+                "compile the definition of {} with this file, or lend it the handle and not the owner",
+                quoted(callee)
+            ),
+            Some(callee) => format!(
+                "compile the definition of {} with this file, or mark its parameter `nocapture`",
+                quoted(callee)
+            ),
+            None => "call a known function in place of the indirect call".to_owned(),
+        }
+    }
+
+    /// What `coro.dead` would do, and what the user answers for by writing it.
+    fn promise(&self, when: &str) -> String {
+        format!(
+            "or have {} call `coro.dead` on the handle {when}: that promises that nothing resumes, destroys or reads the coroutine afterwards",
+            self.caller
+        )
+    }
+}
