@@ -1,0 +1,60 @@
+# Installs tools, for the scripts that source this file. Whatever cannot be installed ends the script.
+
+test_packages=(
+    g++                                              # links executables
+    clang-19 clang-22 libc++-22-dev libc++abi-22-dev # the C++ front ends
+    libasio-dev                                      # a real coroutine library
+    g++-aarch64-linux-gnu qemu-user                  # AArch64
+    graphviz                                         # reads the output of `coroc graph`
+)
+
+# Tools that no package holds are kept here, outside the checkout.
+tool_cache=${XDG_CACHE_HOME:-$HOME/.cache}/coroc
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    elif command -v sudo > /dev/null; then
+        sudo "$@"
+    else
+        fail "there is no sudo; run this as root: $*"
+    fi
+}
+
+need_cargo() {
+    command -v cargo > /dev/null || fail "there is no cargo on PATH; install Rust 1.95 or later"
+}
+
+need_packages() {
+    command -v dpkg-query > /dev/null ||
+        fail "this is not Debian; install the equals of these and run \`cargo test --workspace\`: $*"
+    local missing=() package
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2> /dev/null)" = installed ] ||
+            missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "installing ${missing[*]}" >&2
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# Debian 12 has no clang 23, nor a libstdc++ with std::generator. conda-forge has both.
+need_clang_23() {
+    if [ -z "${COROC_CLANG23:-}" ]; then
+        local prefix=$tool_cache/clang-23
+        export COROC_CLANG23=$prefix/bin/clang++
+        if [ ! -x "$COROC_CLANG23" ]; then
+            command -v micromamba > /dev/null ||
+                fail "clang 23 needs micromamba on PATH, or \$COROC_CLANG23 naming its clang++"
+            echo "installing clang 23 in $prefix" >&2
+            micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge clangxx=23 >&2
+        fi
+    fi
+    [[ $("$COROC_CLANG23" -dumpversion) == 23.* ]] || fail "$COROC_CLANG23 is not clang 23"
+}

@@ -1,0 +1,75 @@
+//! C++ input, and how clang is chosen.
+
+use std::os::unix::fs::PermissionsExt;
+
+use crate::{Expectations, Sandbox, assert_contains, run};
+
+const PROGRAM: &str = r#"#include "answer.h"
+extern "C" int printf(const char*, ...);
+int main() { printf("%d %d %ld\n", ANSWER, EXTRA, __cplusplus / 100); }
+"#;
+
+fn with_program() -> Sandbox {
+    let sandbox = Sandbox::with("my main.CPP", PROGRAM);
+    sandbox.write("inc/answer.h", "#define ANSWER 42\n");
+    sandbox
+}
+
+/// Writes a script that stands in for clang.
+fn fake_clang(sandbox: &Sandbox, name: &str, script: &str) {
+    sandbox.write(name, format!("#!/bin/sh\n{script}\n"));
+    std::fs::set_permissions(sandbox.path(name), PermissionsExt::from_mode(0o755)).unwrap();
+}
+
+#[test]
+fn flags_pass_through_to_clang() {
+    let sandbox = with_program();
+    let printed = |script: &str| sandbox.shell(script).ok().to_owned();
+    assert_eq!(printed("coroc run -I inc -D EXTRA=1 my*"), "42 1 2020\n");
+    assert_eq!(printed("coroc run -Iinc -DEXTRA=2 -std=c++23 my*"), "42 2 2023\n");
+    assert_eq!(printed("cat my* | coroc run --cxxflag -Iinc --cxxflag=-DEXTRA=3 -"), "42 3 2020\n");
+    assert_eq!(
+        printed("coroc build --emit exe -Iinc -DEXTRA=4 my* -o app && ./app"),
+        "42 4 2020\n"
+    );
+}
+
+#[test]
+fn clangs_errors_are_shown() {
+    let finished = with_program().shell("coroc run -I inc my*");
+    finished.fails(1, "could not compile `my main.CPP`");
+    assert_contains(&finished.stderr, "undeclared identifier 'EXTRA'");
+}
+
+#[test]
+fn clang_is_the_named_one_or_else_the_newest() {
+    let sandbox = with_program();
+    let chosen = |args: &[&str], variable: &str| {
+        let mut command = sandbox.command(&[&["opt", "my main.CPP"], args].concat());
+        run(command.env("PATH", sandbox.path("bin")).env("CLANGXX", variable))
+    };
+    chosen(&[], "").fails(1, "there is no `clang++` on PATH");
+    chosen(&["--cxx", "absent"], "").fails(1, "cannot run clang `absent`: no such file");
+
+    for name in ["clang++-9", "clang++-21", "clang++-wrapper"] {
+        fake_clang(&sandbox, &format!("bin/{name}"), "exit 1");
+    }
+    fake_clang(&sandbox, "bin/clang++", "[ \"$1\" = -dumpversion ] && echo 14.0.6");
+    chosen(&[], "").fails(1, "clang++-21` could not");
+    chosen(&[], "clang++-9").fails(1, "clang++-9` could not");
+    chosen(&["--cxx", "clang++-wrapper"], "clang++-9").fails(1, "clang++-wrapper` could not");
+    fake_clang(&sandbox, "bin/clang++", "[ \"$1\" = -dumpversion ] && echo 23.1.0");
+    chosen(&[], "").fails(1, "clang++` could not");
+}
+
+#[test]
+fn a_long_build_shows_progress_only_on_a_terminal() {
+    let sandbox = with_program();
+    fake_clang(&sandbox, "slow", "sleep 1.5; echo 'define void @f() { ret void }'");
+    let build = "coroc build --cxx ./slow my* -o a.o";
+    let script = format!("{build} 2> plain & TERM=xterm script -qec '{build}' /dev/null; wait");
+    let shown = sandbox.shell(&script).ok().to_owned();
+    assert_contains(&shown, " s: clang");
+    assert!(shown.ends_with("\r\x1b[K"), "the line is not erased: {shown:?}");
+    assert_eq!(sandbox.read("plain"), b"");
+}

@@ -1,0 +1,211 @@
+//! `explain`, `layout`, `graph`, `--require-elision` and the ranking of `--stats`.
+
+use coro_tests::process::succeed;
+use coro_tests::{Clang, Program, tests_dir};
+use expect_test::{expect, expect_file};
+use serde_json::json;
+
+use crate::{Expectations, LOCAL, PARKED, Sandbox, assert_contains};
+
+/// One elided site in `main` and one heap site in `park`, which `main` calls twice.
+fn mixed() -> Sandbox {
+    let main = LOCAL.replace("  return 0", "  call @park()\n  call @park()\n  return 0");
+    Sandbox::with("a.coro", main + &PARKED.replace("@park()", "@park() noinline"))
+}
+
+#[test]
+fn each_kept_frame_is_explained_at_its_line() {
+    for program in Program::all().iter().filter(|program| program.folder == "keep") {
+        let command = program.command(&["explain"], &Clang::v22().with(&["-g"]));
+        let explained = succeed(&mut command.unwrap()).unwrap();
+        expect_file![tests_dir().join(format!("snapshots/{}.txt", program.name))]
+            .assert_eq(&explained.stdout);
+    }
+}
+
+#[test]
+fn text_shows_the_proof_and_the_witness() {
+    expect![[r#""#]].assert_eq(mixed().coroc("explain a.coro").ok());
+}
+
+#[test]
+fn json_has_the_documented_shape() {
+    let explained = mixed().coroc("explain --format json a.coro").json();
+    let at = |line| json!({ "file": "a.coro", "line": line, "column": 3 });
+    assert_eq!(explained["schema"], 1);
+    let [elided, heap] = &explained["sites"].as_array().unwrap()[..] else {
+        panic!("{explained:#}")
+    };
+    let expected = json!([
+        { "coroutine": "count", "caller": "main", "location": at(11), "verdict": "elided",
+          "placement": "stack", "proof": "destroyed", "reason": null, "help": null },
+        { "coroutine": "count", "caller": "park", "location": at(22), "verdict": "heap",
+          "placement": "heap", "proof": null, "reason": "escapes", "inconclusive": false },
+    ]);
+    for (site, expected) in [elided, heap].into_iter().zip(expected.as_array().unwrap()) {
+        for (key, value) in expected.as_object().unwrap() {
+            assert_eq!(site.get(key), Some(value), "{key}");
+        }
+        assert_eq!(site["frame"], json!({ "size": 24, "align": 8 }));
+    }
+    assert_eq!(heap["path"][1]["location"], at(23));
+    assert_contains(heap["path"][1]["note"].as_str().unwrap(), "`parked`");
+    assert_contains(heap["help"].as_str().unwrap(), "promises");
+}
+
+#[test]
+fn sarif_has_rules_levels_and_flows() {
+    let log = mixed().coroc("explain --format sarif a.coro").json();
+    let run = &log["runs"][0];
+    assert_eq!(log["version"], "2.1.0");
+    assert_eq!(run["tool"]["driver"]["rules"][1]["id"], "escapes");
+    let result = &run["results"][1];
+    assert_eq!((&result["ruleId"], &result["level"]), (&json!("escapes"), &json!("warning")));
+    assert_eq!(
+        result["locations"][0]["physicalLocation"],
+        json!({ "artifactLocation": { "uri": "a.coro" }, "region": { "startLine": 22, "startColumn": 3 } })
+    );
+    let store = &result["codeFlows"][0]["threadFlows"][0]["locations"][1]["location"];
+    assert_eq!(store["physicalLocation"]["region"]["startLine"], 23);
+}
+
+#[test]
+fn filters_cut_the_list_down() {
+    let sandbox = mixed();
+    let callers = |flags: &str| {
+        let explained = sandbox.coroc(&format!("explain --format json {flags} a.coro")).json();
+        let sites = explained["sites"].as_array().unwrap().iter();
+        sites.map(|site| site["caller"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(callers("--only heap"), "park");
+    assert_eq!(callers("--only elided"), "main");
+    assert_eq!(callers("--name c*t"), "main park");
+    assert_eq!(callers("--name ^par"), "park");
+    assert_eq!(callers("--name main --only heap"), "");
+}
+
+#[test]
+fn explain_sees_a_program_as_run_does() {
+    let sandbox = Sandbox::with("a.coro", [LOCAL, PARKED].concat());
+    sandbox.write("no_main.coro", [LOCAL, PARKED].concat().replace("@main", "@start"));
+    assert_contains(sandbox.coroc("explain a.coro").ok(), "1 site: 1 elided");
+    assert_contains(sandbox.coroc("explain --as-object a.coro").ok(), "2 sites");
+    assert_contains(sandbox.coroc("explain no_main.coro").ok(), "2 sites");
+}
+
+#[test]
+fn a_required_elision_that_fails_is_an_explained_error() {
+    let sandbox = mixed();
+    for subcommand in ["run", "build", "explain"] {
+        let with = |flag: &str| sandbox.coroc(&format!("{subcommand} {flag} a.coro"));
+        for flag in ["--require-elision", "--require-elision=park"] {
+            with(flag).fails(1, "stored to the global `parked`");
+            assert!(!with(flag).stdout.contains("parked") && !with(flag).stdout.starts_with("1\n"));
+        }
+        with("--require-elision=main").ok();
+        assert_contains(&with("--require-elision=mian").stderr, "matches no creation site");
+
+        let marked = |call: &str| {
+            String::from_utf8(sandbox.read("a.coro"))
+                .unwrap()
+                .replace(call, &format!("{call} must_elide"))
+        };
+        sandbox.write("kept.coro", marked("call @count(1)"));
+        sandbox.write("broken.coro", marked("call @count(7)"));
+        sandbox.coroc(&format!("{subcommand} kept.coro")).ok();
+        sandbox.coroc(&format!("{subcommand} broken.coro")).fails(1, "`must_elide` on the call");
+    }
+}
+
+#[test]
+fn stats_rank_the_sites() {
+    let once = "\nfn @once() noinline {\n  %h = call @count(9)\n  store %h, @parked volatile\n  return\n}\n";
+    let sandbox = mixed();
+    let text = String::from_utf8(sandbox.read("a.coro")).unwrap();
+    sandbox.write("a.coro", text.replace("  coro.resume %h", "  call @once()") + once);
+    expect![[r#""#]].assert_eq(&sandbox.coroc("run --stats a.coro").stderr);
+}
+
+#[test]
+fn layout_names_variables_and_children() {
+    let layout = |args: &[&str], program: &str| {
+        succeed(coro_tests::coroc().arg("layout").args(args).arg(format!("corpus/{program}.cpp")))
+            .unwrap()
+    };
+    let packed = layout(&[], "frames/packed_arrays");
+    expect_file![tests_dir().join("snapshots/frames/packed_arrays.txt")].assert_eq(&packed.stdout);
+    let frames = layout(&["--format=json"], "elide/24_nested_generator").json();
+    let fields = frames["frames"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|frame| frame["fields"].as_array().unwrap());
+    assert_eq!(fields.filter(|field| field["kind"] == "child").count(), 1, "{frames:#}");
+    mixed().coroc("layout --name absent a.coro").fails(1, "no coroutine's name matches");
+}
+
+#[test]
+fn graphs_colour_the_witness_and_graphviz_reads_them() {
+    let text = "
+global @parked = ptr null
+fn @maybe(%keep: i1) {
+  %h = call @count(7)
+  store %h, @parked volatile
+  branch %keep, kept, dropped
+kept:
+  call @coro_print_i32(0)
+  return
+dropped:
+  coro.destroy %h
+  return
+}";
+    let sandbox = Sandbox::with("a.coro", [LOCAL, text].concat());
+    for kind in ["cfg", "postdom"] {
+        let line = format!("coroc graph --as-object --function maybe --kind {kind} a.coro");
+        expect_file![tests_dir().join(format!("snapshots/graph/{kind}.dot"))]
+            .assert_eq(sandbox.shell(&line).ok());
+        assert_eq!(sandbox.shell(&format!("{line} | dot -Tsvg")).stderr, "");
+    }
+    sandbox.coroc("graph --function absent a.coro").fails(1, "no function `absent`");
+    sandbox.coroc("graph --as-object --function ma a.coro").fails(1, "2 functions match");
+}
+
+#[test]
+fn colour_is_only_for_terminals() {
+    let sandbox = mixed();
+    let is_coloured = |script: &str| {
+        sandbox.shell(&format!("export TERM=xterm; {script}")).stdout.contains("\x1b[1")
+    };
+    for command in ["coroc explain a.coro", "coroc run absent.coro"] {
+        assert!(!is_coloured(&format!("{command} 2>&1")));
+        assert!(is_coloured(&format!("{command} --color always 2>&1")));
+        assert!(is_coloured(&format!("script -qc '{command}' /dev/null")));
+        assert!(!is_coloured(&format!("NO_COLOR=1 script -qc '{command}' /dev/null")));
+    }
+}
+
+#[test]
+fn names_from_the_input_stay_text() {
+    let name = "a\"]; b -> c <i>&lt;\\N\x1b[31m\n\u{202e}";
+    let spelled = r#"@"a\"]; b -> c <i>&lt;\\N\x1b[31m\n\xe2\x80\xae""#;
+    let text = LOCAL.replace("@count", spelled).replace("(1)", "(1) ; \x1b]0;title\x07");
+    let sandbox = Sandbox::with("a.coro", text);
+    assert_eq!(sandbox.coroc("explain --format json a.coro").json()["sites"][0]["coroutine"], name);
+    for line in [
+        "explain",
+        "explain --format json",
+        "explain --format sarif",
+        "layout",
+        "run --stats -O0",
+        "run -O0 --require-elision",
+        "graph --function main",
+    ] {
+        let finished = sandbox.coroc(&format!("{line} a.coro"));
+        let shown = finished.stdout + &finished.stderr;
+        assert_contains(&shown, "b -> c");
+        assert!(!shown.contains(['\x1b', '\x07', '\u{202e}']), "{line}: {shown:?}");
+    }
+    let drawn = sandbox.shell("coroc graph --function main a.coro | dot -Tsvg");
+    assert_eq!(drawn.ok().matches("class=\"node\"").count(), 2);
+    assert_contains(drawn.ok(), "&lt;i&gt;&amp;lt;\\N");
+}

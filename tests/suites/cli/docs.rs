@@ -1,0 +1,125 @@
+//! The examples in the README and the docs do what they say.
+
+use coro_tests::{read, root_dir};
+
+use crate::{Expectations, Sandbox};
+
+/// The fenced blocks of a page that are in this language.
+fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
+    let fenced = page.split("```").skip(1).step_by(2);
+    fenced.filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+}
+
+/// A line `...` stands for any number of lines.
+fn matches(expected: &[&str], actual: &[&str]) -> bool {
+    match (expected, actual) {
+        (["...", rest @ ..], _) => {
+            (0..=actual.len()).any(|skipped| matches(rest, &actual[skipped..]))
+        }
+        ([line, expected @ ..], [same, actual @ ..]) => line == same && matches(expected, actual),
+        _ => expected.is_empty() && actual.is_empty(),
+    }
+}
+
+/// Runs each `$` line of the page's `console` blocks, and compares all that it prints.
+fn check_sessions(name: &str) {
+    let (page, sandbox) = (read(&root_dir().join(name)).unwrap(), Sandbox::new());
+    sandbox
+        .shell(&format!(
+            "cp -r '{0}/examples' . && mkdir tests && cp -r '{0}/tests/corpus' tests",
+            root_dir().display()
+        ))
+        .ok();
+    let mut count = 0;
+    for block in blocks(&page, "console") {
+        for example in format!("\n{block}").split("\n$ ").skip(1) {
+            let lines: Vec<&str> = example.lines().collect();
+            let command = lines[0].replace("cargo run --release -q --", "coroc");
+            let printed = sandbox.shell(&format!("exec 2>&1; {command}")).stdout;
+            let actual: Vec<&str> = printed.lines().collect();
+            assert!(matches(&lines[1..], &actual), "{name}: `{command}` prints:\n{printed}");
+            count += 1;
+        }
+    }
+    assert!(count > 0, "{name} has no examples");
+}
+
+#[test]
+fn readme() {
+    check_sessions("README.md");
+}
+
+#[test]
+fn cli_page() {
+    check_sessions("docs/cli.md");
+}
+
+#[test]
+fn diagnostics_page() {
+    check_sessions("docs/diagnostics.md");
+}
+
+#[test]
+fn every_flag_is_in_the_manual() {
+    let (manual, sandbox) = (read(&root_dir().join("docs/cli.md")).unwrap(), Sandbox::new());
+    for subcommand in ["run", "build", "explain", "layout", "graph", "opt", "runtime"] {
+        let help = sandbox.coroc(&format!("{subcommand} -h"));
+        let lines = help.ok().lines().map(str::trim_start).filter(|line| line.starts_with('-'));
+        for line in lines.filter(|line| !line.contains("--help")) {
+            let flag = line
+                .split([' ', ',', '['])
+                .take(3)
+                .filter(|word| word.starts_with('-'))
+                .last()
+                .unwrap();
+            assert!(
+                manual.contains(&format!("`{flag}")),
+                "docs/cli.md lacks {flag} of {subcommand}"
+            );
+        }
+    }
+}
+
+/// Each reason's section has a diff: its old side gets that reason, and its new side is elided.
+#[test]
+fn each_reason_has_an_example_whose_fix_works() {
+    let page = read(&root_dir().join("docs/diagnostics.md")).unwrap();
+    let prelude = blocks(&page, "coro").next().unwrap();
+    for code in [
+        "escapes",
+        "not-destroyed",
+        "unwinds",
+        "overlaps",
+        "recursive",
+        "too-large",
+        "returned",
+        "unknown-callee",
+        "no-alloc-guard",
+    ] {
+        let section =
+            page.split_once(&format!("\n### `{code}`\n")).unwrap().1.split("\n##").next().unwrap();
+        assert!(blocks(section, "diff").next().is_some(), "{code} has no example");
+        for diff in blocks(section, "diff") {
+            let reasons = |left_out: char| {
+                let lines = diff.lines().filter(|line| !line.starts_with(left_out));
+                let side: String =
+                    lines.map(|line| format!("{}\n", line.get(1..).unwrap_or(""))).collect();
+                let sandbox = Sandbox::with("a.coro", format!("{prelude}{side}"));
+                let explained = sandbox.coroc("explain --format json a.coro").json();
+                let reason = |site: &serde_json::Value| {
+                    site["reason"].as_str().unwrap_or("elided").to_owned()
+                };
+                explained["sites"].as_array().unwrap().iter().map(reason).collect::<Vec<_>>()
+            };
+            let (before, after) = (reasons('+'), reasons('-'));
+            assert!(
+                before.iter().any(|reason| reason == code),
+                "the example of {code} gets {before:?}"
+            );
+            assert!(
+                !after.is_empty() && after.iter().all(|r| r == "elided"),
+                "the fix of {code} gets {after:?}"
+            );
+        }
+    }
+}

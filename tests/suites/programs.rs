@@ -1,0 +1,117 @@
+//! Runs every program of the corpus with elision, without and at -O0, and from each front end's IR.
+
+use coro_tests::process::{Finished, finish, succeed};
+use coro_tests::{Clang, MODES, Probe, Program, Result};
+use libtest_mimic::{Arguments, Trial};
+use serde_json::Value;
+
+/// Whether a run has to reach the program's ideal, or only be right.
+#[derive(Clone, Copy, PartialEq)]
+enum Goal {
+    Right,
+    Ideal,
+}
+
+fn main() {
+    let mut front_ends = vec![
+        ("clang-19", Clang::v19(), Goal::Right),
+        ("clang-22-g", Clang::v22().with(&["-g"]), Goal::Ideal),
+        ("clang-22-O0", Clang::v22().with(&["-O0"]), Goal::Right),
+        ("clang-22-libc++", Clang::v22().with(&["-stdlib=libc++"]), Goal::Right),
+    ];
+    front_ends.extend(Clang::v23().map(|clang| ("clang-23", clang, Goal::Ideal)));
+
+    let mut trials = Vec::new();
+    for program in Program::all() {
+        let mut add =
+            |way: &str, clang: &Clang, test: Box<dyn Fn(&Program, &Clang) -> Result + Send>| {
+                let (program, clang) = (program.clone(), clang.clone());
+                if program.suits(&clang) {
+                    let name = format!("{}::{way}", program.name);
+                    trials.push(Trial::test(name, move || Ok(test(&program, &clang)?)));
+                }
+            };
+        // A benchmark runs for too long to be repeated in every way.
+        let is_long = program.folder == "bench";
+        let usual = Some(Clang::v22()).filter(|clang| program.suits(clang)).or_else(Clang::v23);
+        if let Some(usual) = usual {
+            for (mode, flags) in MODES.into_iter().take(if is_long { 1 } else { MODES.len() }) {
+                let goal = if flags.is_empty() { Goal::Ideal } else { Goal::Right };
+                add(mode, &usual, Box::new(move |program, clang| run(program, clang, flags, goal)));
+            }
+            if !is_long {
+                add("verdicts", &usual, Box::new(verdicts_agree_with_the_run));
+            }
+        }
+        for &(name, ref clang, goal) in front_ends.iter().filter(|_| program.is_cpp() && !is_long) {
+            add(name, clang, Box::new(move |program, clang| run(program, clang, &[], goal)));
+        }
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit();
+}
+
+fn judged(program: &Program, clang: &Clang, flags: &[&str]) -> Result<(Finished, Option<Probe>)> {
+    let mut command = program.command(&[&["run"], flags].concat(), clang)?;
+    let finished = finish(&mut command, b"")?;
+    let probe = program.judge(&finished).map_err(|fault| format!("{command:?}\n{fault}"))?;
+    Ok((finished, probe))
+}
+
+fn run(program: &Program, clang: &Clang, flags: &[&str], goal: Goal) -> Result {
+    match judged(program, clang, flags)? {
+        (_, Some(probe)) if goal == Goal::Ideal => program.judge_allocations(probe),
+        _ => Ok(()),
+    }
+}
+
+/// The totals that `--stats` printed: frames on the heap, and frames elided.
+fn frames(stderr: &str) -> Result<(i64, i64)> {
+    let line =
+        stderr.lines().find(|line| line.starts_with("frames: ")).ok_or("no totals on stderr")?;
+    match line.split(' ').filter_map(|word| word.parse().ok()).collect::<Vec<i64>>()[..] {
+        [heap, stack, parent] => Ok((heap, stack + parent)),
+        _ => Err(format!("not three totals: {line}")),
+    }
+}
+
+/// Every allocation belongs to a site that `explain` put on the heap, and the program's own allocator
+/// is spared exactly the frames that were counted as elided.
+fn verdicts_agree_with_the_run(program: &Program, clang: &Clang) -> Result {
+    let explained =
+        succeed(&mut program.command(&["explain", "--format=json", "--only=heap"], clang)?)?;
+    let explained: Value =
+        serde_json::from_str(&explained.stdout).map_err(|error| error.to_string())?;
+    let heap_sites = explained["sites"].as_array().ok_or("no sites")?;
+    let (run, probe) = judged(program, clang, &["--stats", "--verify-each"])?;
+    let (on_heap, elided) = frames(&run.stderr)?;
+
+    let mut accounted = 0;
+    for row in run.stderr.lines().skip_while(|line| !line.starts_with("frames: ")).skip(2) {
+        let is_this_row = |site: &Value| {
+            let at = &site["location"];
+            let place = format!("{}:{}", at["file"].as_str().unwrap_or_default(), at["line"]);
+            let reason = site["reason"].as_str().unwrap_or("no reason");
+            row.contains(reason) && (row.contains(&place) || reason == "unknown-callee")
+        };
+        if !heap_sites.iter().any(is_this_row) {
+            return Err(format!(
+                "no heap verdict explains this row of --stats:\n{row}\n{explained:#}"
+            ));
+        }
+        accounted += row.split_whitespace().next().and_then(|n| n.parse::<i64>().ok()).unwrap_or(0);
+    }
+    if accounted != on_heap {
+        return Err(format!("the sites add up to {accounted}:\n{}", run.stderr));
+    }
+
+    let Some(probe) = probe else { return Ok(()) };
+    let (_, Some(unelided)) = judged(program, clang, &["--no-elide"])? else { return Ok(()) };
+    // A promise with an allocator of its own hides its frames from the probe.
+    let probe_sees_frames = unelided.allocs >= on_heap + elided;
+    if probe_sees_frames && unelided.allocs - probe.allocs != elided {
+        return Err(format!(
+            "{elided} frames are called elided, but {unelided:?} became {probe:?}"
+        ));
+    }
+    Ok(())
+}
