@@ -1,13 +1,13 @@
 //! The C++ front ends, and a cache of their output.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::process::succeed;
-use crate::{Result, files_below, has_extension, headers, profile_dir, read, tests_dir};
+use crate::{Result, headers, profile_dir, read, tests_dir};
 
 const PRE_SPLIT: &[&str] = &["-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"];
 
@@ -62,8 +62,8 @@ impl Clang {
         command.args(headers(&text, "cxxflags").flat_map(str::split_whitespace));
 
         let mut key = DefaultHasher::new();
-        (self.ask("--version")?, command.get_args().collect::<Vec<_>>(), &text).hash(&mut key);
-        corpus_headers().hash(&mut key);
+        (self.ask("--version")?, command.get_args().collect::<Vec<_>>()).hash(&mut key);
+        texts_used_by(source).hash(&mut key);
         let stem = source.file_stem().unwrap_or_default().display();
         let output = cache_dir()?.join(format!("{stem}-{:016x}.{extension}", key.finish()));
         // Tests that want the same output wait for the first. Clang itself renames it into place.
@@ -107,11 +107,16 @@ fn cache_dir() -> Result<PathBuf> {
     Ok(folder)
 }
 
-/// The text of every header that a program might include.
-fn corpus_headers() -> &'static [Result<String>] {
-    static HEADERS: OnceLock<Vec<Result<String>>> = OnceLock::new();
-    HEADERS.get_or_init(|| {
-        let files = files_below(tests_dir());
-        files.iter().filter(|path| has_extension(path, &["h"])).map(|path| read(path)).collect()
-    })
+/// The text of a file, and of each header that it includes in quotes, directly or not.
+fn texts_used_by(source: &Path) -> BTreeSet<String> {
+    let (mut texts, mut pending) = (BTreeSet::new(), vec![source.to_owned()]);
+    while let Some(path) = pending.pop() {
+        let text = read(&path).unwrap_or_default();
+        if texts.insert(text.clone()) {
+            let names =
+                text.lines().filter_map(|line| line.strip_prefix("#include \"")?.split('"').next());
+            pending.extend(names.map(|name| path.with_file_name(name)));
+        }
+    }
+    texts
 }
