@@ -1,0 +1,161 @@
+use coro_ir::Op;
+use expect_test::expect;
+
+use crate::import;
+
+fn error(source: &str) -> String {
+    coro_llvm::import(source, "test.ll")
+        .map_or_else(|error| error.to_string(), |_| "accepted".into())
+}
+
+fn function(code: &str) -> String {
+    format!(
+        "define void @f(ptr %p) personality ptr @f {{\n{code}\nret void\n}}\ndeclare i32 @setjmp(ptr) returns_twice"
+    )
+}
+
+#[test]
+fn malformed_files_are_refused_with_their_place() {
+    let sources = [
+        "BC\u{c0}\u{de}",
+        "int main() {}",
+        "define void @f() {\n  ret void\n",
+        "@a = global i8 0\n@a = global i8 1",
+        "@a = global ptr @b",
+        "@a = global i8* null",
+        "@a = global [2 x i8] c\"abc\"",
+        "@a = global [2 x i8] [i8 1]",
+        "@a = global { i8 } { i16 1 }",
+        "@a = global i8 0, align 3",
+        "@a = alias i8, ptr @b\n@b = alias i8, ptr @a",
+        "%T = type { %T }\n@a = external global %T",
+        "@a = external global [1000000000000 x [1000000000000 x i8]]",
+        "@a = global { [1000000000000 x i8], i8 } { [1000000000000 x i8] undef, i8 1 }",
+        "declare void @f() #3",
+        "target datalayout = \"e-m:e-p:32:32\"",
+        "define void @f() {\n  ret void, !dbg !0\n}\n!0 = !DILocation(line: 1, inlinedAt: !0)",
+    ];
+    expect![[r#"
+        test.ll:1:1: this is LLVM bitcode, not textual IR
+        test.ll:1:1: expected a function, a global, a type or metadata, found `int`
+        test.ll:1:18: this function's body is never closed
+        test.ll:2:13: `@a` is defined twice
+        test.ll:1:17: `@b` is not defined
+        test.ll:1:15: typed pointers are from before LLVM 15
+        test.ll:1:22: this string has 3 bytes, not 2
+        test.ll:1:27: expected `,`, found `]`
+        test.ll:1:22: expected the type `i8`, found `i16`
+        test.ll:1:25: an alignment is a power of two up to 536870912
+        test.ll:2:20: the alias `@a` leads to itself
+        test.ll:1:13: the type `%T` contains itself
+        test.ll:1:22: this type is over 70368744177664 bytes
+        test.ll:1:42: this global has data past its first 268435456 bytes
+        test.ll:1:19: `#3` is not defined
+        test.ll:1:21: a target that is not 64-bit and little-endian is not supported
+        test.ll:4:38: this location is inlined into itself"#]]
+    .assert_eq(&sources.map(error).join("\n"));
+}
+
+#[test]
+fn malformed_instructions_are_refused_with_their_place() {
+    let bodies = [
+        "%a = add i32 %b, 1",
+        "%a = add i32 %p, 1",
+        "%a = add ptr %p, %p",
+        "%p = add i32 1, 1",
+        "%a = store i8 0, ptr %p",
+        "%a = zext i32 1 to i8",
+        "%a = bitcast <2 x i8> undef to i32",
+        "%a = extractvalue { i8 } undef, 1",
+        "%a = getelementptr { i8 }, ptr %p, i32 0, i32 1",
+        "%a = frobnicate i32 1",
+        "br label %nowhere",
+        "br label %0",
+        "br label %next\nnext:\n%a = phi i8 [ 0, %next ]",
+        "%a = call i8 @llvm.coro.size.i64()",
+        "call void @llvm.coro.resume(i32 0)",
+    ];
+    expect![[r#"
+        test.ll:2:14: `%b` is not defined
+        test.ll:2:14: `%p` has the type `ptr`, but is used as `i32`
+        test.ll:2:1: this instruction does not work on `ptr`
+        test.ll:2:1: `%p` is defined twice
+        test.ll:2:1: this instruction gives no value to name
+        test.ll:2:1: `zext` does not turn `i32` into `i8`
+        test.ll:2:1: `bitcast` does not turn `<2 x i8>` into `i32`
+        test.ll:2:33: the value has no such member
+        test.ll:2:43: the struct has no such field
+        test.ll:2:6: expected an instruction, found `frobnicate`
+        test.ll:2:10: the label `nowhere` is not defined
+        test.ll:2:10: nothing may branch to a function's first block
+        test.ll:4:1: a phi of this block lacks a value for one of its predecessors
+        test.ll:2:1: this call gives `i64`
+        test.ll:2:1: this intrinsic takes other arguments"#]]
+    .assert_eq(&bodies.map(|code| error(&function(code))).join("\n"));
+}
+
+#[test]
+fn nesting_has_a_limit_that_fits_a_small_stack() {
+    let array = |depth| "[1 x ".repeat(depth) + "i8" + &"]".repeat(depth);
+    let value = (0..400).rev().map(|depth| format!("[{} ", array(depth))).collect::<String>();
+    let chain = |depth| {
+        (0..depth).map(|n| format!("%t{n} = type {{ %t{} }}\n", n + 1)).collect::<String>()
+            + &format!("%t{depth} = type i8\n@a = external global %t0")
+    };
+    assert_eq!(
+        error(&format!("@a = global {} {value}1{}", array(400), "]".repeat(400))),
+        "accepted"
+    );
+    assert_eq!(error(&chain(399)), "accepted");
+    let sum = "add (i64 1, i64 ".repeat(100_000) + "1" + &")".repeat(100_000);
+    for source in [
+        format!("@a = external global {}", array(100_000)),
+        chain(100_000),
+        format!("@a = global i64 {sum}"),
+    ] {
+        assert!(error(&source).contains("nested more than"));
+    }
+}
+
+#[test]
+fn what_cannot_be_compiled_is_named_and_stops_nothing_else() {
+    let bodies = [
+        r#"%a = call i32 asm "cpuid", "={ax}"()"#,
+        "%a = call token @llvm.coro.id.retcon(i32 8, i32 8, ptr %p, ptr %p, ptr %p, ptr %p)",
+        "%a = call token @llvm.coro.id.async(i32 8, i32 8, i32 0, ptr %p)",
+        "%a = call token @llvm.coro.id(i32 8, ptr null, ptr @f, ptr @f)",
+        "%a = call i32 @setjmp(ptr %p)",
+        "%a = call i64 @llvm.x86.rdtsc()",
+        "%a = load i256, ptr %p\nbr label %next\nnext:\n%b = trunc i256 %a to i8",
+        "%a = load [5000 x i8], ptr %p",
+        "%a = load <vscale x 4 x i32>, ptr %p",
+        "call swiftcc void %p()",
+        "musttail call void %p(ptr %p, i32 1)",
+        "invoke void %p() to label %next unwind label %pad\npad:\n%a = cleanuppad within none []\ncleanupret from %a unwind to caller\nnext:",
+        "invoke void %p() to label %next unwind label %pad\npad:\n%a = landingpad { ptr, i32 } cleanup\nunreachable\nnext:",
+    ];
+    let refusal = |code| {
+        let module = import(&function(code));
+        let body = module.body(module.lookup("f").unwrap()).unwrap();
+        let named = body.live_insts().filter_map(|inst| match &body[inst].op {
+            Op::Unsupported(name) => Some(format!("line {}: {name}\n", body[inst].loc.line)),
+            _ => None,
+        });
+        named.collect::<String>()
+    };
+    expect![[r#"
+        line 2: inline assembly (`cpuid`)
+        line 2: a retcon coroutine (`llvm.coro.id.retcon`)
+        line 2: an async coroutine (`llvm.coro.id.async`)
+        line 2: a coroutine that LLVM has begun to split (compile with `-Xclang -disable-llvm-passes`)
+        line 2: a call that returns twice (`setjmp`)
+        line 2: the intrinsic `llvm.x86.rdtsc`
+        line 2: a value of type `i256`
+        line 2: a value of more than 1024 scalars
+        line 2: a scalable vector
+        line 2: the calling convention `swiftcc`
+        line 2: a `musttail` call of a type other than `void (ptr)`
+        line 4: Windows exception handling (`cleanuppad`)
+        line 4: the personality function `f`
+    "#]].assert_eq(&bodies.map(refusal).concat());
+}
