@@ -240,8 +240,9 @@ impl<'a> Wording<'a> {
 
     /// What `coro.dead` would do, and what the user answers for by writing it.
     fn promise(&self, when: &str) -> String {
+        let spelling = if self.is_cpp { " (declared with `asm(\"llvm.coro.dead\")`)" } else { "" };
         format!(
-            "or have {} call `coro.dead` on the handle {when}: that promises that nothing resumes, destroys or reads the coroutine afterwards",
+            "or have {} call `coro.dead`{spelling} on the handle {when}: that promises that nothing resumes, destroys or reads the coroutine afterwards",
             self.caller
         )
     }
