@@ -1,10 +1,11 @@
 # Installs tools, for the scripts that source this file. Whatever cannot be installed ends the script.
 
-test_packages=(
+packages=(
     g++                                              # links executables
     clang-19 clang-22 libc++-22-dev libc++abi-22-dev # the C++ front ends
     libasio-dev                                      # a real coroutine library
     g++-aarch64-linux-gnu qemu-user                  # AArch64
+    llvm-22 llvm-22-runtime                          # opt and lli, for the benchmark
     graphviz                                         # reads the output of `coroc graph`
 )
 

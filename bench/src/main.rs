@@ -50,6 +50,10 @@ struct Args {
     /// Put the tables into docs/performance.md, and the chart beside it
     #[arg(long)]
     write: bool,
+
+    /// `cargo bench` passes this.
+    #[arg(long = "bench", hide = true)]
+    _bench: bool,
 }
 
 /// What every section measures with.

@@ -114,29 +114,21 @@ fn once(command: &mut Command) -> std::io::Result<(Sample, String)> {
     Ok((Sample { cpu, wall, memory: ended.rusage.maxrss as f64 / f64::from(1 << 20) }, output))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+#[test]
+fn samples_are_summed_up() {
+    assert_eq!(Spread::of(vec![9.0, 1.0, 2.0, 4.0]), Spread { median: 3.0, least: 1.0, most: 9.0 });
+    assert_eq!(Spread::of(vec![3.0, 1.0, 2.0]).to_string(), "2.00 (1.00–3.00)");
+    assert!((geometric_mean([0.5, 8.0].into_iter()) - 2.0).abs() < 1e-9);
+}
 
-    #[test]
-    fn samples_are_summed_up() {
-        assert_eq!(
-            Spread::of(vec![9.0, 1.0, 2.0, 4.0]),
-            Spread { median: 3.0, least: 1.0, most: 9.0 }
-        );
-        assert_eq!(Spread::of(vec![3.0, 1.0, 2.0]).to_string(), "2.00 (1.00–3.00)");
-        assert!((geometric_mean([0.5, 8.0].into_iter()) - 2.0).abs() < 1e-9);
-    }
-
-    #[test]
-    fn contenders_that_disagree_or_fail_are_refused() {
-        let shell = |script: &str| {
-            let mut command = Command::new("sh");
-            command.args(["-c", script]);
-            command
-        };
-        assert_eq!(alternate(&mut [shell("echo 1"), shell("echo 1")], 3).unwrap()[1].0.len(), 3);
-        assert!(alternate(&mut [shell("echo 1"), shell("echo 2")], 1).is_err());
-        assert!(alternate(&mut [shell("exit 3")], 1).is_err());
-    }
+#[test]
+fn contenders_that_disagree_or_fail_are_refused() {
+    let shell = |script: &str| {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        command
+    };
+    assert_eq!(alternate(&mut [shell("echo 1"), shell("echo 1")], 3).unwrap()[1].0.len(), 3);
+    assert!(alternate(&mut [shell("echo 1"), shell("echo 2")], 1).is_err());
+    assert!(alternate(&mut [shell("exit 3")], 1).is_err());
 }

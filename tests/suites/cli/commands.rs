@@ -23,7 +23,7 @@ fn bad_usage_exits_with_2() {
     let sandbox = Sandbox::with("a.coro", LOCAL);
     for (line, message) in [
         ("run", "<FILE>"),
-        ("rnu a.coro", "run"),
+        ("biuld a.coro", "build"),
         ("run --no-such-flag a.coro", "--no-such-flag"),
         ("run -O9 a.coro", "9"),
         ("run --max-elided-size lots a.coro", "number of bytes"),
