@@ -1,6 +1,6 @@
 //! Bounds on the input, far above what real programs bring.
 
-pub const FILE_BYTES: usize = 1 << 30;
+pub const FILE_BYTES: usize = 1 << 28;
 /// Of types in types and of constants in constants. The parsers of both recurse.
 pub const NESTING: u32 = 400;
 pub const TYPE_BYTES: u64 = 1 << 46;

@@ -90,7 +90,7 @@ impl<'s> Translator<'_, 's> {
         Ok((left, right))
     }
 
-    fn zip(
+    pub(super) fn zip(
         &mut self,
         left: &Typed,
         right: &Typed,

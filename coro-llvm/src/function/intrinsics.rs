@@ -1,6 +1,8 @@
 //! Dispatches on an intrinsic's name, and translates those that are not arithmetic.
 
-use coro_ir::{AnnotationKind, BinaryOp, CastOp, Const, Intrinsic, Op, Type, Value, Values};
+use coro_ir::{
+    AnnotationKind, BinaryOp, CastOp, Const, Intrinsic, Op, SlotData, Type, Value, Values,
+};
 
 use super::calls::Site;
 use super::{Translator, Typed};
@@ -87,6 +89,20 @@ impl<'s> Translator<'_, 's> {
                 let unknown = if wants_least { 0 } else { self.lane(ty, Scalar::is_int)?.mask() };
                 self.uniform(ty, Const::Bits(unknown))
             }
+            // An address on the stack, which holds the record that ends a chain of frames.
+            "frameaddress" if self.immediate(self.argument_of(site, 0, Type::I32)?)? == 0 => {
+                let slot =
+                    self.body.slots.push(SlotData { outside_frame: true, ..SlotData::new(16, 16) });
+                let (address, zero, size) = (
+                    self.body.slot_address(slot),
+                    self.bits(Type::I8, 0),
+                    self.bits(Type::I64, 16),
+                );
+                self.perform(Intrinsic::Memset, &[address, zero, size]);
+                Ok(Typed::scalar(Type::Ptr, address))
+            }
+            // LLVM allows null for a frame or a caller that cannot be identified.
+            "frameaddress" | "returnaddress" => Ok(Typed::scalar(Type::Ptr, self.body.null())),
             "ptrmask" => {
                 // Adding the difference keeps the pointer's object known.
                 let [pointer, mask] = self.arguments_of(site, [Type::Ptr, Type::I64])?;
@@ -119,6 +135,7 @@ impl<'s> Translator<'_, 's> {
             stem => {
                 let result = match stem.split_once('.') {
                     Some(("masked", access)) => self.masked_access(access, site)?,
+                    Some(("x86", name)) => self.sse_intrinsic(name, site)?,
                     _ if let Some(op) = stem.strip_prefix("vector.reduce.") => {
                         self.reduce(op, site)?
                     }

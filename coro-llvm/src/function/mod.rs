@@ -14,6 +14,7 @@ mod int_intrinsics;
 mod intrinsics;
 mod locals;
 mod memory;
+mod sse;
 mod terminators;
 mod vectors;
 
