@@ -55,6 +55,11 @@ fn cli_page() {
 }
 
 #[test]
+fn cpp_page() {
+    check_sessions("docs/cpp.md");
+}
+
+#[test]
 fn diagnostics_page() {
     check_sessions("docs/diagnostics.md");
 }

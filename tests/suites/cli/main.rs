@@ -2,9 +2,11 @@
 
 mod commands;
 mod cpp;
+mod damage;
 mod diagnostics;
 mod docs;
 mod input;
+mod llvm_input;
 
 use std::path::PathBuf;
 use std::process::Command;
