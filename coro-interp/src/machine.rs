@@ -155,6 +155,11 @@ impl<'m> Machine<'m> {
         self.trail_of(TRAIL_DEPTH)
     }
 
+    /// The trail of the call that is running the innermost function.
+    pub fn trail_of_caller(&self) -> Trail {
+        self.trail_of(TRAIL_DEPTH + 1).into_iter().skip(1).collect()
+    }
+
     pub fn trail_of(&self, depth: usize) -> Trail {
         self.stack.iter().rev().take(depth).map(|call| (call.code.symbol, call.inst())).collect()
     }

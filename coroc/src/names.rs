@@ -21,6 +21,14 @@ pub(crate) fn short(symbol: &str) -> String {
     if name.len() <= LONGEST_IN_PROSE { name } else { without_template_arguments(&name) }
 }
 
+/// A sentence, with each symbol that stands in backquotes made short and readable.
+pub(crate) fn demangle_quoted(text: &str) -> String {
+    let parts = text.split('`').enumerate();
+    let readable =
+        parts.map(|(index, part)| if index % 2 == 1 { short(part) } else { part.into() });
+    readable.collect::<Vec<_>>().join("`")
+}
+
 fn demangle_with(symbol: &str, options: DemangleOptions) -> Option<String> {
     // The demangler also reads types, and would turn a function named `f` into `float`.
     let mangled = symbol.split('.').next().filter(|name| name.starts_with("_Z"))?;

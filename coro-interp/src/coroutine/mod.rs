@@ -170,7 +170,7 @@ impl<'m> Machine<'m> {
             Intrinsic::CoroFree => {
                 self.call_off_suspend()?;
                 let index = self.run_mut().instance;
-                let ended = self.end_instance(index, Fate::Destroyed(self.trail()));
+                let ended = self.end_instance(index, Fate::Destroyed(self.trail_of_caller()));
                 self.release_all(ended);
                 Scalar::new(self.instance().memory)
             }
@@ -225,7 +225,7 @@ impl<'m> Machine<'m> {
         let arguments = top.stack_objects.extract_if(.., |object| *object != variadic).collect();
         let instance = self.instance();
         (instance.handle, instance.arguments) = (handle, arguments);
-        let (created, fate) = (self.trail(), Fate::Alive(self.run_mut().instance));
+        let (created, fate) = (self.trail_of_caller(), Fate::Alive(self.run_mut().instance));
         let object = &mut self.memory[handle];
         (object.holds_frame, object.held_unsplit_frame) = (true, true);
         let coroutine = Some(code.symbol);
@@ -380,7 +380,7 @@ impl<'m> Machine<'m> {
             }
             State::Running => {
                 instance.state = State::Over(Status::Destroyed);
-                self.record_fate(run.instance, Fate::Destroyed(self.trail()));
+                self.record_fate(run.instance, Fate::Destroyed(self.trail_of_caller()));
                 None
             }
             State::Parked { .. } | State::Over(_) => None,

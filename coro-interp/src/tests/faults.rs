@@ -116,7 +116,7 @@ fn leaked_frames_are_counted_by_site() {
     let main = "jump loop(3) | loop(%n: i32): | call @count(1) | call @malloc(8) | %m = sub %n, 1 | switch %m, loop(%m) [0: out] | out:";
     let leaks = run(&main_of(main)).leaks;
     assert_eq!(
-        leaks.iter().map(|leak| (leak.created[1].1.line, leak.frames)).collect::<Vec<_>>(),
+        leaks.iter().map(|leak| (leak.created[0].1.line, leak.frames)).collect::<Vec<_>>(),
         [(4, 3)]
     );
 }

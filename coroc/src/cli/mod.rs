@@ -2,6 +2,7 @@
 
 mod args;
 mod build;
+mod check;
 mod clang;
 mod explain;
 mod graph;
@@ -49,6 +50,7 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Build(build::Args),
+    Check(check::Args),
     Explain(explain::Args),
     Layout(layout::Args),
     Graph(graph::Args),
@@ -85,6 +87,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Run(args) => run::main(args, &session),
         Command::Build(args) => build::main(args, &session),
+        Command::Check(args) => check::main(args, &session),
         Command::Explain(args) => explain::main(args, &session),
         Command::Layout(args) => layout::main(args, &session),
         Command::Graph(args) => graph::main(args, &session),

@@ -77,7 +77,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     Err(Error::from_backend(unsafe { jit.code.exec(&argv, hooks) }).into())
 }
 
-fn report_crash(crash: &Crash, painter: &Painter) {
+pub fn report_crash(crash: &Crash, painter: &Painter) {
     let mut message = format!("the program crashed: {}", crash.cause);
     if let Some(function) = &crash.function {
         message += &format!(" in `{}`", names::demangle(function));

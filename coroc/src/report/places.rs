@@ -29,7 +29,7 @@ fn owner(file: &str) -> Owner {
 }
 
 /// The frames of a place that are most the user's own, innermost first.
-pub(super) fn user_calls<'a>(
+pub(crate) fn user_calls<'a>(
     frames: impl Iterator<Item = &'a (Name, Loc)>,
     ir: &coro_ir::Module,
 ) -> Vec<Call> {

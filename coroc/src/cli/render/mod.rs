@@ -2,6 +2,7 @@
 
 pub mod dot;
 mod excerpt;
+mod finding;
 mod frame;
 pub mod json;
 mod painter;
@@ -12,6 +13,7 @@ mod table;
 
 use std::borrow::Cow;
 
+pub use finding::{Finding, Gravity};
 pub use frame::frame;
 pub use painter::Painter;
 pub use sources::Sources;

@@ -3,7 +3,7 @@
 use annotate_snippets::{Element, Group, Level, Renderer};
 
 use super::excerpt::{Mark, excerpts, note};
-use super::{Severity, Sources, grounds, printable};
+use super::{Finding, Gravity, Severity, Sources, grounds, printable};
 use crate::{Error, Remark, names};
 
 /// Notes and help are wrapped to this many characters.
@@ -42,6 +42,28 @@ impl Painter {
             .elements(excerpts(vec![mark], &self.sources))
             .elements(more.lines().map(note))
             .elements(error.help().map(help));
+        self.paint(group)
+    }
+
+    pub fn finding(&self, finding: &Finding) -> String {
+        let level = match finding.gravity {
+            Gravity::Success => Level::NOTE.with_name("ok"),
+            Gravity::Warning => Level::WARNING,
+            Gravity::Error => Level::ERROR,
+        };
+        let mut title = level.primary_title(printable(&finding.message));
+        if let Some(code) = finding.code {
+            title = title.id(code);
+        }
+        let marks = finding.marks.iter().enumerate().map(|(index, (location, label))| Mark {
+            location: location.as_ref(),
+            label: label.clone(),
+            is_primary: index == 0,
+        });
+        let group = title
+            .elements(excerpts(marks.collect(), &self.sources))
+            .elements(finding.notes.iter().map(|text| note(text)))
+            .elements(finding.help.map(help));
         self.paint(group)
     }
 
