@@ -41,6 +41,7 @@ fn main() {
             }
             if !is_long {
                 add("verdicts", &usual, Box::new(verdicts_agree_with_the_run));
+                add("check", &usual, Box::new(check_finds_nothing));
             }
         }
         for &(name, ref clang, goal) in front_ends.iter().filter(|_| program.is_cpp() && !is_long) {
@@ -62,6 +63,19 @@ fn run(program: &Program, clang: &Clang, flags: &[&str], goal: Goal) -> Result {
         (_, Some(probe)) if goal == Goal::Ideal => program.judge_allocations(probe),
         _ => Ok(()),
     }
+}
+
+/// The fuel keeps the interpreter of a debug build to a moment. It has to model the programs that use no library.
+fn check_finds_nothing(program: &Program, clang: &Clang) -> Result {
+    let mut command = program.command(&["check", "--fuel=100000"], clang)?;
+    let finished = finish(&mut command, b"")?;
+    program.judge(&finished).map_err(|fault| format!("{command:?}\n{fault}"))?;
+    let is_plain = ["ir", "elide", "keep"].contains(&&*program.folder);
+    if is_plain && finished.stderr.contains("not-modelled") && !finished.stderr.contains("pthread_")
+    {
+        return Err(format!("{command:?}\n{}", finished.stderr));
+    }
+    Ok(())
 }
 
 /// The totals that `--stats` printed: frames on the heap, and frames elided.

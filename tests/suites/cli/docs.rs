@@ -60,6 +60,15 @@ fn cpp_page() {
 }
 
 #[test]
+fn checking_page() {
+    check_sessions("docs/checking.md");
+    let page = read(&root_dir().join("docs/checking.md")).unwrap();
+    for code in coro_interp::FaultCode::ALL {
+        assert!(page.contains(&format!("| `{}` |", code.word())), "{code:?} is not in the manual");
+    }
+}
+
+#[test]
 fn diagnostics_page() {
     check_sessions("docs/diagnostics.md");
 }

@@ -1,5 +1,6 @@
 //! The command line as its users meet it.
 
+mod check;
 mod commands;
 mod cpp;
 mod damage;

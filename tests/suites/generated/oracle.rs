@@ -1,0 +1,199 @@
+//! Decides whether one program means the same before and after each way of compiling it.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use coro_interp::{Config, End, Outcome};
+use coro_ir::Module;
+use coro_passes::remark::Verdict;
+use coro_passes::{Options, Report};
+
+use crate::program::Program;
+
+/// Programs that need more are not worth their time.
+const FUEL: u64 = 30_000;
+/// Inlining and split add instructions, but a run this much longer is a loop that no longer ends.
+const FUEL_AFTER_PASSES: u64 = 50 * FUEL;
+const MAX_REPAIRS: usize = 12;
+
+/// How often each thing happened.
+pub type Counts = BTreeMap<String, u64>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// Which step went wrong. A shrunk program has to fail at the same one.
+    pub step: String,
+    pub detail: String,
+}
+
+pub struct Oracle<'a> {
+    pub counts: Counts,
+    /// Hears of each step before it starts, in case it never ends.
+    pub announce: &'a mut dyn FnMut(&str),
+}
+
+/// A program that exits with no fault, and what it prints.
+pub struct Valid {
+    pub module: Module,
+    pub output: String,
+}
+
+fn parse(source: &str) -> Result<Module, coro_ir::SourceError> {
+    let module = coro_ir::text::parse(source, "generated.coro")?;
+    coro_ir::verify(&module).map(|()| module)
+}
+
+fn interpret(module: &Module, fuel: u64) -> Outcome {
+    coro_interp::run(module, &Config { fuel, ..Config::default() })
+}
+
+fn text(outcome: &Outcome) -> String {
+    String::from_utf8_lossy(&outcome.stdout).into_owned()
+}
+
+impl Valid {
+    pub fn new(source: &str) -> Option<Self> {
+        let module = parse(source).ok()?;
+        let outcome = interpret(&module, FUEL);
+        (outcome.end == End::Exited(0)).then(|| Self { module, output: text(&outcome) })
+    }
+}
+
+/// Writes the program of a seed, and drops statements until it has no fault. None if that does not work.
+///
+/// # Panics
+/// If the text is not a valid module, which is the generator's fault.
+pub fn generate(seed: u64, dropped: &mut BTreeSet<u64>) -> Option<(Program, Valid)> {
+    for _ in 0..=MAX_REPAIRS {
+        let program = Program::new(seed, dropped);
+        let module = parse(&program.source).unwrap_or_else(|error| {
+            let line = program.source.lines().nth((error.line as usize).saturating_sub(1));
+            panic!("seed {seed} writes no valid module: {error}\n{}", line.unwrap_or_default())
+        });
+        let outcome = interpret(&module, FUEL);
+        let End::Fault(fault) = &outcome.end else {
+            let valid = Valid { module, output: text(&outcome) };
+            return (outcome.end == End::Exited(0)).then_some((program, valid));
+        };
+        dropped.insert(fault.at.iter().find_map(|(_, loc)| program.statement_at(loc.line))?);
+    }
+    None
+}
+
+/// The ways to compile the program of a seed: one with elision, and one without. Checked frames hinder
+/// the optimiser, so only every second program has them.
+pub fn modes(seed: u64) -> [(&'static str, Options); 2] {
+    let base = Options { verify: true, ..Options::default() };
+    [
+        match seed % 8 {
+            1 | 3 | 5 | 7 => ("elided and checked", Options { check_frames: true, ..base }),
+            2 => ("elided and counted", Options { count_frames: true, explain: true, ..base }),
+            4 => ("elided up to 96 bytes", Options { max_elided_size: 96, ..base }),
+            _ => ("elided", base.clone()),
+        },
+        match seed % 3 {
+            0 => ("unoptimised", Options { optimize: false, ..base }),
+            _ => ("unelided", Options { elide: false, ..base }),
+        },
+    ]
+}
+
+thread_local! {
+    static NATIVE_OUTPUT: RefCell<String> = const { RefCell::new(String::new()) };
+}
+
+extern "C" fn print_natively(number: i32) {
+    NATIVE_OUTPUT.with_borrow_mut(|output| _ = writeln!(output, "{number}"));
+}
+
+impl Oracle<'_> {
+    pub fn count(&mut self, what: impl Into<String>, times: u64) {
+        *self.counts.entry(what.into()).or_default() += times;
+    }
+
+    fn step<T>(
+        &mut self,
+        step: String,
+        work: impl FnOnce() -> Result<T, String>,
+    ) -> Result<T, Failure> {
+        (self.announce)(&step);
+        work().map_err(|detail| Failure { step, detail })
+    }
+
+    pub fn check(&mut self, program: &Valid, seed: u64) -> Result<(), Failure> {
+        for (mode, options) in modes(seed) {
+            let mut module = program.module.clone();
+            let report = self.step(format!("{mode}: the passes"), || {
+                coro_passes::run(&mut module, &options).map_err(|error| error.to_string())
+            })?;
+            if options.optimize && options.elide {
+                self.count_verdicts(&report);
+            }
+            self.step(format!("{mode}: the interpreter"), || {
+                let outcome = interpret(&module, FUEL_AFTER_PASSES);
+                match &outcome.end {
+                    End::Exited(0) => compare(&program.output, &text(&outcome)),
+                    End::Fault(fault) => {
+                        let (function, loc) = fault.at.first().cloned().unwrap_or_default();
+                        Err(format!(
+                            "{}: {}, in {function} at line {}",
+                            fault.code.word(),
+                            fault.message,
+                            loc.line
+                        ))
+                    }
+                    end => Err(format!("{end:?}")),
+                }
+            })?;
+            self.step(format!("{mode}: native code"), || {
+                compare(&program.output, &run_natively(module, &options)?)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn count_verdicts(&mut self, report: &Report) {
+        for remark in &report.remarks {
+            match remark.verdict {
+                Verdict::Elided { placement, proof } => {
+                    self.count(format!("elided by proof {proof:?}"), 1);
+                    self.count(format!("elided to {placement:?}"), 1);
+                }
+                Verdict::Heap(reason) => {
+                    let reason = format!("{reason:?}");
+                    self.count(
+                        format!("on the heap as {}", reason.split(' ').next().unwrap_or_default()),
+                        1,
+                    );
+                }
+            }
+        }
+    }
+}
+
+fn compare(expected: &str, found: &str) -> Result<(), String> {
+    if expected == found {
+        return Ok(());
+    }
+    let same = expected.lines().zip(found.lines()).take_while(|(a, b)| a == b).count();
+    let [expected, found] =
+        [expected, found].map(|text| text.lines().nth(same).unwrap_or("nothing"));
+    Err(format!("the output differs: line {} is {found}, not {expected}", same + 1))
+}
+
+fn run_natively(module: Module, options: &Options) -> Result<String, String> {
+    let options = coro_backend::Options {
+        unoptimized: !options.optimize,
+        threads: 1,
+        host_symbols: vec![("coro_print_i32".into(), print_natively as *const () as usize)],
+        ..Default::default()
+    };
+    let jit = coro_backend::Jit::compile(module, &options).map_err(|error| error.to_string())?;
+    let main = jit.lookup("main").ok_or("`main` is gone")?;
+    // SAFETY: `main` has this type, and the interpreter has run this very module without a fault. Should the
+    // back end be wrong, the harm is to a worker process, which is there for that.
+    let status = unsafe { std::mem::transmute::<*const u8, extern "C-unwind" fn() -> i32>(main)() };
+    let output = NATIVE_OUTPUT.take();
+    if status == 0 { Ok(output) } else { Err(format!("`main` returns {status}")) }
+}

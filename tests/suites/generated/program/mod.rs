@@ -1,0 +1,134 @@
+//! Writes a random coroutine program in the text form.
+//!
+//! The writer keeps to SSA and to C++'s habits of ownership, but it does not prove its programs free of
+//! undefined behaviour: that would rule out the shapes that are hardest for the compiler. Every statement
+//! has a seed of its own and can be left out, so the one that the interpreter faults on is dropped instead.
+//! Shrinking drops statements in the same way.
+
+mod control;
+mod data;
+mod function;
+mod handles;
+mod owners;
+mod scope;
+mod suspends;
+mod writer;
+
+use std::collections::BTreeSet;
+
+use self::function::{Kind, Plan, Style, Takes};
+use self::writer::{Statement, Writer};
+use crate::random::Random;
+
+/// Declarations and helpers, with an empty line between them. A program gets those that it names.
+const LIBRARY: &str = include_str!("library.coro");
+
+pub struct Program {
+    pub source: String,
+    /// For each line, the innermost statement that wrote it.
+    statement_of_line: Vec<Option<u64>>,
+    /// Outer ones before those inside them.
+    pub statements: Vec<u64>,
+}
+
+/// What all the functions of one program share.
+struct Design<'a> {
+    /// The first is `main`. Calls go down the list, but for recursion under a budget.
+    plans: Vec<Plan>,
+    /// Each statement, as often as it is likely. Most programs lack most kinds, so that the rest meet.
+    repertoire: Vec<Statement>,
+    /// How often, in percent, an owner or a call neglects a cleanup.
+    carelessness: usize,
+    dropped: &'a BTreeSet<u64>,
+}
+
+impl Program {
+    pub fn new(seed: u64, dropped: &BTreeSet<u64>) -> Self {
+        let design = Design::new(&mut Random::new(seed), dropped);
+        let mut program =
+            Self { source: String::new(), statement_of_line: Vec::new(), statements: Vec::new() };
+        let mut wanted = vec![0];
+        let mut written = 0;
+        while let Some(&index) = wanted.get(written) {
+            let function = Writer::write_function(&design, index);
+            for (line, statement) in &function.lines {
+                program.source += line;
+                program.source.push('\n');
+                program.statement_of_line.push(*statement);
+            }
+            program.statements.extend(function.statements);
+            for callee in function.callees {
+                if !wanted.contains(&callee) {
+                    wanted.push(callee);
+                }
+            }
+            written += 1;
+        }
+        program.add_library();
+        program
+    }
+
+    /// An entry of the library names only those below it.
+    fn add_library(&mut self) {
+        for entry in LIBRARY.split("\n\n") {
+            let Some(start) = entry.find('@') else { continue };
+            let length = entry[start..].find(['(', ' ']).expect("something follows a name");
+            if self.source.contains(&entry[start..start + length]) {
+                self.source += entry.trim_end();
+                self.source.push('\n');
+            }
+        }
+    }
+
+    /// Lines count from 1.
+    pub fn statement_at(&self, line: u32) -> Option<u64> {
+        *self.statement_of_line.get((line as usize).checked_sub(1)?)?
+    }
+}
+
+impl<'a> Design<'a> {
+    fn new(random: &mut Random, dropped: &'a BTreeSet<u64>) -> Self {
+        let density = random.one_of(&[25, 40, 60, 100]);
+        let tables = [
+            data::STATEMENTS,
+            control::STATEMENTS,
+            owners::STATEMENTS,
+            handles::STATEMENTS,
+            suspends::STATEMENTS,
+        ];
+        let mut repertoire = Vec::new();
+        for &(weight, statement) in tables.into_iter().flatten() {
+            if weight >= writer::ALWAYS || random.percent(density) {
+                repertoire
+                    .extend(std::iter::repeat_n(statement, weight * random.one_of(&[1, 1, 3])));
+            }
+        }
+        let count = 3 + random.below(4);
+        let plans = (0..count).map(|index| Plan::new(random, index, count)).collect();
+        Self { plans, repertoire, carelessness: random.one_of(&[0, 0, 15, 50]), dropped }
+    }
+}
+
+impl Plan {
+    fn new(random: &mut Random, index: usize, count: usize) -> Self {
+        let lasting = [Style::Lazy, Style::Lazy, Style::Eager, Style::Task, Style::Task];
+        let kind = match (index, random.below(10)) {
+            (0, _) => Kind::Main,
+            (1, _) => Kind::Plain,
+            _ if index == count - 1 => Kind::Coroutine(random.one_of(&lasting)),
+            (_, 0..2) => Kind::Plain,
+            (_, 2) => Kind::Factory,
+            (_, 3) => random.one_of(&[Kind::Factory, Kind::FactoryInPlace]),
+            (_, 4) => Kind::Coroutine(Style::Detached),
+            _ => Kind::Coroutine(random.one_of(&lasting)),
+        };
+        let takes = match index {
+            0 | 1 => Takes::Nothing,
+            _ if kind == Kind::Plain || random.percent(35) => {
+                random.one_of(&[Takes::Nothing, Takes::Borrowed, Takes::Owned, Takes::Owner])
+            }
+            _ => Takes::Nothing,
+        };
+        Self { kind, takes, seed: random.next() }
+    }
+}

@@ -1,0 +1,159 @@
+//! Statements that only a coroutine can have.
+
+use super::function::{Kind, Style};
+use super::writer::{Statement, Writer, emit, value};
+
+pub const STATEMENTS: &[(usize, Statement)] = &[
+    (14, yield_number),
+    (4, yield_reference),
+    (4, park),
+    (3, maybe_suspend),
+    (2, resume_before_suspending),
+    (2, destroy_before_suspending),
+    (1, hand_over),
+    (1, yield_for_ever),
+];
+
+impl Writer<'_> {
+    pub fn in_coroutine(&self) -> Option<Style> {
+        if let Kind::Coroutine(style) = self.plan.kind { Some(style) } else { None }
+    }
+
+    /// Makes this coroutine the continuation of another, and transfers to it.
+    pub fn await_child(&mut self, child: &str) {
+        self.unless_done(child, |w| {
+            let save = if w.random.percent(60) {
+                format!("save {} ", value!(w, "coro.save"))
+            } else {
+                String::new()
+            };
+            emit!(w, "store %self, {child}+24");
+            w.suspend(&format!("{save}transfer {child} "));
+        });
+        self.print_promise(child);
+    }
+
+    /// Takes this coroutine out of a global if it is still there when the scope ends.
+    fn withdraw_at_exit(&mut self, global: &'static str) {
+        self.defer(move |w| {
+            let is_there = value!(w, "icmp eq {}, %self", value!(w, "load ptr {global}"));
+            w.when(&is_there, |w| emit!(w, "store ptr null, {global}"));
+        });
+    }
+}
+
+/// Now and then a promise registers itself as it is made, or its end is told.
+pub fn enrol(w: &mut Writer) -> Option<()> {
+    if w.random.percent(8) {
+        let global = w.global();
+        emit!(w, "store {}, {global}", value!(w, "coro.from_promise $promise, 8"));
+        w.withdraw_at_exit(global);
+    }
+    if w.random.percent(50) {
+        w.defer(|w| w.print("%a"));
+    }
+    Some(())
+}
+
+fn yield_number(w: &mut Writer) -> Option<()> {
+    // Nobody would resume it.
+    w.in_coroutine().filter(|&style| style != Style::Detached)?;
+    emit!(w, "store {}, $promise", value!(w, "add {}, 100", w.number()));
+    w.suspend("");
+    Some(())
+}
+
+fn yield_reference(w: &mut Writer) -> Option<()> {
+    w.in_coroutine()?;
+    w.scoped(|w| {
+        let pointer = if w.random.percent(60) { w.variable() } else { w.pointer() };
+        emit!(w, "store ptr {pointer}, $promise+16");
+        w.defer(|w| emit!(w, "store ptr @numbers, $promise+16"));
+        w.suspend("");
+    });
+    Some(())
+}
+
+fn yield_for_ever(w: &mut Writer) -> Option<()> {
+    w.in_coroutine().filter(|&style| style != Style::Detached).and(w.may_nest())?;
+    w.counted_loop("-1", |w, _| {
+        yield_number(w);
+        w.some_statements();
+    });
+    Some(())
+}
+
+/// Waits in a global for whoever comes by.
+fn park(w: &mut Writer) -> Option<()> {
+    w.in_coroutine()?;
+    w.scoped(|w| {
+        let global = w.global();
+        w.withdraw_at_exit(global);
+        let save = value!(w, "coro.save");
+        match w.random.below(3) {
+            0 => emit!(w, "call {}({global}, %self)", w.random.one_of(&["@put", "@unseen_put"])),
+            _ => emit!(w, "store %self, {global}"),
+        }
+        w.suspend(&format!("save {save} "));
+    });
+    Some(())
+}
+
+/// An `await_suspend` that returns a `bool`, or throws: either calls the suspend off.
+fn maybe_suspend(w: &mut Writer) -> Option<()> {
+    w.in_coroutine()?;
+    let [wait, on] = ["wait", "on"].map(|stem| w.name(stem));
+    let save = value!(w, "coro.save");
+    if w.random.percent(30) {
+        super::control::may_throw(w);
+    }
+    if w.random.percent(40) {
+        emit!(w, "store {}, {}", w.number(), w.pointer());
+    }
+    emit!(w, "branch {}, {wait}, {on}", w.condition());
+    w.open(&wait, &[]);
+    w.suspend(&format!("save {save} resume {on} "));
+    w.open(&on, &[]);
+    Some(())
+}
+
+/// Does something to this coroutine between its save and its suspend, and then goes on without the frame.
+fn in_window(w: &mut Writer, act: impl FnOnce(&mut Writer)) {
+    let (number, save) = (w.number(), value!(w, "coro.save"));
+    let scratch = w.random.percent(40).then(|| w.name("$s"));
+    if let Some(scratch) = &scratch {
+        w.slots.push(format!("  {scratch} = slot i32 outside_frame"));
+        emit!(w, "store {number}, {scratch}");
+    }
+    act(w);
+    let number = scratch.map_or(number, |scratch| value!(w, "load i32 {scratch}"));
+    w.print(&number);
+    w.suspend(&format!("save {save} "));
+}
+
+fn resume_before_suspending(w: &mut Writer) -> Option<()> {
+    w.in_coroutine()?;
+    in_window(w, |w| w.resume("%self"));
+    Some(())
+}
+
+fn destroy_before_suspending(w: &mut Writer) -> Option<()> {
+    w.in_coroutine().filter(|&style| style == Style::Detached)?;
+    in_window(w, |w| w.destroy("%self"));
+    Some(())
+}
+
+/// Takes the place of whatever waits in a global, and transfers to that.
+fn hand_over(w: &mut Writer) -> Option<()> {
+    w.in_coroutine()?;
+    w.scoped(|w| {
+        let global = w.global();
+        w.withdraw_at_exit(global);
+        let (save, waiting) = (value!(w, "coro.save"), value!(w, "load ptr {global}"));
+        emit!(w, "store %self, {global}");
+        let is_empty = value!(w, "icmp eq {waiting}, null");
+        let next = value!(w, "select {is_empty}, {}, {waiting}", value!(w, "coro.noop"));
+        w.suspend(&format!("save {save} transfer {next} "));
+    });
+    Some(())
+}
