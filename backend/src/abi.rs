@@ -11,6 +11,8 @@ use smallvec::SmallVec;
 
 use crate::target::{Machine, Registers, Word};
 
+/// Cranelift aligns the stack no further than this.
+pub(crate) const STACK_ALIGN: u64 = 16;
 /// How far apart results lie when there are too many for the registers.
 pub(crate) const RESULT_STRIDE: u32 = 16;
 /// More bytes of arguments than this are copied to the stack in one piece.
@@ -49,6 +51,7 @@ pub(crate) struct Assignment {
     pub result_registers: Vec<AbiParam>,
     pub used: Registers,
     pub stack_size: u64,
+    pub stack_align: u64,
     /// The position of the register that points to memory for the results, if they need it.
     pub result_memory: Option<usize>,
     /// The `sret` parameter, if the callee has to return it.
@@ -143,7 +146,7 @@ impl Assignment {
         if machine.spill_closes_registers && needed.float > 0 {
             self.used.float = all.float;
         }
-        let mut end = self.reserve_stack(0, align);
+        let mut end = self.reserve_stack(0, align.min(STACK_ALIGN));
         for param in group {
             let offset = end.next_multiple_of(param.ty.align());
             self.arguments.push(Place::Memory(offset));
@@ -154,6 +157,7 @@ impl Assignment {
 
     /// A size beyond any stack is cut short here, and refused when the call is lowered.
     fn reserve_stack(&mut self, size: u64, align: u64) -> u64 {
+        self.stack_align = self.stack_align.max(align);
         let offset = self.stack_size.next_multiple_of(align.max(8));
         self.stack_size = offset + size.min(u32::MAX.into()).next_multiple_of(8);
         offset

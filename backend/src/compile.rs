@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 use std::num::NonZero;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use coro_ir::{Body, Convention, Inst, Loc, SourceError, Symbol};
+use coro_ir::cfg::Cfg;
+use coro_ir::dominators::Dominators;
+use coro_ir::{Block, Body, Convention, Inst, Loc, SecondaryMap, SourceError, Symbol};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{self, ExternalName, LibCall, TrapCode};
@@ -14,10 +16,11 @@ use cranelift_codegen::{CompiledCode, Context, FinalizedMachReloc, FinalizedRelo
 use crate::lower::{self, Legend};
 use crate::program::{Program, Referent, Role};
 use crate::unwind::HandlerTable;
-use crate::{Error, Options};
+use crate::{Error, Options, target};
 
 /// Starting a thread pays off only for about this many instructions.
 const INSTRUCTIONS_PER_THREAD: usize = 500;
+const MAX_MEAN_DEPTH: usize = 1000;
 const WORKER_STACK_SIZE: usize = 8 << 20;
 
 pub(crate) struct CodeRelocation {
@@ -102,12 +105,29 @@ pub(crate) fn run_cranelift(
     symbol: Symbol,
     context: &mut Context,
 ) -> Result<CompiledCode, SourceError> {
-    if let Err(error) = context.compile(&*program.isa, &mut ControlPlane::default()) {
+    let is_too_deep = program.module.body(symbol).is_some_and(is_too_deep_to_optimize);
+    let plain = is_too_deep.then(|| target::without_optimizer(&*program.isa));
+    let isa = plain.as_ref().unwrap_or(&program.isa);
+    if let Err(error) = context.compile(&**isa, &mut ControlPlane::default()) {
         let data = &program.module[symbol];
         let message = format!("Cranelift cannot compile `{}`: {:?}", data.name, error.inner);
         return Err(program.module.error_at(data.loc, message));
     }
     Ok(context.take_compiled_code().expect("it has just been compiled"))
+}
+
+/// Cranelift's optimiser walks up the dominator tree for each instruction.
+fn is_too_deep_to_optimize(body: &Body) -> bool {
+    if body.blocks.len() <= MAX_MEAN_DEPTH {
+        return false;
+    }
+    let cfg = Cfg::new(body);
+    let dominators = Dominators::new(body, &cfg);
+    let mut depths = SecondaryMap::<Block, usize>::with_capacity(body.blocks.len());
+    for &block in cfg.order() {
+        depths[block] = dominators.parent(block).map_or(0, |parent| depths[parent] + 1);
+    }
+    depths.values().sum::<usize>() > cfg.order().len() * MAX_MEAN_DEPTH
 }
 
 /// The code that has to come before Cranelift's.

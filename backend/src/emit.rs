@@ -5,14 +5,16 @@ use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir;
 use cranelift_codegen::isa::CallConv;
 use cranelift_module::{self as clif, DataDescription, DataId, FuncId, FuncOrDataId, ModuleReloc};
-use gimli::write::{Address, RelocationTarget};
+use gimli::write::{Address, FrameDescriptionEntry, RelocationTarget};
 use rustc_hash::FxHashMap;
 
 use crate::Error;
 use crate::abi::Assignment;
 use crate::compile::Code;
 use crate::program::{self, Program, Referent, Role};
-use crate::unwind::{self, Frame, Pointers};
+use crate::section::Section;
+use crate::target::StubCode;
+use crate::unwind::{self, Pointers};
 
 pub(crate) struct Emitter<'a> {
     program: &'a Program,
@@ -26,9 +28,10 @@ pub(crate) struct Emitted {
     symbols: Vec<Option<FuncOrDataId>>,
     routines: FxHashMap<Referent, FuncOrDataId>,
     /// The address of the personality routine, and then every function's handler table.
-    pub handlers: Option<DataId>,
+    handlers: Option<DataId>,
     /// Where in `handlers` each compiled function's table is.
-    pub handler_offsets: Vec<Option<u32>>,
+    handler_offsets: Vec<Option<u32>>,
+    stubs: Vec<(FuncId, StubCode)>,
 }
 
 impl Emitted {
@@ -55,25 +58,33 @@ impl Emitted {
         self.routines.iter().map(|(&referent, &id)| (referent, id))
     }
 
-    /// The unwind tables. `start_of` gives the place of a function's first byte, and `handlers` that of
-    /// [`Self::handlers`].
+    /// The unwind tables. `place` gives a symbol for gimli's relocations, and an offset from it.
     pub fn frames(
         &self,
         program: &Program,
         code: &[Code],
         pointers: Pointers,
-        start_of: impl Fn(usize) -> (usize, u64),
-        handlers: Option<(usize, u64)>,
-    ) -> Result<crate::section::Section, Error> {
+        mut place: impl FnMut(FuncOrDataId) -> (usize, u64),
+    ) -> Result<Section, Error> {
         let at = |(symbol, start): (usize, u64), offset: u32| Address::Symbol {
             symbol,
             addend: (start + u64::from(offset)) as i64,
         };
-        let frames = code.iter().enumerate().map(|(index, code)| Frame {
-            start: at(start_of(index), code.body_start),
-            info: &code.unwind,
-            handlers: handlers.zip(self.handler_offsets[index]).map(|(all, own)| at(all, own)),
-        });
+        let handlers = self.handlers.map(|id| place(FuncOrDataId::Data(id)));
+        let mut frames = Vec::with_capacity(code.len() + self.stubs.len());
+        for (code, &own_handlers) in code.iter().zip(&self.handler_offsets) {
+            let mut frame = code.unwind.to_fde(at(place(self.id(code.symbol)), code.body_start));
+            frame.lsda = handlers.zip(own_handlers).map(|(all, own)| at(all, own));
+            frames.push(frame);
+        }
+        for (id, stub) in &self.stubs {
+            let start = at(place(FuncOrDataId::Func(*id)), 0);
+            let mut frame = FrameDescriptionEntry::new(start, stub.bytes.len() as u32);
+            stub.unwind
+                .iter()
+                .for_each(|(offset, step)| frame.add_instruction(*offset, step.clone()));
+            frames.push(frame);
+        }
         unwind::write_frames(&*program.isa, pointers, handlers.map(|all| at(all, 0)), frames)
     }
 }
@@ -173,7 +184,9 @@ impl<'a> Emitter<'a> {
             },
             Referent::Stub(stub) => {
                 let id = self.sink.declare_anonymous_function(&unknown_signature())?;
-                self.sink.define_function_bytes(id, 16, &(self.program.machine.stub)(stub), &[])?;
+                let code = (self.program.machine.stub)(stub);
+                self.sink.define_function_bytes(id, 16, &code.bytes, &[])?;
+                self.emitted.stubs.push((id, code));
                 FuncOrDataId::Func(id)
             }
         };
@@ -254,17 +267,14 @@ impl<'a> Emitter<'a> {
 
     /// Defines a global as what `__register_frame` takes.
     pub fn define_unwind_tables(&mut self, global: Symbol, code: &[Code]) -> Result<(), Error> {
-        let emitted = &self.emitted;
-        let handlers = emitted.handlers.map(|_| (code.len(), 0));
-        let section =
-            emitted.frames(self.program, code, Pointers::Absolute, |index| (index, 0), handlers)?;
+        let mut targets = Vec::new();
+        let section = self.emitted.frames(self.program, code, Pointers::Absolute, |id| {
+            targets.push(id);
+            (targets.len() - 1, 0)
+        })?;
         let addresses = section.relocations.iter().filter_map(|reloc| {
             let RelocationTarget::Symbol(index) = reloc.target else { return None };
-            let target = match code.get(index) {
-                Some(code) => emitted.id(code.symbol),
-                None => FuncOrDataId::Data(emitted.handlers?),
-            };
-            Some((reloc.offset as u32, target, reloc.addend))
+            Some((reloc.offset as u32, targets[index], reloc.addend))
         });
         let addresses = addresses.collect();
         let mut bytes = section.bytes.into_vec();

@@ -1,7 +1,6 @@
 //! Defines a module's functions and globals into the user's own Cranelift module.
 
 use coro_ir::{Definition, Module};
-use cranelift_codegen::isa;
 use cranelift_module::FuncId;
 
 use crate::emit::Emitter;
@@ -28,11 +27,7 @@ pub fn define(
     let theirs = into.isa();
     let target = Target::from_triple(&theirs.triple().to_string())?;
     Target::choose(Some(target), &module)?;
-    let isa = target::finish_isa(
-        isa::Builder::from_target_isa(theirs),
-        theirs.flags().is_pic(),
-        options,
-    )?;
+    let isa = target::with_our_settings(theirs, options)?;
     program::settle_copies(&mut module, program::is_left_to_linker);
     let startup = Startup::add(&mut module, true);
     let program = Program::new(module, target, isa, &startup.roots())?;

@@ -17,6 +17,8 @@ mod program;
 mod section;
 mod startup;
 mod target;
+#[cfg(test)]
+mod tests;
 mod unwind;
 
 pub use error::{Error, Unresolved};

@@ -194,7 +194,10 @@ pub(crate) fn is_left_to_linker(data: &SymbolData) -> bool {
 
 /// Whether the module needs a C++ library.
 pub(crate) fn is_cxx(module: &Module) -> bool {
-    let has_cxx_name = |name: &str| name.starts_with("_Z") || name.starts_with("__cxa_");
+    const IN_C_LIBRARY: [&str; 3] = ["__cxa_atexit", "__cxa_at_quick_exit", "__cxa_finalize"];
+    let has_cxx_name = |name: &str| {
+        name.starts_with("_Z") || name.starts_with("__cxa_") && !IN_C_LIBRARY.contains(&name)
+    };
     module.symbols().any(|(_, data)| has_cxx_name(&data.name))
         || module.bodies().any(|(_, body)| {
             body.live_insts().any(

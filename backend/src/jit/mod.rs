@@ -4,13 +4,14 @@ mod crash;
 mod exec;
 mod libraries;
 mod loaded;
+mod memory;
 
 use std::collections::HashSet;
 use std::io::Write;
 use std::sync::{Mutex, Once, PoisonError};
 
 use coro_ir::{Definition, Linkage, Module, Name, SecondaryMap, Signature, Symbol, SymbolData};
-use cranelift_jit::{ArenaMemoryProvider, JITBuilder, JITModule};
+use cranelift_jit::{JITBuilder, JITModule};
 
 pub use self::crash::Crash;
 pub use self::exec::ExecHooks;
@@ -21,8 +22,6 @@ use crate::program::{self, Program, Referent, Role};
 use crate::startup::Startup;
 use crate::{Error, Options, Target, target};
 
-/// Cranelift's arena aligns no further than a page.
-const MAX_ALIGN: u64 = 4096;
 /// With more data than this, some may be out of reach of a 32-bit offset.
 const MOST_NEAR_DATA: u64 = 1 << 29;
 
@@ -56,14 +55,14 @@ impl Jit {
         program::settle_copies(&mut module, |data| libraries.has_copy_of(data));
         let startup = Startup::add(&mut module, false);
         let mut program = Program::new(module, target, isa.clone(), &startup.roots())?;
-        let data_size = data_size(&program)?;
+        let data_size = memory::data_size(&program);
         program.has_near_data = data_size <= MOST_NEAR_DATA;
 
         let mut builder = JITBuilder::with_isa(isa, cranelift_module::default_libcall_names());
         resolve_imports(&program, &mut libraries, &mut builder)?;
         let mut code = compile::compile(&program, options)?;
         resolve_routines(&program, &code, &libraries, &mut builder)?;
-        builder.memory_provider(Box::new(reserve(&code, data_size)?));
+        builder.memory_provider(Box::new(memory::Arena::new(&code, data_size)?));
         let mut memory = JITModule::new(builder);
         let mut emitter = Emitter::emit(&program, &code, Some(startup.unwind_tables), &mut memory)?;
         emitter.define_unwind_tables(startup.unwind_tables, &code)?;
@@ -193,34 +192,6 @@ fn host_target(module: &Module, options: &Options) -> Result<Target, Error> {
         ));
     }
     Ok(target)
-}
-
-/// With padding.
-fn data_size(program: &Program) -> Result<u64, Error> {
-    let mut total = 0;
-    for (symbol, data) in program.symbols(Role::Defined) {
-        let Some(global) = program.module.global(symbol) else { continue };
-        if global.align > MAX_ALIGN {
-            let message = format!("the JIT cannot align `{}` beyond {MAX_ALIGN} bytes", data.name);
-            return Err(program.module.error_at(data.loc, message).into());
-        }
-        total += global.size + global.align;
-    }
-    Ok(total)
-}
-
-/// One range of addresses keeps the code and data close. Only what is used of it takes memory.
-fn reserve(code: &[Code], data_size: u64) -> Result<ArenaMemoryProvider, Error> {
-    /// More than a relocation's veneer, or a function's unwind entry, takes.
-    const ALLOWANCE: usize = 512;
-    let size_of = |code: &Code| {
-        let handlers = code.handlers.as_ref().map_or(0, |table| table.bytes.len());
-        code.bytes.len() + handlers + (code.relocations.len() + 1) * ALLOWANCE
-    };
-    let needed = code.iter().map(size_of).sum::<usize>() + data_size as usize;
-    // The arena may leave the rest of a page unused whenever it changes between kinds of memory.
-    ArenaMemoryProvider::new_with_size(needed * 4 + (4 << 20))
-        .map_err(|error| Error::new(format!("cannot reserve memory for the code: {error}")))
 }
 
 fn resolve_imports(

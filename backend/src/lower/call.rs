@@ -6,7 +6,7 @@ use cranelift_codegen::isa::CallConv;
 use cranelift_codegen::packed_option::ReservedValue;
 
 use super::{Lowered, Lowering, Values};
-use crate::abi::{Assignment, Place, RESULT_STRIDE};
+use crate::abi::{Assignment, Place, RESULT_STRIDE, STACK_ALIGN};
 use crate::program::{Referent, Role};
 use crate::target::{Stub, X87};
 
@@ -110,10 +110,15 @@ impl Lowering<'_> {
             return Err(self.error(format!("a call may pass {MAX_STACK_ARGUMENTS} bytes at most")));
         }
         let mut trailing = None;
-        if signature.fixed.is_some() && self.machine.counts_vector_arguments {
+        let is_overaligned = assignment.stack_align > STACK_ALIGN && assignment.stack_size > 0;
+        if is_overaligned || signature.fixed.is_some() && self.machine.counts_vector_arguments {
             trailing = Some((Param::from(Type::Ptr), self.address_of(callee)));
             let word = assignment.add_trailing_word(self.machine);
-            callee = Callee::Direct(Referent::Stub(Stub::Variadic { callee: word }));
+            let (size, align) = (assignment.stack_size as u32, assignment.stack_align as u32);
+            callee = Callee::Direct(Referent::Stub(match is_overaligned {
+                true => Stub::Aligned { callee: word, size, align },
+                false => Stub::Variadic { callee: word },
+            }));
         }
         let lowered_signature = assignment.caller_signature(self.machine);
         let signature_ref = self.import_signature(lowered_signature);

@@ -3,8 +3,8 @@
 use coro_ir::{Block, Edge, InstData, LandingPad, Op, Type};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, BlockArg, InstBuilder, types};
-use smallvec::SmallVec;
 
+use super::joins::Destination;
 use super::{Lowered, Lowering, UNREACHABLE};
 use crate::program::Referent;
 
@@ -12,13 +12,6 @@ use crate::program::Referent;
 const MOST_CASES_IN_A_CHAIN: usize = 4;
 /// A jump table may have this many entries for each case.
 const TABLE_ENTRIES_PER_CASE: u128 = 8;
-
-/// A block with its arguments.
-#[derive(Clone)]
-struct Destination {
-    block: ir::Block,
-    args: SmallVec<[BlockArg; 4]>,
-}
 
 struct Switch {
     ty: Type,
@@ -32,16 +25,18 @@ impl Lowering<'_> {
             Op::Jump => self.jump(&data.edges[0]),
             Op::Branch => {
                 let [condition] = self.operands(data);
-                let (yes, no) =
-                    (self.destination(&data.edges[0]), self.destination(&data.edges[1]));
+                let (yes, no) = (
+                    self.branch_destination(&data.edges[0]),
+                    self.branch_destination(&data.edges[1]),
+                );
                 self.ins().brif(condition, yes.block, &yes.args, no.block, &no.args);
             }
             Op::Switch(numbers) => {
                 let (ty, [value]) = (self.body.ty(data.args[0]), self.operands(data));
-                let default = self.destination(&data.edges[numbers.len()]);
+                let default = self.branch_destination(&data.edges[numbers.len()]);
                 let cases = numbers.iter().zip(&data.edges);
                 let mut cases: Vec<_> =
-                    cases.map(|(&number, edge)| (number, self.destination(edge))).collect();
+                    cases.map(|(&number, edge)| (number, self.branch_destination(edge))).collect();
                 cases.sort_unstable_by_key(|&(number, _)| number);
                 self.dispatch(&Switch { ty, value, default }, &cases);
             }
@@ -65,16 +60,6 @@ impl Lowering<'_> {
             _ => return Err(self.error("a coroutine has to be split before it is compiled")),
         }
         Ok(())
-    }
-
-    fn destination(&mut self, edge: &Edge) -> Destination {
-        let args = edge.args.iter().map(|&value| self.value(value).into()).collect();
-        Destination { block: self.block(edge.block), args }
-    }
-
-    pub(super) fn jump(&mut self, edge: &Edge) {
-        let to = self.destination(edge);
-        self.ins().jump(to.block, &to.args);
     }
 
     /// `cases` are in order. Each level of recursion halves them.

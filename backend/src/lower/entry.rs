@@ -56,7 +56,7 @@ impl Lowering<'_> {
         for ((param, &place), &value) in
             signature.params.iter().zip(&assignment.arguments).zip(values)
         {
-            self.values[value] = self.receive_param(param, place, &registers)?.into();
+            self.values[value] = self.receive_param(param, place, &registers).into();
         }
         self.entry.result_pointer = match assignment.returned_pointer {
             Some(index) => self.values[values[index]].expand(),
@@ -66,31 +66,17 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    fn receive_param(
-        &mut self,
-        param: &Param,
-        place: Place,
-        registers: &[ir::Value],
-    ) -> Lowered<ir::Value> {
-        let offset = match place {
-            Place::Register(position) => return Ok(self.receive(param, &registers[position..])),
-            Place::Memory(offset) => offset,
+    fn receive_param(&mut self, param: &Param, place: Place, registers: &[ir::Value]) -> ir::Value {
+        let address = match place {
+            Place::Register(position) => return self.receive(param, &registers[position..]),
+            Place::Memory(offset) => self.stack_argument(offset),
             Place::X87 => unreachable!("only results are on the x87 stack"),
         };
-        let address = self.stack_argument(offset);
-        match param.abi {
-            Abi::ByValue { size, align } if self.machine.passes_bytes_on_stack => {
-                if align <= 16 {
-                    return Ok(address);
-                }
-                // A caller that Cranelift compiled cannot align its arguments any further.
-                self.copy_to_scratch(address, size, align)
-            }
-            _ => {
-                let value = self.load(param.ty, (address, 0));
-                Ok(self.receive_bit(param, value))
-            }
+        if matches!(param.abi, Abi::ByValue { .. }) && self.machine.passes_bytes_on_stack {
+            return address;
         }
+        let value = self.load(param.ty, (address, 0));
+        self.receive_bit(param, value)
     }
 
     fn stack_argument(&mut self, offset: u64) -> ir::Value {

@@ -135,7 +135,23 @@ impl Lowering<'_> {
         b: ir::Value,
     ) -> ir::Value {
         let holds = self.int_compare(cond, ty, a, b);
-        self.ins().select(holds, a, b)
+        self.select(ty, holds, [a, b])
+    }
+
+    /// Cranelift's optimiser would make some selects of `i128` into a minimum or a maximum that it cannot lower.
+    pub(super) fn select(
+        &mut self,
+        ty: Type,
+        condition: ir::Value,
+        [a, b]: [ir::Value; 2],
+    ) -> ir::Value {
+        if machine_type(ty) != types::I128 {
+            return self.ins().select(condition, a, b);
+        }
+        let (a, b) = (self.ins().isplit(a), self.ins().isplit(b));
+        let (low, high) =
+            (self.ins().select(condition, a.0, b.0), self.ins().select(condition, a.1, b.1));
+        self.ins().iconcat(low, high)
     }
 
     /// The wrapped result of `add`, `sub` or `mul`, and whether it overflowed.

@@ -70,7 +70,8 @@ impl Lowering<'_> {
         self.ins().store(PLAIN, value, base, offset);
     }
 
-    /// No access is moved, merged or forwarded across this. It makes no code.
+    /// No access is moved, merged or forwarded across this. It makes no code. Cranelift's own atomics need
+    /// it too: it drops an atomic store of the value that it has just seen there.
     pub(super) fn barrier(&mut self) {
         self.ins().sequence_point();
     }
@@ -92,45 +93,44 @@ impl Lowering<'_> {
     pub(super) fn lower_load(&mut self, data: &InstData, access: Access) -> Lowered<ir::Value> {
         let ty = self.body.ty(data.results[0]);
         let address = self.address(data.args[0], access.offset);
-        let bits = match access.atomic {
-            None if !access.volatile => return Ok(self.load(ty, address)),
-            Some(_) if ty.bits() > 64 => {
+        if access.is_plain() {
+            return Ok(self.load(ty, address));
+        }
+        self.barrier();
+        let value = match access.atomic {
+            Some(ordering) if ty.bits() > 64 || !self.is_free(ordering) => {
                 let pointer = self.pointer(address);
-                self.wide_atomic("__atomic_load_16", pointer, None)?
+                let bits = match ty.bits() {
+                    ..=64 => self.ins().atomic_load(machine_type(bits_type(ty)), KEPT, pointer),
+                    _ => self.wide_atomic("__atomic_load_16", pointer, None)?,
+                };
+                self.float_from_bits(ty, bits)
             }
-            Some(ordering) if !self.is_free(ordering) => {
-                let pointer = self.pointer(address);
-                self.ins().atomic_load(machine_type(bits_type(ty)), KEPT, pointer)
-            }
-            _ => {
-                self.barrier();
-                let value = self.load_with(KEPT, ty, address);
-                self.barrier();
-                return Ok(value);
-            }
+            _ => self.load_with(KEPT, ty, address),
         };
-        Ok(self.float_from_bits(ty, bits))
+        self.barrier();
+        Ok(value)
     }
 
     pub(super) fn lower_store(&mut self, data: &InstData, access: Access) -> Lowered {
         let (ty, value) = (self.body.ty(data.args[0]), self.value(data.args[0]));
         let address = self.address(data.args[1], access.offset);
+        if access.is_plain() {
+            self.store(ty, value, address);
+            return Ok(());
+        }
+        self.barrier();
         match access.atomic {
-            None if !access.volatile => self.store(ty, value, address),
             Some(ordering) if ty.bits() > 64 || !self.is_free(ordering) => {
                 let ((_, bits), pointer) = (self.float_to_bits(ty, value), self.pointer(address));
-                if ty.bits() > 64 {
-                    self.wide_atomic("__atomic_store_16", pointer, Some(bits))?;
-                } else {
-                    self.ins().atomic_store(KEPT, bits, pointer);
+                match ty.bits() {
+                    ..=64 => _ = self.ins().atomic_store(KEPT, bits, pointer),
+                    _ => _ = self.wide_atomic("__atomic_store_16", pointer, Some(bits))?,
                 }
             }
-            _ => {
-                self.barrier();
-                self.store(ty, value, address);
-                self.barrier();
-            }
+            _ => self.store(ty, value, address),
         }
+        self.barrier();
         Ok(())
     }
 

@@ -8,7 +8,9 @@ mod entry;
 mod float;
 mod integer;
 mod intrinsic;
+mod joins;
 mod memory;
+mod sharing;
 mod slots;
 
 use coro_ir::cfg::Cfg;
@@ -61,6 +63,7 @@ pub(crate) fn lower(
         values: SecondaryMap::with_capacity(body.values.len()),
         blocks: SecondaryMap::with_capacity(body.blocks.len()),
         slots: slots::Slots::default(),
+        params_in_memory: FxHashMap::default(),
         entry: entry::Entry::default(),
         dynamic_stack: None,
         legend: Legend { referents: Vec::new(), handlers: Handlers::default() },
@@ -86,6 +89,7 @@ struct Lowering<'a> {
     values: SecondaryMap<Value, PackedOption<ir::Value>>,
     blocks: SecondaryMap<Block, PackedOption<ir::Block>>,
     slots: slots::Slots,
+    params_in_memory: FxHashMap<Block, slots::Area>,
     entry: entry::Entry,
     dynamic_stack: Option<dynamic_stack::DynamicStack>,
     legend: Legend,
@@ -100,7 +104,7 @@ impl<'a> Lowering<'a> {
         let (body, cfg) = (self.body, self.cfg);
         let cold = cold::find(&self.program.module, body, cfg);
         for &block in cfg.order() {
-            self.declare_block(block, cold[block]);
+            self.declare_block(block, cold[block])?;
         }
         self.place_slots()?;
         self.switch_to(self.block(body.entry()));
@@ -108,7 +112,7 @@ impl<'a> Lowering<'a> {
         self.open_dynamic_stack()?;
         for &block in cfg.order() {
             if block != body.entry() {
-                self.switch_to(self.block(block));
+                self.enter(block);
             }
             for &inst in &body[block].insts {
                 self.lower_inst(block, inst)?;
@@ -117,25 +121,22 @@ impl<'a> Lowering<'a> {
         self.close_dynamic_stack()
     }
 
-    fn declare_block(&mut self, block: Block, is_cold: bool) {
+    fn declare_block(&mut self, block: Block, is_cold: bool) -> Lowered {
         let function = &mut *self.cursor.func;
         let lowered = function.dfg.make_block();
         self.blocks[block] = lowered.into();
         function.layout.append_block(lowered);
-        if block == self.body.entry() {
-            return;
-        }
         if is_cold {
             function.layout.set_cold(lowered);
         }
-        for &param in &self.body[block].params {
-            let ty = machine_type(self.body.ty(param));
-            self.values[param] = function.dfg.append_block_param(lowered, ty).into();
+        if block != self.body.entry() {
+            self.declare_params(block)?;
         }
         if self.body.is_landing_pad(block) {
-            function.dfg.append_block_param(lowered, types::I64);
-            function.dfg.append_block_param(lowered, types::I64);
+            self.add_param(lowered, types::I64);
+            self.add_param(lowered, types::I64);
         }
+        Ok(())
     }
 
     fn lower_inst(&mut self, block: Block, inst: Inst) -> Lowered {
@@ -169,7 +170,7 @@ impl<'a> Lowering<'a> {
             }
             Op::Select => {
                 let [condition, if_true, if_false] = self.operands(data);
-                self.ins().select(condition, if_true, if_false)
+                self.select(body.ty(data.args[1]), condition, [if_true, if_false])
             }
             Op::PtrAdd => {
                 let [pointer, bytes] = self.operands(data);
@@ -214,9 +215,13 @@ impl<'a> Lowering<'a> {
         self.blocks[block].expect("every reachable block is declared")
     }
 
+    fn current_block(&self) -> ir::Block {
+        self.cursor.current_block().expect("lowering is always in a block")
+    }
+
     /// A block that follows the current one, and is as cold.
     fn new_block(&mut self) -> ir::Block {
-        let current = self.cursor.current_block().expect("lowering is always in a block");
+        let current = self.current_block();
         let function = &mut *self.cursor.func;
         let block = function.dfg.make_block();
         function.layout.insert_block_after(block, current);

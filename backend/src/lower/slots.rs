@@ -3,10 +3,9 @@
 use coro_ir::{SecondaryMap, Slot};
 use cranelift_codegen::ir::{self, InstBuilder, types};
 
-use super::{Lowered, Lowering};
+use super::{Lowered, Lowering, sharing};
+use crate::abi::STACK_ALIGN;
 
-/// Cranelift aligns a frame no further than this.
-const STACK_ALIGN: u64 = 16;
 /// The most that one function's slots may take together.
 const MAX_FRAME_SIZE: u64 = 1 << 30;
 
@@ -29,6 +28,11 @@ impl Lowering<'_> {
         let body = self.body;
         if body.slots.is_empty() {
             return Ok(());
+        }
+        for group in sharing::groups(body, self.cfg) {
+            let align = group.iter().fold(1, |align, &slot| body[slot].align.max(align));
+            let area = self.new_area(body[group[0]].size, align)?;
+            group.into_iter().for_each(|slot| self.slots.areas[slot] = Some(area));
         }
         for &inst in self.cfg.order().iter().flat_map(|&block| &body[block].insts) {
             for (slot, _) in body[inst].uses().filter_map(|value| body.as_slot(value)) {

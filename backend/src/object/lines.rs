@@ -19,7 +19,9 @@ const DIRECTORY: &[u8] = b".";
 
 impl ObjectFile<'_> {
     pub(super) fn add_line_tables(&mut self, code: &[Code]) -> Result<(), Error> {
-        let (text, starts) = self.text(code);
+        let place = |code: &Code| self.place(self.emitted.id(code.symbol));
+        let starts: Vec<u64> = code.iter().map(|code| place(code).1).collect();
+        let text = place(&code[0]).0;
         let Some(mut dwarf) = self.describe(code, &starts) else { return Ok(()) };
         let mut sections = Sections::new(Section::default());
         dwarf.write(&mut sections)?;
@@ -28,15 +30,15 @@ impl ObjectFile<'_> {
             if !contents.bytes.slice().is_empty() {
                 let object = self.object();
                 let section = object.add_section(Vec::new(), id.name().into(), SectionKind::Debug);
-                placed.insert(id, (section, object.section_symbol(section)));
+                placed.insert(id, section);
             }
             Ok::<_, Error>(())
         })?;
         sections.for_each(|id, contents| {
-            let Some(&(section, _)) = placed.get(&id) else { return Ok(()) };
+            let Some(&section) = placed.get(&id) else { return Ok(()) };
             self.fill(section, 1, contents, |target| match target {
                 RelocationTarget::Symbol(_) => text,
-                RelocationTarget::Section(other) => placed[&other].1,
+                RelocationTarget::Section(other) => placed[&other],
             })
         })
     }

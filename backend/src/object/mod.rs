@@ -80,9 +80,10 @@ impl ObjectFile<'_> {
         self.symbol_of(self.emitted.id(symbol))
     }
 
-    /// The section's own symbol and an offset, which mean this copy even if the linker picks another.
-    fn place(&mut self, symbol: SymbolId) -> (SymbolId, u64) {
-        self.object().symbol_section_and_offset(symbol).expect("the symbol is defined here")
+    /// The section of a definition, and the offset in it.
+    fn place(&self, id: FuncOrDataId) -> (SectionId, u64) {
+        let symbol = self.product.object.symbol(self.symbol_of(id));
+        (symbol.section.id().expect("the symbol is defined here"), symbol.value)
     }
 
     fn complete_symbols(&mut self) {
@@ -141,38 +142,28 @@ impl ObjectFile<'_> {
         Ok(())
     }
 
-    /// The section that holds all the code, and where each function starts in it.
-    fn text(&mut self, code: &[Code]) -> (SymbolId, Vec<u64>) {
-        let starts =
-            code.iter().map(|code| self.product.object.symbol(self.symbol(code.symbol)).value);
-        let starts = starts.collect();
-        (self.place(self.symbol(code[0].symbol)).0, starts)
-    }
-
     fn add_unwind_tables(&mut self, code: &[Code]) -> Result<(), Error> {
-        let (text, starts) = self.text(code);
-        let handlers = self.emitted.handlers.map(|id| self.place(self.product.data_symbol(id)));
-        let frames = self.emitted.frames(
-            self.program,
-            code,
-            Pointers::Relative,
-            |index| (0, starts[index]),
-            handlers.map(|(_, offset)| (1, offset)),
-        )?;
+        let mut sections = Vec::new();
+        let frames = self.emitted.frames(self.program, code, Pointers::Relative, |id| {
+            let (section, offset) = self.place(id);
+            sections.push(section);
+            (sections.len() - 1, offset)
+        })?;
         let name = b".eh_frame".into();
         let section = self.object().add_section(Vec::new(), name, SectionKind::ReadOnlyData);
-        self.fill(section, 8, &frames, |target| match (target, handlers) {
-            (RelocationTarget::Symbol(1), Some((data, _))) => data,
-            _ => text,
+        self.fill(section, 8, &frames, |target| match target {
+            RelocationTarget::Symbol(index) => sections[index],
+            RelocationTarget::Section(_) => section,
         })
     }
 
+    /// The relocations count from sections, and so mean this copy of a function even if the linker picks another.
     fn fill(
         &mut self,
         id: SectionId,
         align: u64,
         contents: &Section,
-        resolve: impl Fn(RelocationTarget) -> SymbolId,
+        resolve: impl Fn(RelocationTarget) -> SectionId,
     ) -> Result<(), Error> {
         self.object().set_section_data(id, contents.bytes.slice().to_vec(), align);
         for reloc in &contents.relocations {
@@ -182,7 +173,7 @@ impl ObjectFile<'_> {
             };
             let relocation = write::Relocation {
                 offset: reloc.offset as u64,
-                symbol: resolve(reloc.target),
+                symbol: self.object().section_symbol(resolve(reloc.target)),
                 addend: reloc.addend,
                 flags: flags(kind, reloc.size),
             };

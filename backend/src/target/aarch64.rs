@@ -1,6 +1,6 @@
 //! AArch64 with the AAPCS64 of Linux.
 
-use super::{Machine, Registers, Stub, VaField};
+use super::{Machine, Registers, Stub, StubCode, VaField};
 
 pub(super) static MACHINE: Machine = Machine {
     triple: "aarch64-unknown-linux-gnu",
@@ -28,14 +28,14 @@ const BR_X16: u32 = 0xd61f_0200;
 const YIELD: u32 = 0xd503_203f;
 const RET: u32 = 0xd65f_03c0;
 
-fn stub(stub: Stub) -> Vec<u8> {
+fn stub(stub: Stub) -> StubCode {
     let code: &[u32] = match stub {
         // Under branch protection, a jump may enter a function only through x16 or x17.
         Stub::Transfer => &[MOV_X0_X2, MOV_X16_X3, BR_X16],
         Stub::Pause => &[YIELD, RET],
-        Stub::Variadic { .. } | Stub::X87(_) => unreachable!("only x86-64 calls for {stub:?}"),
+        _ => unreachable!("only x86-64 calls for {stub:?}"),
     };
-    code.iter().flat_map(|instruction| instruction.to_le_bytes()).collect()
+    code.iter().flat_map(|instruction| instruction.to_le_bytes()).collect::<Vec<_>>().into()
 }
 
 fn va_list(named: Registers) -> Vec<(i32, VaField)> {

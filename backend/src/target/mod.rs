@@ -7,8 +7,9 @@ use std::fmt;
 
 use coro_ir::Module;
 use cranelift_codegen::binemit::Reloc;
-use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
+use gimli::write::CallFrameInstruction;
 use target_lexicon::{Environment, OperatingSystem, Triple};
 
 use crate::{Error, Options};
@@ -90,6 +91,19 @@ impl fmt::Display for Target {
     }
 }
 
+pub(crate) fn without_optimizer(isa: &dyn TargetIsa) -> OwnedTargetIsa {
+    let options = Options { unoptimized: true, ..Options::default() };
+    with_our_settings(isa, &options).expect("only the optimiser's setting has changed")
+}
+
+/// For the same processor, and the same kind of addressing.
+pub(crate) fn with_our_settings(
+    isa: &dyn TargetIsa,
+    options: &Options,
+) -> Result<OwnedTargetIsa, Error> {
+    finish_isa(isa::Builder::from_target_isa(isa), isa.flags().is_pic(), options)
+}
+
 pub(crate) fn finish_isa(
     builder: isa::Builder,
     is_pic: bool,
@@ -133,10 +147,28 @@ pub(crate) enum Stub {
     Variadic {
         callee: Word,
     },
+    /// Calls a function with a copy of the arguments on the stack, aligned further than Cranelift can.
+    Aligned {
+        callee: Word,
+        size: u32,
+        align: u32,
+    },
     /// Takes a handle and a C function in Cranelift's tail convention, and jumps to the function.
     Transfer,
     Pause,
     X87(X87),
+}
+
+pub(crate) struct StubCode {
+    pub bytes: Vec<u8>,
+    /// How to unwind it. This is empty if it leaves the stack as it was on entry.
+    pub unwind: Vec<(u32, CallFrameInstruction)>,
+}
+
+impl From<Vec<u8>> for StubCode {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { bytes, unwind: Vec::new() }
+    }
 }
 
 /// But for the first two, these follow the C convention for `long double`.
@@ -196,7 +228,7 @@ pub(crate) struct Machine {
     /// it, or goes through [`Stub::Transfer`].
     pub tail_entry: &'static [u8],
     /// Makes a stub that the other fields call for.
-    pub stub: fn(Stub) -> Vec<u8>,
+    pub stub: fn(Stub) -> StubCode,
     /// The offset and contents of each field, given the registers that the named arguments take.
     pub va_list: fn(Registers) -> Vec<(i32, VaField)>,
     /// Turns a relocated load from the global offset table into the address itself, and gives the new kind.

@@ -1,8 +1,10 @@
 //! x86-64 with the System V ABI.
 
 use cranelift_codegen::binemit::Reloc;
+use gimli::X86_64;
+use gimli::write::CallFrameInstruction;
 
-use super::{Machine, Registers, Stub, VaField, Word, X87};
+use super::{Machine, Registers, Stub, StubCode, VaField, Word, X87};
 
 pub(super) static MACHINE: Machine = Machine {
     triple: "x86_64-unknown-linux-gnu",
@@ -24,29 +26,60 @@ pub(super) static MACHINE: Machine = Machine {
 
 const RET: &[u8] = &[0xc3];
 
-fn stub(stub: Stub) -> Vec<u8> {
-    const MOV_AL_8: &[u8] = &[0xb0, 0x08];
-    /// `jmp` to rdi, rsi, rdx, rcx, r8 and r9.
-    const JUMPS: [&[u8]; 6] = [
-        &[0xff, 0xe7],
-        &[0xff, 0xe6],
-        &[0xff, 0xe2],
-        &[0xff, 0xe1],
-        &[0x41, 0xff, 0xe0],
-        &[0x41, 0xff, 0xe1],
-    ];
+/// Every vector register may hold an argument.
+const MOV_AL_8: &[u8] = &[0xb0, 0x08];
+/// What the opcode `0xff` does with its operand.
+const CALL: u8 = 2;
+const JUMP: u8 = 4;
+
+fn stub(stub: Stub) -> StubCode {
     match stub {
-        Stub::Variadic { callee: Word::IntRegister(index) } => {
-            [MOV_AL_8, JUMPS[index as usize]].concat()
-        }
-        // jmp [rsp + 8 + offset]
-        Stub::Variadic { callee: Word::Stack(offset) } => {
-            [MOV_AL_8, &[0xff, 0xa4, 0x24], &(offset + 8).to_le_bytes()].concat()
-        }
-        Stub::Pause => [&[0xf3, 0x90], RET].concat(),
-        Stub::X87(op) => [&x87(op).concat(), RET].concat(),
+        Stub::Variadic { callee } => [MOV_AL_8, &through(JUMP, callee, 8)].concat().into(),
+        Stub::Aligned { callee, size, align } => call_aligned(callee, size, align),
+        Stub::Pause => [&[0xf3, 0x90], RET].concat().into(),
+        Stub::X87(op) => [&x87(op).concat(), RET].concat().into(),
         Stub::Transfer => unreachable!("tail calls reach C functions directly"),
     }
+}
+
+/// Calls or jumps to the address in an argument. Those on the stack start at `rsp + start`.
+fn through(operation: u8, word: Word, start: u32) -> Vec<u8> {
+    /// The numbers of rdi, rsi, rdx, rcx, r8 and r9.
+    const NUMBERS: [u8; 6] = [7, 6, 2, 1, 8, 9];
+    match word {
+        Word::IntRegister(index) => {
+            let number = NUMBERS[index as usize];
+            vec![0x40 | number >> 3, 0xff, 0xc0 | operation << 3 | number & 7]
+        }
+        Word::Stack(offset) => {
+            [&[0xff, 0x84 | operation << 3, 0x24][..], &(start + offset).to_le_bytes()].concat()
+        }
+    }
+}
+
+fn call_aligned(callee: Word, size: u32, align: u32) -> StubCode {
+    let with = |opcode: &[u8], immediate: u32| [opcode, &immediate.to_le_bytes()].concat();
+    let bytes = [
+        &[0x55][..],                                      // push rbp
+        &[0x48, 0x89, 0xe5],                              // mov rbp, rsp
+        &with(&[0xb8], size),                             // mov eax, size
+        &[0x48, 0x29, 0xc4],                              // sub rsp, rax
+        &with(&[0x48, 0x81, 0xe4], align.wrapping_neg()), // and rsp, -align
+        &[0x4c, 0x8b, 0x5c, 0x05, 0x08],                  // copy: mov r11, [rbp + rax + 8]
+        &[0x4c, 0x89, 0x5c, 0x04, 0xf8],                  // mov [rsp + rax - 8], r11
+        &[0x83, 0xe8, 0x08],                              // sub eax, 8
+        &[0x75, 0xf1],                                    // jnz copy
+        MOV_AL_8,
+        &through(CALL, callee, 0),
+        &[0xc9], // leave
+        RET,
+    ];
+    let unwind = vec![
+        (1, CallFrameInstruction::CfaOffset(16)),
+        (1, CallFrameInstruction::Offset(X86_64::RBP, -16)),
+        (4, CallFrameInstruction::CfaRegister(X86_64::RBP)),
+    ];
+    StubCode { bytes: bytes.concat(), unwind }
 }
 
 /// The red zone serves as scratch memory.

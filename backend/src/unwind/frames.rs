@@ -1,18 +1,11 @@
 //! `.eh_frame`: how to leave each function, and where its handlers are described.
 
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::isa::unwind::systemv::UnwindInfo;
-use gimli::write::{Address, EhFrame, FrameTable};
+use gimli::write::{Address, EhFrame, FrameDescriptionEntry, FrameTable};
 use gimli::{DW_EH_PE_absptr, DW_EH_PE_indirect, DW_EH_PE_pcrel, DW_EH_PE_sdata4};
 
 use crate::Error;
 use crate::section::Section;
-
-pub(crate) struct Frame<'a> {
-    pub start: Address,
-    pub info: &'a UnwindInfo,
-    pub handlers: Option<Address>,
-}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Pointers {
@@ -23,11 +16,11 @@ pub(crate) enum Pointers {
 }
 
 /// `personality` is the place of a word that holds the routine's address. Frames with handlers need it.
-pub(crate) fn write_frames<'a>(
+pub(crate) fn write_frames(
     isa: &dyn TargetIsa,
     pointers: Pointers,
     personality: Option<Address>,
-    frames: impl Iterator<Item = Frame<'a>>,
+    frames: Vec<FrameDescriptionEntry>,
 ) -> Result<Section, Error> {
     let encoding = match pointers {
         Pointers::Absolute => DW_EH_PE_absptr,
@@ -41,9 +34,7 @@ pub(crate) fn write_frames<'a>(
     common.lsda_encoding = Some(encoding);
     let with_handlers = table.add_cie(common);
     for frame in frames {
-        let mut entry = frame.info.to_fde(frame.start);
-        entry.lsda = frame.handlers;
-        table.add_fde(if frame.handlers.is_some() { with_handlers } else { plain }, entry);
+        table.add_fde(if frame.lsda.is_some() { with_handlers } else { plain }, frame);
     }
     let mut section = EhFrame(Section::default());
     table.write_eh_frame(&mut section)?;

@@ -3,5 +3,5 @@
 mod frames;
 mod handlers;
 
-pub(crate) use frames::{Frame, Pointers, write_frames};
+pub(crate) use frames::{Pointers, write_frames};
 pub(crate) use handlers::{HandlerTable, Handlers};
