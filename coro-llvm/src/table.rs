@@ -9,8 +9,8 @@ pub struct Table<'s, T> {
     sparse: FxHashMap<Id<'s>, T>,
 }
 
-/// Numbers from here on are hashed, so that one large number costs no memory.
-const DENSE_LIMIT: u32 = 1 << 20;
+/// A number further than this past the others is hashed, so that it costs no memory.
+const LONGEST_GAP: usize = 256;
 
 impl<T> Default for Table<'_, T> {
     fn default() -> Self {
@@ -22,7 +22,9 @@ impl<'s, T: Copy> Table<'s, T> {
     #[inline]
     pub fn get(&self, id: Id<'s>) -> Option<T> {
         match id {
-            Id::Number(number @ ..DENSE_LIMIT) => *self.dense.get(number as usize)?,
+            Id::Number(number) if let Some(&Some(entry)) = self.dense.get(number as usize) => {
+                Some(entry)
+            }
             _ => self.sparse.get(&id).copied(),
         }
     }
@@ -30,15 +32,17 @@ impl<'s, T: Copy> Table<'s, T> {
     /// Returns the entry that was there before.
     #[inline]
     pub fn insert(&mut self, id: Id<'s>, entry: T) -> Option<T> {
+        let earlier = self.get(id);
         match id {
-            Id::Number(number @ ..DENSE_LIMIT) => {
+            Id::Number(number) if (number as usize) < self.dense.len() + LONGEST_GAP => {
                 if self.dense.len() <= number as usize {
                     self.dense.resize(number as usize + 16, None);
                 }
-                self.dense[number as usize].replace(entry)
+                self.dense[number as usize] = Some(entry);
             }
-            _ => self.sparse.insert(id, entry),
+            _ => drop(self.sparse.insert(id, entry)),
         }
+        earlier
     }
 
     pub fn clear(&mut self) {

@@ -242,10 +242,6 @@ impl<'s> Translator<'_, 's> {
         if kind == Id::Text(b"dbg_declare") && inside.eat(b'(') {
             self.name_slot(inside)?;
         }
-        if self.cursor.rest_of_line().ends_with(b")") {
-            self.cursor.skip_line();
-            return Ok(());
-        }
         self.cursor.skip_group()
     }
 
