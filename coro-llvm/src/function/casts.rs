@@ -89,7 +89,7 @@ impl Translator<'_, '_> {
         }
         let (from_int, to_int) = (Scalar::int(from.bits), Scalar::int(to.bits));
         let mut sources: Values = values.iter().map(|&value| self.bits_of(value, from)).collect();
-        if from.bits % to.bits != 0 {
+        if !from.bits.is_multiple_of(to.bits) {
             // One lane that is poison must not spoil those beside it.
             for source in &mut sources {
                 let frozen = self.alike(Intrinsic::Freeze, &[*source]);

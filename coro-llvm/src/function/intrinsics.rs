@@ -115,11 +115,9 @@ impl<'s> Translator<'_, 's> {
                 ))
             }
             "load.relative" => {
-                let [base, offset] = &site.args[..] else { return Err(self.wrong_arguments()) };
-                let (base, offset) = (
-                    self.argument_of(site, 0, Type::Ptr).map(|_| base.values[0])?,
-                    self.word_from(offset, true)?,
-                );
+                let base = self.argument_of(site, 0, Type::Ptr)?;
+                let offset = site.args.get(1).ok_or_else(|| self.wrong_arguments())?;
+                let offset = self.word_from(offset, true)?;
                 let entry = self.emit(Op::PtrAdd, &[base, offset], Type::Ptr);
                 let distance = self.emit(Op::Load(Default::default()), &[entry], Type::I32);
                 let distance = self.cast(CastOp::SExt, distance, Type::I64);

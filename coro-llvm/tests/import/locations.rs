@@ -4,10 +4,7 @@ use expect_test::{Expect, expect};
 use crate::import;
 
 fn check(source: &str, expected: Expect) {
-    expected.assert_eq(&print(
-        &import(source),
-        &PrintOptions { locations: true, ..Default::default() },
-    ));
+    expected.assert_eq(&print(&import(source), &PrintOptions { locations: true }));
 }
 
 #[test]
