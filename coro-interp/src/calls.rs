@@ -3,7 +3,8 @@
 use std::rc::Rc;
 
 use coro_ir::{
-    Abi, Attributes, Call, CallHints, Edge, Effects, InstData, Op, Param, Signature, Symbol, Type,
+    Abi, Attributes, Call, CallHints, Edge, Effects, InstData, Linkage, Op, Param, Signature,
+    Symbol, Type,
 };
 
 use crate::FaultCode::{EffectViolated, InvalidCall};
@@ -27,6 +28,8 @@ pub(crate) enum Callee {
     Destroy,
     /// Both functions of `coro.noop`.
     Noop,
+    /// A function of a library that the module does not name.
+    Library(&'static str),
 }
 
 /// What happens when a call returns.
@@ -108,29 +111,41 @@ impl<'m> Machine<'m> {
         for params in [&call.signature.params[..], declared] {
             self.apply_all_attributes(&mut args, params, "argument", Some(callee))?;
         }
-        let Some((symbol, function)) = function else {
-            let Some(&handle) = args.first() else {
-                return Err(fault(InvalidCall, "a coroutine's function is called with no frame"));
-            };
-            return match callee {
-                Callee::Resume => self.enter_coroutine(handle, Touch::Resume, then),
-                Callee::Destroy => self.enter_coroutine(handle, Touch::Destroy, then),
-                _ => self.proceed(then, Scalars::new()),
-            };
-        };
-        let Some(code) = self.code_of(symbol) else {
-            return match self.call_library(symbol, &args, &call.signature)? {
-                Reply::Nothing => self.proceed(then, Scalars::new()),
-                Reply::Value(value) => self.proceed(then, [value].into_iter().collect()),
-                Reply::Throw(exception) => self.throw(exception),
-                Reply::Destroy { exception, destructor } => {
-                    let callee = self.callee_at(destructor)?;
-                    let then = Continuation::FreeException(exception);
-                    self.call_with_pointer(callee, Scalar::new(exception), then)
+        let reply = match (callee, function) {
+            (_, Some((symbol, function))) => {
+                let (data, signature) = (&module[symbol], &call.signature);
+                let modelled = match data.linkage {
+                    Linkage::AvailableExternally => {
+                        self.call_in_place_of_copy(&data.name, &args, signature)?
+                    }
+                    _ => None,
+                };
+                match (modelled, self.code_of(symbol)) {
+                    (Some(reply), _) => reply,
+                    (None, Some(code)) => {
+                        return self.enter(code, args, call, call.effects | function.effects, then);
+                    }
+                    (None, None) => self.call_library(&data.name, &args, signature)?,
                 }
-            };
+            }
+            (Callee::Library(name), _) => self.call_library(name, &args, &call.signature)?,
+            (Callee::Resume | Callee::Destroy, _) => {
+                let missing =
+                    || fault(InvalidCall, "a coroutine's function is called with no frame");
+                let touch = if callee == Callee::Resume { Touch::Resume } else { Touch::Destroy };
+                return self.enter_coroutine(*args.first().ok_or_else(missing)?, touch, then);
+            }
+            _ => Reply::Nothing,
         };
-        self.enter(code, args, call, call.effects | function.effects, then)
+        match reply {
+            Reply::Nothing => self.proceed(then, Scalars::new()),
+            Reply::Value(value) => self.proceed(then, [value].into_iter().collect()),
+            Reply::Throw(exception) => self.throw(exception),
+            Reply::Destroy { exception, destructor } => {
+                let then = Continuation::FreeException(exception);
+                self.call_with_pointer(self.callee_at(destructor)?, Scalar::new(exception), then)
+            }
+        }
     }
 
     fn apply_all_attributes(

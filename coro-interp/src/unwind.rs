@@ -3,6 +3,7 @@
 use coro_ir::{Clause, Edge, Effects, EntityRef, InstData, LandingPad, Op, Symbol, Type};
 
 use crate::FaultCode::EffectViolated;
+use crate::host::standard_base;
 use crate::machine::{Machine, Step, Stop, fault, not_modelled};
 use crate::memory::Kind;
 use crate::scalar::Scalar;
@@ -126,7 +127,12 @@ impl<'m> Machine<'m> {
         let mut pending = vec![(thrown, exception)];
         for _ in 0..MAX_BASES {
             let Some((type_info, object)) = pending.pop() else { return Ok(None) };
-            if type_info == wanted {
+            let class = self.name_at(type_info).strip_prefix("_ZTI");
+            let mut lineage =
+                std::iter::successors(class.and_then(standard_base), |&class| standard_base(class));
+            if type_info == wanted
+                || lineage.any(|base| self.module[caught].name.strip_prefix("_ZTI") == Some(base))
+            {
                 return Ok(Some(object));
             }
             self.push_public_bases(type_info, object, &mut pending)?;
@@ -144,7 +150,10 @@ impl<'m> Machine<'m> {
         if let Ok(Kind::Foreign(symbol)) = self.memory.find(type_info).map(|object| object.kind) {
             let name = &*self.module[symbol].name;
             let is_fundamental = name.len() <= "_ZTIDn".len() || name.starts_with("_ZTIP");
-            if is_fundamental || name == "_ZTISt9exception" {
+            if is_fundamental
+                || name == "_ZTISt9exception"
+                || name.strip_prefix("_ZTI").and_then(standard_base).is_some()
+            {
                 return Ok(());
             }
             return Err(not_modelled(format!("the type `{name}`")));
@@ -179,7 +188,7 @@ impl<'m> Machine<'m> {
     }
 
     /// The name of the global that an address points into, or nothing.
-    fn name_at(&self, address: u64) -> &'m str {
+    pub fn name_at(&self, address: u64) -> &'m str {
         match self.memory.find(address).map(|object| object.kind) {
             Ok(Kind::Global(symbol) | Kind::Foreign(symbol)) => &self.module[symbol].name,
             _ => "",

@@ -61,7 +61,10 @@ impl Machine<'_> {
                 return Err(terminate("the program calls `std::terminate`"));
             }
             "__cxa_pure_virtual" => return Err(terminate("a pure virtual function is called")),
-            "_ZNSt9exceptionD1Ev" | "_ZNSt9exceptionD2Ev" => Reply::Nothing,
+            "_ZNSt8ios_base4InitC1Ev"
+            | "_ZNSt8ios_base4InitD1Ev"
+            | "_ZNSt9exceptionD1Ev"
+            | "_ZNSt9exceptionD2Ev" => Reply::Nothing,
             _ => return self.call_exception_function(args),
         }))
     }

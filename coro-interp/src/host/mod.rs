@@ -2,13 +2,16 @@
 
 mod cxx;
 mod libc;
+mod ostream;
 mod printf;
 mod runtime;
+mod stdexcept;
 mod stdio;
 
 use coro_ir::runtime::RuntimeFunction;
 use coro_ir::{Call, Signature, Symbol, Type};
 
+pub(crate) use self::stdexcept::standard_base;
 use crate::FaultCode::InvalidCall;
 use crate::calls::{Callee, plain_call};
 use crate::machine::{Machine, Step, defined, fault, not_modelled};
@@ -28,6 +31,8 @@ pub(crate) struct Host {
     /// The `FILE` of stdout and of stderr, or zero until the program names it.
     streams: [u64; 2],
     exceptions: cxx::Exceptions,
+    /// The virtual functions of the standard exceptions, or zero until one is made.
+    exception_table: u64,
 }
 
 impl Default for Host {
@@ -40,6 +45,7 @@ impl Default for Host {
             noop_frame: 0,
             pointer_call: plain_call(&[Type::Ptr]).into(),
             streams: [0; 2],
+            exception_table: 0,
             exceptions: Default::default(),
         }
     }
@@ -91,18 +97,33 @@ impl Args<'_> {
 }
 
 impl<'m> Machine<'m> {
+    /// The model of a function of which the module has a copy, where the copy would get no further.
+    pub fn call_in_place_of_copy(
+        &mut self,
+        function: &str,
+        values: &[Scalar],
+        signature: &Signature,
+    ) -> Step<Option<Reply>> {
+        self.call_ostream(Args { function, values, signature })
+    }
+
     pub fn call_library(
         &mut self,
-        symbol: Symbol,
+        function: &str,
         values: &[Scalar],
         signature: &Signature,
     ) -> Step<Reply> {
-        let function = &*self.module[symbol].name;
         let args = Args { function, values, signature };
         if let Some(function) = RuntimeFunction::from_word(function) {
             return self.call_runtime(function, args);
         }
-        for library in [Self::call_libc, Self::call_cxx, Self::call_stdio] {
+        for library in [
+            Self::call_libc,
+            Self::call_cxx,
+            Self::call_stdio,
+            Self::call_ostream,
+            Self::call_stdexcept,
+        ] {
             if let Some(reply) = library(self, args)? {
                 return Ok(reply);
             }

@@ -17,6 +17,7 @@ pub(super) enum Operands<'a> {
     },
     /// The field of a `va_list` that points to the next argument.
     List(Scalar),
+    One(Scalar),
 }
 
 /// What stands between `%` and the conversion's letter.
@@ -199,6 +200,7 @@ impl Machine<'_> {
                 }
                 Scalar { poison: value.poison, ..Scalar::partial(ty, value.bits, value.undef) }
             }
+            &mut Operands::One(value) => value,
             &mut Operands::List(field) => {
                 let next = self.load(field, Type::Ptr)?;
                 self.store(field, Type::Ptr, next.offset(8))?;

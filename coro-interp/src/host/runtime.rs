@@ -32,7 +32,7 @@ impl Machine<'_> {
             PrintI32 => self.print_line((args.word(0)? as i32).to_string().into_bytes())?,
             PrintI64 => self.print_line((args.word(0)? as i64).to_string().into_bytes())?,
             PrintF64 => {
-                let text = self.format(b"%.15g", Operands::Passed { args, next: 0 })?;
+                let text = self.format(b"%.15g", Operands::One(args.get(0)?))?;
                 self.print_line(text)?;
             }
             PrintStr => {

@@ -66,7 +66,7 @@ impl Machine<'_> {
         Ok(Some(Reply::int(length)))
     }
 
-    fn load_bytes(&mut self, pointer: Scalar, length: u64) -> Step<Vec<u8>> {
+    pub(super) fn load_bytes(&mut self, pointer: Scalar, length: u64) -> Step<Vec<u8>> {
         if length == 0 {
             return Ok(Vec::new());
         }
@@ -86,7 +86,7 @@ impl Machine<'_> {
         self.write(STDOUT, &text)
     }
 
-    fn write(&mut self, stream: usize, text: &[u8]) -> Step {
+    pub(super) fn write(&mut self, stream: usize, text: &[u8]) -> Step {
         let output = &mut self.host.output[stream];
         if output.len() + text.len() > MAX_OUTPUT {
             return Err(Box::new(Stop::Exhausted(Limit::Output)));

@@ -103,3 +103,20 @@ int main() {
     finished.fails(1, "error[use-after-destroy]");
     assert_contains(&finished.stderr, "a.cpp:6:10");
 }
+
+#[test]
+fn streams_and_standard_exceptions_are_interpreted() {
+    let source = r#"
+#include <iostream>
+#include <stdexcept>
+#include <string>
+struct Mine : std::out_of_range { using out_of_range::out_of_range; };
+int main() {
+  try { throw std::runtime_error(std::string("first")); } catch (const std::exception& e) { std::cout << e.what() << '\n'; }
+  try { throw Mine("second"); } catch (const std::runtime_error&) { return 1; } catch (std::logic_error e) { std::cout << e.what(); }
+  std::cout << ' ' << -1 << ' ' << 2ul << ' ' << 0.5f << ' ' << true << std::string("!") << std::endl;
+}"#;
+    let finished = Sandbox::with("a.cpp", source).coroc("check a.cpp");
+    assert_eq!(finished.ok(), "first\nsecond -1 2 0.5 1!\n");
+    assert_contains(&finished.stderr, "ok: no fault");
+}

@@ -7,7 +7,7 @@ use std::fmt::Write;
 use coro_interp::{Config, End, Outcome};
 use coro_ir::Module;
 use coro_passes::remark::Verdict;
-use coro_passes::{Options, Report};
+use coro_passes::{Options, Pass, Report};
 
 use crate::program::Program;
 
@@ -58,6 +58,23 @@ impl Valid {
         let outcome = interpret(&module, FUEL);
         (outcome.end == End::Exited(0)).then(|| Self { module, output: text(&outcome) })
     }
+
+    fn agrees_with(&self, changed: &Module) -> Result<(), String> {
+        let outcome = interpret(changed, FUEL_AFTER_PASSES);
+        match &outcome.end {
+            End::Exited(0) => compare(&self.output, &text(&outcome)),
+            End::Fault(fault) => {
+                let (function, loc) = fault.at.first().cloned().unwrap_or_default();
+                Err(format!(
+                    "{}: {}, in {function} at line {}",
+                    fault.code.word(),
+                    fault.message,
+                    loc.line
+                ))
+            }
+            end => Err(format!("the run ends wrongly: {end:?}")),
+        }
+    }
 }
 
 /// Writes the program of a seed, and drops statements until it has no fault. None if that does not work.
@@ -93,7 +110,7 @@ pub fn modes(seed: u64) -> [(&'static str, Options); 2] {
             _ => ("elided", base.clone()),
         },
         match seed % 3 {
-            0 => ("unoptimised", Options { optimize: false, ..base }),
+            0 => ("unoptimised", Options { optimize: false, elide: false, ..base }),
             _ => ("unelided", Options { elide: false, ..base }),
         },
     ]
@@ -124,28 +141,27 @@ impl Oracle<'_> {
     pub fn check(&mut self, program: &Valid, seed: u64) -> Result<(), Failure> {
         for (mode, options) in modes(seed) {
             let mut module = program.module.clone();
+            let mut first_wrong = Ok(());
             let report = self.step(format!("{mode}: the passes"), || {
-                coro_passes::run(&mut module, &options).map_err(|error| error.to_string())
+                let mut after_each = |pass: Pass, module: &Module| {
+                    // Without elision, only the last pass gives anything that has not been seen.
+                    if first_wrong.is_ok() && (options.elide || pass == Pass::Cleanup) {
+                        first_wrong = program
+                            .agrees_with(module)
+                            .map_err(|detail| format!("after `{}`, {detail}", pass.word()));
+                    }
+                };
+                let report = coro_passes::run_passes(
+                    &mut module,
+                    &Pass::pipeline(&options),
+                    &options,
+                    &mut after_each,
+                );
+                first_wrong.clone().and(report.map_err(|error| error.message))
             })?;
-            if options.optimize && options.elide {
+            if options.elide {
                 self.count_verdicts(&report);
             }
-            self.step(format!("{mode}: the interpreter"), || {
-                let outcome = interpret(&module, FUEL_AFTER_PASSES);
-                match &outcome.end {
-                    End::Exited(0) => compare(&program.output, &text(&outcome)),
-                    End::Fault(fault) => {
-                        let (function, loc) = fault.at.first().cloned().unwrap_or_default();
-                        Err(format!(
-                            "{}: {}, in {function} at line {}",
-                            fault.code.word(),
-                            fault.message,
-                            loc.line
-                        ))
-                    }
-                    end => Err(format!("{end:?}")),
-                }
-            })?;
             self.step(format!("{mode}: native code"), || {
                 compare(&program.output, &run_natively(module, &options)?)
             })?;

@@ -44,6 +44,8 @@ pub enum Takes {
 pub struct Plan {
     pub kind: Kind,
     pub takes: Takes,
+    /// Whether what the pointer points to is passed by value.
+    pub copies_pointee: bool,
     pub seed: u64,
 }
 
@@ -62,7 +64,12 @@ impl Kind {
     }
 }
 
-const PARAMS: &str = "%a: i32, %p: ptr, %x: ptr";
+impl Plan {
+    /// The type of the second parameter.
+    pub fn pointer_type(self) -> &'static str {
+        if self.copies_pointee { "ptr byval(8, 8)" } else { "ptr" }
+    }
+}
 
 impl<'a> Writer<'a> {
     pub fn write_function(design: &'a Design<'a>, index: usize) -> Self {
@@ -78,17 +85,18 @@ impl<'a> Writer<'a> {
         let linkage = if w.random.percent(3) { "weak " } else { linkage };
         let hint =
             if w.random.percent(if index == 1 { 70 } else { 30 }) { " noinline" } else { "" };
+        let params = format!("%a: i32, %p: {}, %x: ptr", w.plan.pointer_type());
         let head = match w.plan.kind {
             Kind::Main => "fn @main() -> i32".to_owned(),
-            Kind::Plain => format!("{linkage}fn @f{index}({PARAMS}) -> i32{hint}"),
-            Kind::Factory => format!("{linkage}fn @f{index}({PARAMS}) -> ptr{hint}"),
-            Kind::FactoryInPlace => format!("{linkage}fn @f{index}({PARAMS}, %out: ptr){hint}"),
+            Kind::Plain => format!("{linkage}fn @f{index}({params}) -> i32{hint}"),
+            Kind::Factory => format!("{linkage}fn @f{index}({params}) -> ptr{hint}"),
+            Kind::FactoryInPlace => format!("{linkage}fn @f{index}({params}, %out: ptr){hint}"),
             Kind::Coroutine(_) if w.random.percent(50) => {
-                format!("{linkage}coro @f{index}({PARAMS}){hint}")
+                format!("{linkage}coro @f{index}({params}){hint}")
             }
             Kind::Coroutine(_) => {
                 w.is_careful = true;
-                format!("{linkage}raw coro @f{index}({PARAMS}) -> ptr{hint}")
+                format!("{linkage}raw coro @f{index}({params}) -> ptr{hint}")
             }
         };
         match w.plan.kind {
@@ -212,7 +220,9 @@ impl<'a> Writer<'a> {
         }
         let noop = value!(self, "coro.noop");
         emit!(self, "store %a, $promise");
-        emit!(self, "store i32 0, $promise+4");
+        if !self.has_early_promise {
+            emit!(self, "store i32 0, $promise+4");
+        }
         emit!(self, "store {noop}, $promise+8");
         emit!(self, "store ptr @numbers, $promise+16");
         self.take_params();
@@ -230,6 +240,10 @@ impl<'a> Writer<'a> {
                     } else {
                         String::new()
                     };
+                    if w.random.percent(20) {
+                        let done = value!(w, "zext {} to i32", value!(w, "coro.done %self"));
+                        w.print(&done);
+                    }
                     let next = value!(w, "load ptr $promise+8");
                     w.suspend(&format!("final {save}transfer {next} "));
                 }
@@ -257,6 +271,10 @@ impl<'a> Writer<'a> {
         ]);
         let (says_dead, returns_from_slot) = (self.random.percent(40), self.random.percent(30));
         let result = self.slot(8, 8);
+        if self.random.percent(10) {
+            emit!(self, "store i32 6, $promise+4");
+            self.has_early_promise = true;
+        }
         emit!(self, "%id = coro.id $promise");
         if self.random.percent(95) {
             emit!(self, "%needed = coro.alloc %id");

@@ -129,6 +129,6 @@ impl Plan {
             }
             _ => Takes::Nothing,
         };
-        Self { kind, takes, seed: random.next() }
+        Self { kind, takes, copies_pointee: random.percent(12), seed: random.next() }
     }
 }

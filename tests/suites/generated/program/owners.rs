@@ -68,7 +68,8 @@ impl Writer<'_> {
             let result = if kind == Kind::Plain { "i32" } else { "ptr" };
             return value!(
                 self,
-                "call {function}({args}) as (i32, ptr, ptr) -> {result}{}",
+                "call {function}({args}) as (i32, {}, ptr) -> {result}{}",
+                self.design.plans[callee].pointer_type(),
                 self.unwind()
             );
         }
@@ -121,6 +122,7 @@ impl Writer<'_> {
                 value!(self, "coro.subfn.addr {handle}, 1")
             ),
             3 => emit!(self, "call {}({handle}) as (ptr)", value!(self, "load ptr {handle}+8")),
+            4 => emit!(self, "call @end_by_tail_call({handle})"),
             _ => emit!(self, "coro.destroy {handle}"),
         }
     }

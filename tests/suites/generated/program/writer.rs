@@ -59,6 +59,8 @@ pub struct Writer<'a> {
     pub callees: Vec<usize>,
     /// Whether every call that may unwind gets a landing pad.
     pub is_careful: bool,
+    /// Whether a part of the promise is written before the frame exists.
+    pub has_early_promise: bool,
     nesting: usize,
     names: usize,
 }
@@ -80,6 +82,7 @@ impl<'a> Writer<'a> {
             statements: Vec::new(),
             callees: Vec::new(),
             is_careful: false,
+            has_early_promise: false,
             nesting: 0,
             names: 0,
         }
