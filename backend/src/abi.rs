@@ -4,7 +4,7 @@
 //! `f80`. So it is only given signatures whose outcome is certain: one value for each register, and then
 //! whole words for the stack.
 
-use coro_ir::{Abi, Param, Signature, Type};
+use coro_ir::{Abi, Convention, Param, Signature, Type};
 use cranelift_codegen::ir::{self, AbiParam, ArgumentPurpose, types};
 use cranelift_codegen::isa::CallConv;
 use smallvec::SmallVec;
@@ -62,14 +62,17 @@ impl Assignment {
     pub fn new(machine: &Machine, signature: &Signature) -> Self {
         let mut assignment = Self::default();
         assignment.assign_results(machine, &signature.results);
-        let mut may_take_result_pointer = signature.results.is_empty();
+        let mut may_take_result_pointer =
+            signature.results.is_empty() && signature.convention == Convention::C;
         let mut rest = &signature.params[..];
         while let Some(first) = rest.first() {
             let (len, align) = match first.abi {
                 Abi::Group { len, align } => (usize::from(len).clamp(1, rest.len()), align.into()),
                 _ => (1, 1),
             };
-            let (group, later) = rest.split_at(len);
+            let is_scalar = |param: &&Param| !matches!(param.abi, Abi::ByValue { .. });
+            let (group, later) =
+                rest.split_at(1 + rest[1..len].iter().take_while(is_scalar).count());
             rest = later;
             match first.abi {
                 Abi::ByValue { size, align } if machine.passes_bytes_on_stack => {

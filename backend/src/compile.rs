@@ -18,8 +18,9 @@ use crate::program::{Program, Referent, Role};
 use crate::unwind::HandlerTable;
 use crate::{Error, Options, target};
 
-/// Starting a thread pays off only for about this many instructions.
-const INSTRUCTIONS_PER_THREAD: usize = 500;
+/// Less is not worth a thread. Once a process has had a second one, the C and C++ libraries take their slower,
+/// locking paths, in the program that the JIT runs too.
+const INSTRUCTIONS_PER_THREAD: usize = 2500;
 const MAX_MEAN_DEPTH: usize = 1000;
 const WORKER_STACK_SIZE: usize = 8 << 20;
 

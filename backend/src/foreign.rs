@@ -30,7 +30,7 @@ pub fn define(
     let isa = target::with_our_settings(theirs, options)?;
     program::settle_copies(&mut module, program::is_left_to_linker);
     let startup = Startup::add(&mut module, true);
-    let program = Program::new(module, target, isa, &startup.roots())?;
+    let program = Program::new(module, target, isa, &startup.roots());
     refuse_what_needs_a_linker(&program)?;
     let code = compile::compile(&program, options)?;
     let mut emitter = Emitter::emit(&program, &code, Some(startup.unwind_tables), into)?;

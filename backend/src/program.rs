@@ -5,12 +5,10 @@ use coro_ir::{
     SecondaryMap, Symbol, SymbolData,
 };
 use cranelift_codegen::isa::OwnedTargetIsa;
+use rustc_hash::FxHashSet;
 
 use crate::target::{Machine, Stub};
-use crate::{Error, Target, Unresolved};
-
-/// The largest global, which keeps every offset in one within 32 bits.
-const MAX_GLOBAL_SIZE: u64 = 1 << 30;
+use crate::{Target, Unresolved};
 
 /// Something that machine code refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,20 +40,12 @@ pub(crate) struct Program {
 
 impl Program {
     /// `roots` are compiled along with what the outside can reach.
-    pub fn new(
-        mut module: Module,
-        target: Target,
-        isa: OwnedTargetIsa,
-        roots: &[Symbol],
-    ) -> Result<Self, Error> {
+    pub fn new(mut module: Module, target: Target, isa: OwnedTargetIsa, roots: &[Symbol]) -> Self {
         let mut roles = find_roles(&module, roots);
-        for (symbol, data) in module.symbols() {
-            check(&module, data, roles[symbol])?;
-        }
         if !isa.flags().is_pic() {
             emulate_thread_locals(&mut module, &mut roles);
         }
-        Ok(Self { module, machine: target.machine(), isa, roles, has_near_data: false })
+        Self { module, machine: target.machine(), isa, roles, has_near_data: false }
     }
 
     pub fn symbols(&self, role: Role) -> impl Iterator<Item = (Symbol, &SymbolData)> {
@@ -150,19 +140,6 @@ fn find_roles(module: &Module, roots: &[Symbol]) -> SecondaryMap<Symbol, Role> {
     roles
 }
 
-fn check(module: &Module, data: &SymbolData, role: Role) -> Result<(), Error> {
-    let name = &data.name;
-    let message = match &data.definition {
-        _ if role == Role::Unused => return Ok(()),
-        _ if name.contains('\0') => format!("the symbol {name:?} has a zero byte in its name"),
-        Definition::Global(global) if role == Role::Defined && global.size > MAX_GLOBAL_SIZE => {
-            format!("`{name}` has {} bytes, and a global may have {MAX_GLOBAL_SIZE}", global.size)
-        }
-        _ => return Ok(()),
-    };
-    Err(module.error_at(data.loc, message).into())
-}
-
 /// Gives up the module's copy of each definition that `prefer_other` says is to be had elsewhere. The
 /// remaining `available_externally` ones become private.
 pub(crate) fn settle_copies(module: &mut Module, prefer_other: impl Fn(&SymbolData) -> bool) {
@@ -170,9 +147,14 @@ pub(crate) fn settle_copies(module: &mut Module, prefer_other: impl Fn(&SymbolDa
         use Linkage::*;
         data.is_defined() && matches!(data.linkage, AvailableExternally | LinkOnceOdr | WeakOdr)
     });
+    let aliased = module.symbols().filter_map(|(_, data)| match data.definition {
+        Definition::Alias(named) => Some(named),
+        _ => None,
+    });
+    let aliased: FxHashSet<Symbol> = aliased.collect();
     for symbol in copies.map(|(symbol, _)| symbol).collect::<Vec<_>>() {
         let data = &mut module[symbol];
-        if prefer_other(data) {
+        if !aliased.contains(&symbol) && prefer_other(data) {
             match &mut data.definition {
                 Definition::Function(function) => function.body = None,
                 Definition::Global(global) => global.initializer = None,

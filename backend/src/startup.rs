@@ -96,9 +96,15 @@ fn give_definition(module: &mut Module, symbol: Symbol, definition: Definition) 
     module[symbol].definition = definition;
 }
 
+/// A function of the C library or the unwinder, unless the module has its own for all to use.
 fn import(module: &mut Module, name: &str) -> Symbol {
-    let declaration = Definition::Function(Function::default());
-    module.lookup(name).unwrap_or_else(|| module.add(name, Linkage::External, declaration))
+    if let Some(known) = module.lookup(name) {
+        if module.function(known).is_some() && module[known].linkage != Linkage::Internal {
+            return known;
+        }
+        module.rename(known, &format!("{name}.own"));
+    }
+    module.add(name, Linkage::External, Definition::Function(Function::default()))
 }
 
 /// A function that takes pointers, and is one run of calls.

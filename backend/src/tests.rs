@@ -211,6 +211,18 @@ fn results_that_outnumber_the_registers_come_back() {
 }
 
 #[test]
+fn odd_signatures_and_names_compile() {
+    let source = "fn @g(i64 group(2, 8), ptr byval(4000, 8), ptr sret, ptr byval(0, 64), ...)\n\
+        internal fn @memcpy() {\nreturn\n}\nglobal @__cxa_finalize = i8 0\n\
+        available_externally fn @copy() {\nreturn\n}\nalias @other = @copy\n\
+        fn @f(%p: ptr sret) tail {\ncall @g(1, %p, %p, %p, i1 true)\ncall @memcpy()\ntailcall @g(%p)\n}";
+    for target in Target::ALL {
+        object(parse(source), &for_target(target)).unwrap();
+    }
+    assert!(jit(source, &[("g", fail as _)]).lookup("other").is_some());
+}
+
+#[test]
 fn switches_of_every_density_pick_the_right_edge() {
     let numbers = (-3..9).chain((100..900).step_by(97)).chain((0..6).map(|n| (1 << 40) + n));
     let numbers: Vec<i64> = numbers.collect();
@@ -249,4 +261,28 @@ fn a_function_of_100_000_blocks_compiles() {
     source += "return 1\nout(%y: i64):\nreturn %y\n}";
     let jit = jit(&source, &[]);
     assert_eq!([99_999, 100_000].map(|x| call(&jit, x)), [-99_999, 1]);
+}
+
+#[test]
+fn a_crowded_landing_pad_gets_its_arguments() {
+    static SEEN: AtomicU32 = AtomicU32::new(0);
+    extern "C-unwind" fn step(left: i64) {
+        if left == 0 {
+            fail();
+        }
+    }
+    extern "C" fn see(number: u32) {
+        SEEN.store(number, Ordering::Relaxed);
+    }
+    let call =
+        |index| format!("%x{index} = sub %x, {index}\ncall @step(%x{index}) unwind pad({index})\n");
+    let calls: String = (0..600).map(call).collect();
+    let source = format!(
+        "fn @step(i64)\nfn @see(i32)\nfn @f(%x: i64) -> i64 {{\n{calls}return 0\n\
+        pad(%at: i32):\n%e, %s = landingpad cleanup\ncall @see(%at)\nrethrow %e, %s\n}}"
+    );
+    let jit = jit(&source, &[("step", step as _), ("see", see as _)]);
+    let f = unary(jit.lookup("f").unwrap());
+    assert!(std::panic::catch_unwind(|| f(555)).is_err());
+    assert_eq!(SEEN.load(Ordering::Relaxed), 555);
 }

@@ -159,7 +159,13 @@ fn open(file: &OsStr) -> Result<(), Error> {
     library.map(std::mem::forget).map_err(|error| {
         let cause =
             std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-        Error::new(format!("cannot load the library {}: {cause}", file.display()))
+        let message = format!("cannot load the library {}: {cause}", file.display());
+        let help =
+            "if it needs this symbol of the program as it loads, build an executable instead";
+        match cause.contains("undefined symbol") {
+            true => Error::with_help(message, help),
+            false => Error::new(message),
+        }
     })
 }
 

@@ -54,7 +54,7 @@ impl Jit {
         let mut libraries = Libraries::load(&module, options)?;
         program::settle_copies(&mut module, |data| libraries.has_copy_of(data));
         let startup = Startup::add(&mut module, false);
-        let mut program = Program::new(module, target, isa.clone(), &startup.roots())?;
+        let mut program = Program::new(module, target, isa.clone(), &startup.roots());
         let data_size = memory::data_size(&program);
         program.has_near_data = data_size <= MOST_NEAR_DATA;
 

@@ -9,6 +9,8 @@ use super::{Lowered, Lowering};
 use crate::abi::machine_type;
 
 const MOST_EDGES_WITH_REGISTERS: usize = 512;
+/// Cranelift counts them in 16 bits, and a landing pad has two more.
+const MOST_PARAMS: usize = u16::MAX as usize - 2;
 /// Room for a value of any type.
 const STRIDE: usize = 16;
 
@@ -21,7 +23,8 @@ pub(super) struct Destination {
 impl Lowering<'_> {
     pub(super) fn declare_params(&mut self, block: Block) -> Lowered {
         let params = &self.body[block].params;
-        if !params.is_empty() && self.cfg.incoming(block).len() > MOST_EDGES_WITH_REGISTERS {
+        let is_crowded = self.cfg.incoming(block).len() > MOST_EDGES_WITH_REGISTERS;
+        if is_crowded && !params.is_empty() || params.len() > MOST_PARAMS {
             let area = self.new_area((params.len() * STRIDE) as u64, STRIDE as u64)?;
             self.params_in_memory.insert(block, area);
             return Ok(());

@@ -31,7 +31,7 @@ pub fn object(module: Module, options: &Options) -> Result<Vec<u8>, Error> {
 pub(crate) fn prepare(mut module: Module, options: &Options) -> Result<Program, Error> {
     let target = Target::choose(options.target, &module)?;
     program::settle_copies(&mut module, program::is_left_to_linker);
-    Program::new(module, target, target.baseline_isa(options)?, &[])
+    Ok(Program::new(module, target, target.baseline_isa(options)?, &[]))
 }
 
 fn write_object(program: &Program, options: &Options) -> Result<Vec<u8>, Error> {
