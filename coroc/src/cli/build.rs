@@ -79,7 +79,10 @@ pub fn main(args: Args, session: &Session) -> Outcome {
         host = args.libraries.host(&input);
         host.links.linker =
             args.linker.or_else(|| Some(input.clang.as_ref()?.linker()?.to_owned()));
-        input.make_program(&options, &host, session)?;
+        // A library may be static, and is not to be loaded by a build, so it may use any of our names.
+        if host.links.libraries.is_empty() {
+            input.make_program(&options, &host, session)?;
+        }
     }
     let lowered = args::lower(input.module, &options, session)?;
     let (bytes, content) = session.phase("generate code", || match args.emit {
