@@ -1,0 +1,123 @@
+//! What is in an object, as the target's own tools see it.
+
+use std::path::{Path, PathBuf};
+
+use coro_tests::process::finish;
+use coro_tests::{Result, read, root_dir, tests_dir};
+use libtest_mimic::Trial;
+
+use crate::ways::{Arch, Way};
+use crate::{expect, expect_output, output_of};
+
+pub fn trials(way: Way) -> Vec<Trial> {
+    let tests: [(&str, fn(Arch) -> Result); 7] = [
+        ("an_elided_caller_does_not_allocate", an_elided_caller_does_not_allocate),
+        ("a_resume_is_one_load_and_one_call", a_resume_is_one_load_and_one_call),
+        ("a_transfer_is_a_jump", a_transfer_is_a_jump),
+        ("a_resume_function_has_its_lines", a_resume_function_has_its_lines),
+        ("an_executable_brings_the_runtime", an_executable_brings_the_runtime),
+        ("an_executable_takes_static_libraries", an_executable_takes_static_libraries),
+        ("objects_link_either_way", objects_link_either_way),
+    ];
+    tests
+        .map(|(name, test)| way.trial(&format!("machine_code/{name}"), move || test(way.arch)))
+        .into()
+}
+
+fn source() -> PathBuf {
+    tests_dir().join("native/machine_code.coro")
+}
+
+/// The instructions of the function whose name starts so, with their relocations.
+fn disassemble(arch: Arch, function: &str, flags: &[&str]) -> Result<Vec<String>> {
+    let (_folder, object) = arch.build(&[source()], flags)?;
+    let listing = output_of(arch.tool("objdump").args(["-dr", "--no-show-raw-insn"]).arg(object))?;
+    let lines = listing.lines().skip_while(|line| !line.ends_with(&format!(" <{function}>:")));
+    let lines = lines.skip(1).take_while(|line| !line.is_empty());
+    let words = |line: &str| line.split_whitespace().skip(1).collect::<Vec<_>>().join(" ");
+    let code: Vec<String> = lines.map(words).collect();
+    expect(!code.is_empty(), || format!("no `{function}` in:\n{listing}"))?;
+    Ok(code)
+}
+
+fn count(code: &[String], starts: &[&str]) -> usize {
+    code.iter().filter(|line| starts.iter().any(|start| line.starts_with(start))).count()
+}
+
+fn an_elided_caller_does_not_allocate(arch: Arch) -> Result {
+    for (flags, allocates) in [(&[][..], false), (&["--no-elide"], true)] {
+        let code = disassemble(arch, "first_value", flags)?;
+        let finds_allocator = code.iter().any(|line| line.contains("coro_alloc"));
+        expect(finds_allocator == allocates, || format!("with {flags:?}: {code:#?}"))?;
+        let calls = count(&code, &["call", "bl"]);
+        expect(allocates || calls == 0, || format!("{code:#?}"))?;
+    }
+    Ok(())
+}
+
+fn a_resume_is_one_load_and_one_call(arch: Arch) -> Result {
+    let code = disassemble(arch, "resume_unknown", &[])?;
+    let (loads, indirect_calls) = match arch {
+        Arch::X86_64 => {
+            (code.iter().filter(|line| line.contains("(%r")).count(), count(&code, &["call *"]))
+        }
+        Arch::Aarch64 => (count(&code, &["ldr", "ldur"]), count(&code, &["blr"])),
+    };
+    let calls = count(&code, &["call", "bl"]);
+    expect((loads, indirect_calls, calls) == (1, 1, 1), || format!("{code:#?}"))
+}
+
+fn a_transfer_is_a_jump(arch: Arch) -> Result {
+    let code = disassemble(arch, "relay.resume", &[])?;
+    let jumps = count(&code, &["jmp *", "R_AARCH64_CALL26 coroc.transfer"]);
+    expect(jumps > 0 && count(&code, &["call", "bl"]) == 0, || format!("{code:#?}"))
+}
+
+fn a_resume_function_has_its_lines(arch: Arch) -> Result {
+    let (_folder, object) = arch.build(&[source()], &[])?;
+    let line =
+        1 + read(&source())?.lines().take_while(|line| !line.contains("; has a line")).count();
+    let listing =
+        output_of(arch.tool("objdump").args(["-dl", "--disassemble=relay.resume"]).arg(object))?;
+    expect(listing.contains(&format!("machine_code.coro:{line}\n")), || listing.clone())
+}
+
+fn an_executable_brings_the_runtime(arch: Arch) -> Result {
+    let example = root_dir().join("examples/task.coro");
+    let expected = read(&example.with_extension("out"))?;
+    let (_folder, program) = arch.build(&[example], &["--emit=exe", "--no-elide"])?;
+    expect_output(&finish(&mut arch.start(&program), b"")?, &expected)
+}
+
+fn an_executable_takes_static_libraries(arch: Arch) -> Result {
+    let (source, clang) = (tests_dir().join("native/linkage.cpp"), arch.clang());
+    let inputs = [clang.ir(&source)?];
+    let missing = arch.build(&inputs, &["--emit=exe"]).err().unwrap_or_default();
+    expect(missing.contains("unresolved") && missing.contains("their_work()"), || missing.clone())?;
+
+    let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+    let peer = clang.compile(&source, &["-DPEER", "-fPIC", "-c"], "o")?;
+    output_of(arch.tool("ar").arg("rc").arg(folder.path().join("libpeer.a")).arg(peer))?;
+    let search = folder.path().display().to_string();
+    let (_folder, program) = arch.build(&inputs, &["--emit=exe", "-L", &search, "-l", "peer"])?;
+    expect_output(&finish(&mut arch.start(&program), b"")?, &read(&source.with_extension("out"))?)
+}
+
+/// Our half of the program beside GCC's object of the other, and then as a shared library.
+fn objects_link_either_way(arch: Arch) -> Result {
+    let source = tests_dir().join("native/linkage.cpp");
+    let (folder, ours) = arch.build(&[arch.clang().ir(&source)?], &[])?;
+    let [peer, shared, program] =
+        ["peer.o", "ours.so", "program"].map(|name| folder.path().join(name));
+    let gxx = |flags: &[&str], inputs: &[&Path], output: &Path| {
+        output_of(arch.tool("g++").args(flags).args(inputs).arg("-o").arg(output))
+    };
+    gxx(&["-std=c++20", "-DPEER", "-fPIC", "-c"], &[&source], &peer)?;
+    gxx(&["-shared", "-Wl,-z,text"], &[&ours], &shared)?;
+    for inputs in [[&*ours, &peer], [&peer, &ours], [&peer, &shared]] {
+        gxx(&["-Wl,--fatal-warnings"], &inputs, &program)?;
+        let run = finish(&mut arch.start(&program), b"")?;
+        expect_output(&run, &read(&source.with_extension("out"))?)?;
+    }
+    Ok(())
+}
