@@ -24,4 +24,8 @@ entities! {
     Slot = "$";
     /// A call that was inlined into a body.
     InlineSite = "inline";
+    /// A mutable variable of a body that is being built.
+    Variable = "variable";
+    /// A deferred instruction of a body that is being built.
+    Cleanup = "cleanup";
 }

@@ -3,11 +3,13 @@
 //! This crate is a part of `coroc`, which holds the stable interface.
 
 mod body;
+pub mod builder;
 pub mod cfg;
 mod constant;
 pub mod dominators;
 mod effects;
 mod entities;
+mod handlers;
 mod instruction;
 mod intrinsic;
 pub mod limits;
@@ -29,7 +31,7 @@ pub use body::{
 pub use constant::Const;
 pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 pub use effects::{Attributes, Effects, Guarantees};
-pub use entities::{Block, File, InlineSite, Inst, Slot, Symbol, Value};
+pub use entities::{Block, Cleanup, File, InlineSite, Inst, Slot, Symbol, Value, Variable};
 pub use instruction::{
     Access, BinaryOp, Call, CallHints, CastOp, Clause, Edge, FloatCond, InstData, IntCond,
     LandingPad, Op, Ordering, RmwOp, Values,

@@ -2,13 +2,10 @@
 //!
 //! The short form of the text and the builder both expand to this.
 
-use std::sync::Arc;
-
 use crate::Type::{I1, I32, I64, Ptr, Token};
 use crate::runtime::RuntimeFunction;
 use crate::{
-    Block, Body, Call, Const, Edge, Inst, IntCond, Intrinsic, LandingPad, Loc, Module, Op, Slot,
-    Type, Value,
+    Block, Body, Call, Const, Edge, Inst, IntCond, Intrinsic, Loc, Module, Op, Slot, Type, Value,
 };
 
 /// The parts of a coroutine that its author need not write. It returns its handle.
@@ -56,6 +53,11 @@ impl ShortForm {
         body[self.id].args[0] = body.slot_address(promise);
     }
 
+    pub(crate) fn relocate(&mut self, body: &mut Body, loc: Loc) {
+        let old = std::mem::replace(&mut self.loc, loc);
+        body.insts.values_mut().filter(|data| data.loc == old).for_each(|data| data.loc = loc);
+    }
+
     /// Whether the short form writes this operation itself, so that the author may not.
     pub fn supplies(intrinsic: Intrinsic) -> bool {
         use Intrinsic::{CoroAlloc, CoroBegin, CoroEnd, CoroFree, CoroId};
@@ -67,44 +69,34 @@ impl ShortForm {
     pub fn close(self, module: &mut Module, body: &mut Body) {
         let mut exits = None;
         for block in body.blocks.keys() {
-            // From the end, so that each instruction moves only once.
-            for position in (0..body[block].insts.len()).rev() {
-                let inst = body[block].insts[position];
-                let is_call = matches!(body[inst].op, Op::Call(_) | Op::Intrinsic(_));
-                let escapes = is_call
-                    && body[inst].edges.is_empty()
-                    && module.effects(body, inst).may_unwind();
-                if !escapes && body[inst].op != Op::Rethrow {
-                    continue;
-                }
-                let (pad, unwound) = *exits.get_or_insert_with(|| self.unwinding(module, body));
-                if escapes {
-                    let rest = body.split_block(block, position + 1);
-                    body[inst].edges = vec![rest.into(), pad.into()];
-                } else {
-                    let data = &mut body[inst];
-                    data.edges =
-                        vec![Edge { block: unwound, args: std::mem::take(&mut data.args) }];
-                    data.op = Op::Jump;
-                }
+            let Some(&last) = body[block].insts.last() else { continue };
+            let (calls, rethrows) =
+                (module.unhandled_calls(body, block), body[last].op == Op::Rethrow);
+            if calls.is_empty() && !rethrows {
+                continue;
+            }
+            let (pad, unwound) = *exits.get_or_insert_with(|| self.unwinding(module, body));
+            calls.into_iter().for_each(|position| body.add_handler(block, position, pad));
+            if rethrows {
+                let data = &mut body[last];
+                data.edges = vec![Edge { block: unwound, args: std::mem::take(&mut data.args) }];
+                data.op = Op::Jump;
             }
         }
     }
 
     /// Gives a landing pad, and the block behind it, which takes an exception and its selector.
     fn unwinding(&self, module: &mut Module, body: &mut Body) -> (Block, Block) {
-        let [pad, unwound, in_ramp, later, never, rethrow] =
-            ["pad", "unwound", "in_ramp", "failed", "never", "rethrow"]
+        let [unwound, in_ramp, later, never, rethrow] =
+            ["unwound", "in_ramp", "failed", "never", "rethrow"]
                 .map(|name| named_block(body, name));
-        let landing = Op::LandingPad(Arc::new(LandingPad { cleanup: true, clauses: Vec::new() }));
-        let landing = body.append(pad, landing, &[], &[Ptr, I32], self.loc);
-        let onward = Edge::new(unwound, &body[landing].results);
+        let (pad, landed) = body.add_cleanup_pad(self.loc);
         let exception = [Ptr, I32].map(|ty| body.add_param(unwound, ty));
         let nothing = [body.constant(Token, Const::ZERO), body.null()];
         let token = body.result(self.id);
 
         let mut code = Code { module, body, loc: self.loc };
-        code.end(pad, Op::Jump, &[], vec![onward]);
+        code.end(pad, Op::Jump, &[], vec![Edge::new(unwound, &landed)]);
         let is_ramp = code.intrinsic(unwound, Intrinsic::CoroInRamp, &[], I1);
         code.end(unwound, Op::Branch, &[is_ramp], vec![in_ramp.into(), later.into()]);
         code.free_frame(in_ramp, token, self.handle, rethrow);

@@ -3,6 +3,7 @@
 use coro_ir::{CallHints, Op};
 use coro_passes::Pass;
 
+use crate::typed::Exports;
 use crate::{Error, Module, Options, Report, Result};
 
 /// A module whose coroutines have become plain functions, ready for code generation.
@@ -14,6 +15,7 @@ pub struct Lowered {
     pub(crate) ir: coro_ir::Module,
     pub(crate) options: Options,
     pub(crate) report: Report,
+    pub(crate) exports: Exports,
 }
 
 impl Module {
@@ -33,13 +35,16 @@ impl Module {
     pub(crate) fn lower_leniently(mut self, options: &Options) -> Result<Lowered> {
         let mut for_passes = options.for_passes();
         for_passes.explain |= self.has_must_elide();
-        let report = coro_passes::run(&mut self.ir, &for_passes).map_err(Error::from_source)?;
+        let (passes, mut exports) = (Pass::pipeline(&for_passes), Exports::prepare(&mut self.ir));
+        let note_frames = &mut |_, module: &_| exports.note_frames(module);
+        let report = coro_passes::run_passes(&mut self.ir, &passes, &for_passes, note_frames)
+            .map_err(Error::from_source)?;
         let report = if for_passes.explain {
             Report::explained(report, &self.ir)
         } else {
             Report { times: report.times, ..Report::default() }
         };
-        Ok(Lowered { ir: self.ir, options: options.clone(), report })
+        Ok(Lowered { ir: self.ir, options: options.clone(), report, exports })
     }
 
     /// Runs chosen passes, and shows the module after each.

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use coro_backend::Target;
 
+use crate::typed::HostFunction;
 use crate::{Error, Module, Options, Result, names};
 
 /// What a module's declarations resolve to, beyond the runtime and the C and C++ libraries.
@@ -11,6 +12,7 @@ use crate::{Error, Module, Options, Result, names};
 pub struct Host {
     /// Only the fields that say what to link with are set.
     pub(crate) links: coro_backend::Options,
+    pub(crate) functions: Vec<HostFunction>,
 }
 
 impl Host {

@@ -1,11 +1,15 @@
 //! Compiled code in this process.
 
+use crate::typed::{Exports, HostFunction};
 use crate::{Error, Host, Lowered, Module, Options, Report, Result};
 
 /// A module compiled into this process. Dropping it frees the code.
 pub struct Jit {
     pub(crate) code: coro_backend::Jit,
     pub(crate) report: Report,
+    pub(crate) exports: Exports,
+    /// The code calls these, also from its destructors, so they are dropped after it.
+    _host_functions: Vec<HostFunction>,
 }
 
 impl Module {
@@ -17,9 +21,15 @@ impl Module {
 
 impl Lowered {
     /// Generates code into this process. None of it runs yet.
-    pub fn jit(self, host: &Host) -> Result<Jit> {
+    pub fn jit(mut self, host: &Host) -> Result<Jit> {
+        host.functions.iter().try_for_each(|function| function.define_in(&mut self.ir))?;
         let code = coro_backend::Jit::compile(self.ir, &host.for_backend(&self.options)?);
-        Ok(Jit { code: code.map_err(Error::from_backend)?, report: self.report })
+        Ok(Jit {
+            code: code.map_err(Error::from_backend)?,
+            report: self.report,
+            exports: self.exports,
+            _host_functions: host.functions.clone(),
+        })
     }
 }
 

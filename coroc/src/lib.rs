@@ -1,16 +1,20 @@
 //! A coroutine compiler on Cranelift that moves frames off the heap.
 //!
-//! Make a [`Module`], then compile it with [`Module::jit`] or [`Module::object`]. The [`Report`] says
-//! where each coroutine's frame lives, and why.
+//! Make a [`Module`] with the [`builder`] or from text, then compile it with [`Module::jit`] or
+//! [`Module::object`], or [into a Cranelift module of your own](cranelift). The [`Report`] says where each
+//! coroutine's frame lives, and why. In a [`Jit`], a generator is an [`Iterator`] and a task is a [`Future`], and
+//! the [`Host`] supplies functions and futures in return.
 
 #![warn(missing_docs)]
 // A few private items serve only the command line.
 #![cfg_attr(not(feature = "cli"), allow(dead_code))]
 
+pub mod builder;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod compile;
+pub mod cranelift;
 mod error;
 mod host;
 mod jit;
@@ -19,8 +23,11 @@ mod names;
 mod native;
 mod options;
 mod report;
+pub mod runtime;
+mod typed;
 
 pub use compile::Lowered;
+pub use coro_runtime::{Generator, Task};
 pub use error::{Error, Location, Result};
 pub use host::Host;
 pub use jit::Jit;
@@ -31,3 +38,4 @@ pub use report::{
     Call, Field, FieldKind, FrameLayout, FrameSize, Placement, Proof, Reason, Remark, Report, Step,
     Verdict,
 };
+pub use typed::{Arguments, Function, GeneratorFn, HostFn, Output, Scalar, TaskFn};

@@ -4,12 +4,14 @@
 
 mod allocator;
 mod check;
+mod handle;
 mod print;
 mod stats;
 
 pub use allocator::{
     Allocations, AllocatorInUse, FrameAllocator, allocations, coro_alloc, coro_free, set_allocator,
 };
+pub use handle::{Generator, Task};
 pub use stats::{SiteCount, Tally, reset_site_counts, site_counts};
 
 /// The name and address of each function that generated code may call.

@@ -45,7 +45,7 @@ mod symbol;
 pub(crate) use instruction::check_counts;
 pub(crate) use symbol::check_slot;
 
-use crate::{Body, Function, Inst, Module, SourceError, Symbol};
+use crate::{Body, Function, Inst, Loc, Module, SourceError, Symbol};
 
 /// A broken rule, which the caller gives a place.
 type Check = Result<(), String>;
@@ -74,7 +74,7 @@ pub fn verify(module: &Module) -> Result<(), SourceError> {
 
 /// Checks the definition of one symbol.
 pub fn verify_function(module: &Module, symbol: Symbol) -> Result<(), SourceError> {
-    let of_symbol = |fault| error(module, symbol, None, fault);
+    let of_symbol = |fault| error(module, symbol, Loc::default(), fault);
     symbol::check_symbol(module, symbol).map_err(of_symbol)?;
     let Some((function, body)) = module.function(symbol).zip(module.body(symbol)) else {
         return Ok(());
@@ -82,16 +82,26 @@ pub fn verify_function(module: &Module, symbol: Symbol) -> Result<(), SourceErro
     let verifier = Verifier { module, symbol, function, body };
     verifier.check_declarations().map_err(of_symbol)?;
     let places = verifier.check_layout()?;
-    for inst in body.live_insts() {
-        verifier.at(inst, verifier.check_instruction(inst))?;
-    }
+    check_instructions(module, symbol, body, body.live_insts())?;
     let flow = verifier.check_flow(places)?;
     if function.is_coroutine { verifier.check_coroutine(&flow) } else { Ok(()) }
 }
 
-fn error(module: &Module, symbol: Symbol, inst: Option<Inst>, fault: String) -> SourceError {
-    let own = inst.zip(module.body(symbol)).map(|(inst, body)| body[inst].loc);
-    let loc = own.filter(|loc| loc.is_known()).unwrap_or(module[symbol].loc);
+/// Checks the rules that hold for these instructions wherever they stand, in a body meant for `symbol`.
+pub(crate) fn check_instructions(
+    module: &Module,
+    symbol: Symbol,
+    body: &Body,
+    mut insts: impl Iterator<Item = Inst>,
+) -> Result<(), SourceError> {
+    let Some(function) = module.function(symbol) else { return Ok(()) };
+    let verifier = Verifier { module, symbol, function, body };
+    insts.try_for_each(|inst| verifier.at(inst, verifier.check_instruction(inst)))
+}
+
+/// An error in a symbol's definition. With no known place of its own, it has the symbol's.
+pub(crate) fn error(module: &Module, symbol: Symbol, loc: Loc, fault: String) -> SourceError {
+    let loc = if loc.is_known() { loc } else { module[symbol].loc };
     module.error_at(loc, format!("in `@{}`: {fault}", module[symbol].name))
 }
 
@@ -104,6 +114,6 @@ struct Verifier<'a> {
 
 impl Verifier<'_> {
     fn at(&self, inst: Inst, check: Check) -> Result<(), SourceError> {
-        check.map_err(|fault| error(self.module, self.symbol, Some(inst), fault))
+        check.map_err(|fault| error(self.module, self.symbol, self.body[inst].loc, fault))
     }
 }

@@ -1,0 +1,182 @@
+//! Puts each deferred instruction on the ways out of its scope.
+//!
+//! The cleanups that are pending at a point are a stack, named by its top. Where paths join, only what is pending
+//! on all of them stays so; the rest runs on the edges. Exits that run the same cleanups share their code.
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+use crate::cfg::{Cfg, EdgeId};
+use crate::{Block, Body, Cleanup, Edge, Inst, Intrinsic, Loc, Module, Op, Type, Values};
+
+type Stack = Option<Cleanup>;
+
+/// What happens to the pending cleanups at the start of a block.
+#[derive(Clone, Copy)]
+enum Change {
+    Start(Cleanup),
+    End(Cleanup, Loc),
+    EndAll,
+}
+
+struct Deferred {
+    inst: Inst,
+    below: Stack,
+    depth: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Cleanups {
+    deferred: PrimaryMap<Cleanup, Deferred>,
+    changes: SecondaryMap<Block, Option<Change>>,
+    /// The block that runs this cleanup and those below it, as far as is needed to reach that target.
+    chains: FxHashMap<(Cleanup, Block), Block>,
+    pads: SecondaryMap<Cleanup, Option<Block>>,
+    rethrow: Option<Block>,
+    abort: Option<Block>,
+}
+
+impl Cleanups {
+    pub fn start_at(&mut self, block: Block, inst: Inst) -> Cleanup {
+        let cleanup = self.deferred.push(Deferred { inst, below: None, depth: 0 });
+        self.changes[block] = Some(Change::Start(cleanup));
+        cleanup
+    }
+
+    pub fn end_at(&mut self, block: Block, cleanup: Cleanup, loc: Loc) {
+        self.changes[block] = Some(Change::End(cleanup, loc));
+    }
+
+    pub fn end_all_at(&mut self, block: Block) {
+        self.changes[block] = Some(Change::EndAll);
+    }
+
+    pub fn expand(
+        &mut self,
+        module: &Module,
+        body: &mut Body,
+        cfg: &Cfg,
+    ) -> Result<(), (Loc, &'static str)> {
+        let (mut on_entry, mut inside) = (SecondaryMap::new(), SecondaryMap::<Block, Stack>::new());
+        for &block in cfg.order() {
+            let earlier = |edge: &&EdgeId| cfg.position(edge.from) < cfg.position(block);
+            let arriving = cfg.incoming(block).iter().filter(earlier).map(|edge| inside[edge.from]);
+            let common = || arriving.reduce(|a, b| self.common(a, b)).flatten();
+            (on_entry[block], inside[block]) = match self.changes[block] {
+                None => <(_, _)>::from([common(); 2]),
+                Some(Change::EndAll) => (None, None),
+                Some(Change::Start(cleanup)) => {
+                    let below = common();
+                    self.deferred[cleanup].depth = self.depth(below) + 1;
+                    self.deferred[cleanup].below = below;
+                    (below, Some(cleanup))
+                }
+                Some(Change::End(cleanup, loc)) => {
+                    let (pending, is_started) = (common(), self.deferred[cleanup].depth != 0);
+                    if !is_started || self.common(pending, Some(cleanup)) != Some(cleanup) {
+                        return Err((
+                            loc,
+                            "`run_cleanup` names a cleanup that is not pending here",
+                        ));
+                    }
+                    <(_, _)>::from([self.deferred[cleanup].below; 2])
+                }
+            };
+        }
+        for &from in cfg.order() {
+            let terminator = body.terminator(from);
+            let is_suspend = matches!(body[terminator].op, Op::Suspend { .. });
+            // Along the suspended edge the cleanups stay pending, for a later resume or destroy.
+            let count = if is_suspend { Edge::SUSPENDED } else { body[terminator].edges.len() };
+            for index in 0..count {
+                let target = body[terminator].edges[index].block;
+                let fault = "this goes back into a loop after a cleanup from outside it has run";
+                let chain = self.chain(module, body, inside[from], on_entry[target], target);
+                body[terminator].edges[index].block = chain.ok_or((body[terminator].loc, fault))?;
+            }
+            if let Some(top) = inside[from] {
+                for position in module.unhandled_calls(body, from) {
+                    let pad = self.pad(module, body, top);
+                    body.add_handler(from, position, pad);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn depth(&self, stack: Stack) -> u32 {
+        stack.map_or(0, |top| self.deferred[top].depth)
+    }
+
+    fn common(&self, mut a: Stack, mut b: Stack) -> Stack {
+        while a != b {
+            let deeper = if self.depth(a) > self.depth(b) { &mut a } else { &mut b };
+            *deeper = self.deferred[(*deeper)?].below;
+        }
+        a
+    }
+
+    /// A block like `target` that first runs the cleanups above `kept`. There is none if `kept` is not pending.
+    fn chain(
+        &mut self,
+        module: &Module,
+        body: &mut Body,
+        mut pending: Stack,
+        kept: Stack,
+        target: Block,
+    ) -> Option<Block> {
+        let (mut missing, mut next) = (Vec::new(), target);
+        while pending != kept {
+            let top = pending?;
+            if let Some(&known) = self.chains.get(&(top, target)) {
+                next = known;
+                break;
+            }
+            missing.push(top);
+            pending = self.deferred[top].below;
+        }
+        for cleanup in missing.into_iter().rev() {
+            let (block, params) = (body.add_block(), body[target].params.clone());
+            let args: Values =
+                params.iter().map(|&it| body.add_param(block, body.ty(it))).collect();
+            let model = body[self.deferred[cleanup].inst].clone();
+            let results: Vec<Type> = model.results.iter().map(|&result| body.ty(result)).collect();
+            body.append(block, model.op, &model.args, &results, model.loc);
+            body.terminate(block, Op::Jump, &[], vec![Edge { block: next, args }], model.loc);
+            for position in module.unhandled_calls(body, block) {
+                let abort = *self.abort.get_or_insert_with(|| aborting_pad(body, model.loc));
+                body.add_handler(block, position, abort);
+            }
+            self.chains.insert((cleanup, target), block);
+            next = block;
+        }
+        Some(next)
+    }
+
+    /// A landing pad that runs all these cleanups and unwinds on.
+    fn pad(&mut self, module: &Module, body: &mut Body, top: Cleanup) -> Block {
+        if let Some(pad) = self.pads[top] {
+            return pad;
+        }
+        let loc = body[self.deferred[top].inst].loc;
+        let rethrow = *self.rethrow.get_or_insert_with(|| {
+            let block = body.add_block();
+            let exception = [Type::Ptr, Type::I32].map(|ty| body.add_param(block, ty));
+            body.terminate(block, Op::Rethrow, &exception, Vec::new(), loc);
+            block
+        });
+        let first = self.chain(module, body, Some(top), None, rethrow).unwrap_or(rethrow);
+        let (pad, exception) = body.add_cleanup_pad(loc);
+        body.terminate(pad, Op::Jump, &[], vec![Edge::new(first, &exception)], loc);
+        self.pads[top] = Some(pad);
+        pad
+    }
+}
+
+/// Where an exception from a cleanup lands. The frame is half destroyed by then, so nothing can go on.
+fn aborting_pad(body: &mut Body, loc: Loc) -> Block {
+    let (pad, _) = body.add_cleanup_pad(loc);
+    body.append(pad, Op::Intrinsic(Intrinsic::Trap), &[], &[], loc);
+    body.terminate(pad, Op::Unreachable, &[], Vec::new(), loc);
+    pad
+}

@@ -1,0 +1,71 @@
+//! Calls between Rust and compiled code, with their signatures checked.
+
+mod exports;
+mod host_functions;
+mod lookup;
+mod values;
+
+use coro_ir::{Abi, Protocol, Type};
+
+pub(crate) use self::exports::Exports;
+pub(crate) use self::host_functions::HostFunction;
+pub use self::lookup::{Function, GeneratorFn, TaskFn};
+pub use self::values::{Arguments, HostFn, Output, Scalar};
+use crate::{Error, Result};
+
+/// Types as a signature lists them.
+pub(crate) fn listed(types: &[Type]) -> String {
+    format!("({})", types.iter().map(|ty| ty.word()).collect::<Vec<_>>().join(", "))
+}
+
+/// As much of a signature as Rust's types can say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Shape {
+    params: Vec<Type>,
+    results: Vec<Type>,
+    protocol: Option<Protocol>,
+}
+
+impl Shape {
+    fn of_rust<A: Arguments, R: Output>(protocol: Option<Protocol>) -> Self {
+        let params = A::TYPES.iter().map(|ty| ty.in_ir()).collect();
+        Self { params, results: R::TYPE.iter().map(|ty| ty.in_ir()).collect(), protocol }
+    }
+
+    /// Checks that Rust and the module agree. A protocol that Rust does not ask for leaves a plain pointer.
+    fn check(
+        &self,
+        name: &str,
+        theirs: &coro_ir::Signature,
+        protocol: Option<Protocol>,
+    ) -> Result<()> {
+        let mut values = theirs.params.iter().chain(&theirs.results);
+        let is_scalar = |abi| matches!(abi, Abi::Plain | Abi::ZeroExtend | Abi::SignExtend);
+        if theirs.fixed.is_some() || !values.all(|param| is_scalar(param.abi)) {
+            let message =
+                format!("`{name}` is variadic or passes an aggregate, so it has no Rust type");
+            return Err(Error::new(message).with_help("use `Jit::address` or `Host::symbol`"));
+        }
+        let [params, results] =
+            [&theirs.params, &theirs.results].map(|it| it.iter().map(|param| param.ty).collect());
+        let theirs = Self { params, results, protocol };
+        let agree = (&self.params, &self.results) == (&theirs.params, &theirs.results)
+            && (self.protocol.is_none() || self.protocol == protocol);
+        if agree {
+            return Ok(());
+        }
+        Err(Error::new(format!("`{name}` is `{theirs}` in the module, but `{self}` in Rust")))
+    }
+}
+
+impl std::fmt::Display for Shape {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&listed(&self.params))?;
+        match (self.protocol, &self.results[..]) {
+            (Some(protocol), [Type::Ptr]) => write!(f, " {protocol}"),
+            (_, []) => Ok(()),
+            (_, [only]) => write!(f, " -> {only}"),
+            (_, several) => write!(f, " -> {}", listed(several)),
+        }
+    }
+}

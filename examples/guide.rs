@@ -1,0 +1,3 @@
+//! Runs the code of the embedding guide as tests.
+
+#![cfg_attr(doctest, doc = include_str!("../docs/embedding.md"))]
