@@ -2,9 +2,16 @@
 //!
 //! This crate is a part of `coroc`, which holds the stable interface.
 
-mod interface;
+mod analysis;
+mod cleanup;
+mod edit;
+mod elide;
 mod options;
+mod pipeline;
+mod prepare;
 pub mod remark;
+mod simplify;
+mod split;
 
-pub use interface::{Pass, Report, run, run_passes};
 pub use options::Options;
+pub use pipeline::{Pass, Report, run, run_passes};

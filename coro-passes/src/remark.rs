@@ -9,6 +9,17 @@ pub struct Place {
     pub frames: Vec<(Name, Loc)>,
 }
 
+impl Place {
+    pub(crate) fn new(function: &Name, body: &coro_ir::Body, mut loc: Loc) -> Self {
+        let mut frames = Vec::new();
+        while let Some(call) = loc.inlined_at.take().map(|site| &body.inlined_calls[site]) {
+            frames.push((call.callee.clone(), std::mem::replace(&mut loc, call.loc)));
+        }
+        frames.push((function.clone(), loc));
+        Self { frames }
+    }
+}
+
 /// The verdict for one creation site in one calling context.
 #[derive(Clone, Debug)]
 pub struct Remark {

@@ -1,0 +1,182 @@
+//! The landmarks of an unsplit coroutine.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{Block, Body, Edge, Inst, Intrinsic, Op, SecondaryMap, Slot, ValueDef};
+use rustc_hash::FxHashMap;
+
+use super::operands::is_lifetime_marker;
+use super::walk::{BlockSet, Point, points, predecessors, successors_now};
+
+pub(crate) struct Suspend {
+    /// The block that the suspend ends.
+    pub block: Block,
+    /// Where the coroutine starts to count as suspended: its save, or else the suspend itself.
+    pub fork: Point,
+    /// The blocks on the way from the fork to the suspend, both of theirs included.
+    pub window: Vec<Block>,
+    pub is_final: bool,
+}
+
+/// Code is *exposed* when the coroutine may be running elsewhere, or be gone, while it runs: between a save
+/// and its suspend, and from a suspended edge on.
+#[derive(Default)]
+pub(crate) struct Shape {
+    pub begin: Option<(Point, Inst)>,
+    pub suspends: Vec<Suspend>,
+    /// The position of the first exposed instruction.
+    exposed_from: SecondaryMap<Block, Option<usize>>,
+}
+
+impl Shape {
+    pub fn new(body: &Body, cfg: &Cfg) -> Self {
+        let mut shape = Self::default();
+        let mut saves = FxHashMap::default();
+        let mut window = BlockSet::default();
+        for (point, inst) in points(body, cfg) {
+            match body[inst].op {
+                Op::Intrinsic(Intrinsic::CoroBegin) => shape.begin = Some((point, inst)),
+                Op::Intrinsic(Intrinsic::CoroSave) => _ = saves.insert(inst, point),
+                Op::Suspend { is_final } => {
+                    let fork = match body.values[body[inst].args[0]].def {
+                        ValueDef::Result(save) => saves.get(&save).copied().unwrap_or(point),
+                        _ => point,
+                    };
+                    window.fill([point.block], |block| {
+                        predecessors(cfg, block).filter(move |_| block != fork.block)
+                    });
+                    shape.suspends.push(Suspend {
+                        block: point.block,
+                        fork,
+                        window: window.members().to_vec(),
+                        is_final,
+                    });
+                }
+                _ => {}
+            }
+        }
+        for suspend in &shape.suspends {
+            for &block in &suspend.window {
+                let first = if block == suspend.fork.block { suspend.fork.index + 1 } else { 0 };
+                if first < body[block].insts.len() {
+                    shape.exposed_from[block] =
+                        Some(shape.exposed_from[block].map_or(first, |known| known.min(first)));
+                }
+            }
+        }
+        for &block in shape.suspended_path(body).members() {
+            shape.exposed_from[block] = Some(0);
+        }
+        shape
+    }
+
+    /// The shape of a coroutine, or the empty shape of a plain function.
+    pub fn of(body: &Body, cfg: &Cfg, is_coroutine: bool) -> Self {
+        if is_coroutine { Self::new(body, cfg) } else { Self::default() }
+    }
+
+    pub fn suspended_path(&self, body: &Body) -> BlockSet {
+        let starts =
+            self.suspends.iter().map(|suspend| body.edges(suspend.block)[Edge::SUSPENDED].block);
+        BlockSet::reached(starts, |block| successors_now(body, block))
+    }
+
+    pub fn is_exposed(&self, point: Point) -> bool {
+        self.exposed_from[point.block].is_some_and(|first| first <= point.index)
+    }
+
+    pub fn has_exposed_code(&self, block: Block) -> bool {
+        self.exposed_from[block].is_some()
+    }
+
+    /// The frame slots that exposed code names. No edge shows when it touches them, so they count as escaped.
+    pub fn pinned_slots(&self, body: &Body) -> Vec<Slot> {
+        let exposed = self
+            .exposed_from
+            .iter()
+            .filter_map(|(block, first)| body[block].insts.get((*first)?..))
+            .flatten();
+        let uses = exposed
+            .filter(|&&inst| !is_lifetime_marker(&body[inst]))
+            .flat_map(|&inst| body[inst].uses());
+        let mut pinned: Vec<Slot> = slots_behind(body, uses);
+        pinned.retain(|&slot| !body[slot].outside_frame);
+        pinned
+    }
+
+    /// Whether the frame exists whenever this point is reached.
+    pub fn has_begun(&self, dominators: &coro_ir::dominators::Dominators, point: Point) -> bool {
+        self.begin.is_some_and(|(begin, _)| {
+            if point.block == begin.block {
+                point > begin
+            } else {
+                dominators.dominates(begin.block, point.block)
+            }
+        })
+    }
+
+    pub fn promise(&self, body: &Body) -> Option<Slot> {
+        let id = body.defining_inst(body[self.begin?.1].args[0])?;
+        Some(body.as_slot(*id.args.first()?)?.0)
+    }
+}
+
+/// The slots from whose addresses these values may be computed, without going through memory.
+pub(crate) fn slots_behind(body: &Body, values: impl Iterator<Item = coro_ir::Value>) -> Vec<Slot> {
+    let mut pending: Vec<_> = values.collect();
+    let mut found = Vec::new();
+    if pending.is_empty() || body.slots.is_empty() {
+        return found;
+    }
+    let cfg = std::cell::LazyCell::new(|| Cfg::new(body));
+    let mut seen = rustc_hash::FxHashSet::default();
+    while let Some(value) = pending.pop() {
+        if !matches!(body.ty(value), coro_ir::Type::Ptr | coro_ir::Type::I64) || !seen.insert(value)
+        {
+            continue;
+        }
+        match body.values[value].def {
+            ValueDef::Const(_) => found.extend(body.as_slot(value).map(|(slot, _)| slot)),
+            ValueDef::Alias(next) => pending.push(next),
+            ValueDef::Param(block) => {
+                let Some(position) = body[block].params.iter().position(|&param| param == value)
+                else {
+                    continue;
+                };
+                pending
+                    .extend(cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[position]));
+            }
+            ValueDef::Result(inst) => {
+                let is_computed = match &body[inst].op {
+                    Op::Intrinsic(intrinsic) => {
+                        intrinsic.info().effects.contains(coro_ir::Effects::PURE)
+                    }
+                    op => matches!(
+                        op,
+                        Op::PtrAdd | Op::Select | Op::Cast(_) | Op::Binary(_) | Op::Annotate(..)
+                    ),
+                };
+                pending.extend(body[inst].args.iter().filter(|_| is_computed));
+            }
+        }
+    }
+    found.sort_unstable();
+    found.dedup();
+    found
+}
+
+/// The edge that a block's branch takes outside the ramp, if the block asks `coro.in_ramp` for its condition.
+pub(crate) fn branch_outside_ramp(body: &Body, block: Block) -> Option<usize> {
+    let branch = Some(&body[body.terminator(block)]).filter(|data| data.op == Op::Branch)?;
+    let (mut value, mut taken) = (branch.args[0], 1);
+    for data in body[block].insts.iter().rev().map(|&inst| &body[inst]) {
+        match data.op {
+            _ if data.results.first() != Some(&value) => {}
+            Op::Intrinsic(Intrinsic::CoroInRamp) => return Some(taken),
+            Op::Binary(coro_ir::BinaryOp::Xor) if body.as_bits(data.args[1]) == Some(1) => {
+                (value, taken) = (data.args[0], 1 - taken)
+            }
+            _ => return None,
+        }
+    }
+    None
+}

@@ -1,0 +1,11 @@
+//! Analyses that several passes share. Each reads the IR and gives plain data.
+
+pub(crate) mod address;
+pub(crate) mod call_graph;
+pub(crate) mod coroutine;
+pub(crate) mod library;
+pub(crate) mod loops;
+pub(crate) mod operands;
+pub(crate) mod slot_lives;
+pub(crate) mod span;
+pub(crate) mod walk;

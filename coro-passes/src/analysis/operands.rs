@@ -1,0 +1,110 @@
+//! What an instruction may do with the pointers that it is given.
+
+use coro_ir::{
+    Abi, Body, CallHints, Effects, Guarantees, Inst, InstData, Intrinsic, Module, Op, Type,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct PointerUse {
+    pub reads: bool,
+    pub writes: bool,
+    /// A copy may end up anywhere.
+    pub captures: bool,
+    /// The result points into the same object.
+    pub forwards: bool,
+}
+
+impl PointerUse {
+    const NONE: Self = Self { reads: false, writes: false, captures: false, forwards: false };
+    const ANY: Self = Self { reads: true, writes: true, captures: true, forwards: false };
+}
+
+/// How the instruction uses its operand at `position`, if that is a pointer.
+pub(crate) fn pointer_use(module: &Module, body: &Body, inst: Inst, position: usize) -> PointerUse {
+    let data = &body[inst];
+    let none = PointerUse::NONE;
+    match (&data.op, position) {
+        (Op::PtrAdd | Op::Select | Op::Annotate(..), _) => PointerUse { forwards: true, ..none },
+        (Op::ICmp(_), _) => none,
+        (Op::Load(access), _) => PointerUse { reads: true, captures: access.volatile, ..none },
+        (Op::Store(access), 1) => PointerUse { writes: true, captures: access.volatile, ..none },
+        (Op::AtomicRmw(..) | Op::CmpXchg(_), 0) => PointerUse { reads: true, writes: true, ..none },
+        (Op::Intrinsic(intrinsic), _) => {
+            let info = intrinsic.info();
+            let operand = info.params[position];
+            if info.effects.contains(Effects::PURE) {
+                PointerUse {
+                    forwards: data.results.iter().any(|&result| body.ty(result) == Type::Ptr),
+                    ..none
+                }
+            } else if operand.is_nocapture() {
+                PointerUse { reads: operand.is_read(), writes: operand.is_written(), ..none }
+            } else {
+                PointerUse::ANY
+            }
+        }
+        (Op::Call(_), 0) => none,
+        (Op::Call(call), _) => {
+            let Some(param) = call.signature.params.get(position - 1) else {
+                return PointerUse::ANY;
+            };
+            if matches!(param.abi, Abi::ByValue { .. }) {
+                return PointerUse { reads: true, ..none };
+            }
+            let callee = body.direct_callee(inst).and_then(|callee| module.function(callee));
+            let declared = callee.and_then(|callee| callee.signature.params.get(position - 1));
+            let guarantees = declared
+                .map_or(Guarantees::empty(), |param| param.attributes.guarantees)
+                | param.attributes.guarantees;
+            let effects = module.effects(body, inst);
+            PointerUse {
+                reads: effects.may_read(),
+                writes: effects.may_write() && !guarantees.contains(Guarantees::READ_ONLY),
+                captures: !guarantees.contains(Guarantees::NO_CAPTURE),
+                forwards: false,
+            }
+        }
+        _ => PointerUse::ANY,
+    }
+}
+
+pub(crate) fn is_lifetime_marker(data: &InstData) -> bool {
+    matches!(data.op, Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd))
+}
+
+pub(crate) fn has_hint(data: &InstData, hint: CallHints) -> bool {
+    matches!(&data.op, Op::Call(call) if call.hints.contains(hint))
+}
+
+/// The function that a call names, if it has a body that can be trusted and takes what the call passes.
+pub(crate) fn known_callee(module: &Module, body: &Body, inst: Inst) -> Option<coro_ir::Symbol> {
+    body.direct_callee(inst).filter(|&callee| can_enter(module, callee, &body[inst]))
+}
+
+pub(crate) fn can_enter(module: &Module, callee: coro_ir::Symbol, call: &InstData) -> bool {
+    let Some(function) = module.function(callee).filter(|_| module.trusted_body(callee).is_some())
+    else {
+        return false;
+    };
+    match &call.op {
+        Op::Call(call) => {
+            function.signature.fixed.is_none() && call.signature.passes_like(&function.signature)
+        }
+        _ => function.signature.convention == coro_ir::Convention::Tail,
+    }
+}
+
+/// Whether an exception from this instruction can leave the function without running any of its code.
+pub(crate) fn can_bypass_handler(body: &Body, data: &InstData) -> bool {
+    let pad = data
+        .has_handler()
+        .then(|| &body[body[data.edges[coro_ir::Edge::UNWIND].block].insts[0]].op);
+    !matches!(pad, Some(Op::LandingPad(pad)) if pad.cleanup || catches_all(pad))
+}
+
+pub(crate) fn catches_all(pad: &coro_ir::LandingPad) -> bool {
+    pad.clauses.iter().any(|clause| match clause {
+        coro_ir::Clause::Catch(caught) => caught.is_none(),
+        coro_ir::Clause::Filter(allowed) => allowed.is_empty(),
+    })
+}

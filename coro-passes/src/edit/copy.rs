@@ -1,0 +1,121 @@
+//! Copies the reachable code of one body into another.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{
+    Annotation, Block, Body, Const, EntityRef, InlineSite, InlinedCall, InstData, Loc,
+    SecondaryMap, Slot, Value, ValueData, ValueDef,
+};
+
+pub(crate) struct Copier<'a> {
+    from: &'a Body,
+    values: SecondaryMap<Value, Option<Value>>,
+    slots: SecondaryMap<Slot, Option<Slot>>,
+    sites: SecondaryMap<InlineSite, Option<InlineSite>>,
+    /// The call that the copy replaces, if it is an inlined one.
+    call: Option<InlineSite>,
+}
+
+impl<'a> Copier<'a> {
+    pub fn new(from: &'a Body, call: Option<InlineSite>) -> Self {
+        let values = SecondaryMap::with_capacity(from.values.len());
+        Self { from, values, slots: SecondaryMap::new(), sites: SecondaryMap::new(), call }
+    }
+
+    /// Has the copy use `value` where the original uses this parameter of its entry.
+    pub fn bind(&mut self, param: Value, value: Value) {
+        self.values[param] = Some(value);
+    }
+
+    /// Gives the new blocks, the entry first. They are the last of `into`, and its new slots are too.
+    pub fn copy(mut self, into: &mut Body) -> Vec<Block> {
+        let from = self.from;
+        let cfg = Cfg::new(from);
+        let first = into.blocks.len();
+        let copy_of = |block| Block::new(first + cfg.position(block));
+        for &block in cfg.order() {
+            let copy = into.add_block();
+            into[copy].name = from[block].name.clone().filter(|_| self.call.is_none());
+            for &param in &from[block].params {
+                self.values[param].get_or_insert_with(|| into.add_param(copy, from.ty(param)));
+            }
+        }
+        for &block in cfg.order() {
+            let mut insts = Vec::with_capacity(from[block].insts.len());
+            for &inst in &from[block].insts {
+                let mut data: InstData = from[inst].clone();
+                data.uses_mut().for_each(|value| *value = self.value(into, *value));
+                data.edges.iter_mut().for_each(|edge| edge.block = copy_of(edge.block));
+                data.loc = self.loc(into, data.loc);
+                let def = ValueDef::Result(into.insts.next_key());
+                for result in &mut data.results {
+                    *result = *self.values[*result]
+                        .insert(into.values.push(ValueData { ty: from.ty(*result), def }));
+                }
+                insts.push(into.insts.push(data));
+            }
+            into[copy_of(block)].insts = insts;
+        }
+        self.copy_notes(into);
+        cfg.order().iter().map(|&block| copy_of(block)).collect()
+    }
+
+    fn copy_notes(&mut self, into: &mut Body) {
+        for (&value, name) in &self.from.names {
+            if let Some(copy) = self.values[value].filter(|&copy| into.as_const(copy).is_none()) {
+                into.names.entry(copy).or_insert_with(|| name.clone());
+            }
+        }
+        for note in &self.from.annotations {
+            let is_kept = match self.from.as_const(note.value) {
+                Some(Const::Slot(slot, _)) => self.slots[slot].is_some(),
+                Some(_) => true,
+                None => self.values[note.value].is_some(),
+            };
+            if is_kept {
+                let (value, loc) = (self.value(into, note.value), self.loc(into, note.loc));
+                into.annotations.push(Annotation { value, loc, ..note.clone() });
+            }
+        }
+    }
+
+    fn value(&mut self, into: &mut Body, value: Value) -> Value {
+        if let Some(copy) = self.values[value] {
+            return copy;
+        }
+        let constant = match self.from.as_const(value).expect("a definition comes before its uses")
+        {
+            Const::Slot(slot, offset) => Const::Slot(
+                *self.slots[slot].get_or_insert_with(|| into.slots.push(self.from[slot].clone())),
+                offset,
+            ),
+            other => other,
+        };
+        *self.values[value].insert(into.constant(self.from.ty(value), constant))
+    }
+
+    fn loc(&mut self, into: &mut Body, loc: Loc) -> Loc {
+        let mut chain = smallvec::SmallVec::<[InlineSite; 8]>::new();
+        let mut next = loc.inlined_at.expand();
+        while let Some(site) = next.filter(|&site| self.sites[site].is_none()) {
+            chain.push(site);
+            next = self.from.inlined_calls[site].loc.inlined_at.expand();
+        }
+        let mut outer = next.map_or(self.call, |site| self.sites[site]);
+        for site in chain.into_iter().rev() {
+            let InlinedCall { callee, loc } = self.from.inlined_calls[site].clone();
+            outer = Some(
+                into.inlined_calls
+                    .push(InlinedCall { callee, loc: Loc { inlined_at: outer.into(), ..loc } }),
+            );
+            self.sites[site] = outer;
+        }
+        Loc { inlined_at: outer.into(), ..loc }
+    }
+}
+
+/// Drops whatever the arenas hold that no reachable block uses, and numbers the blocks in reverse postorder.
+pub(crate) fn compact(body: &mut Body) {
+    let mut dense = Body::default();
+    Copier::new(body, None).copy(&mut dense);
+    *body = dense;
+}

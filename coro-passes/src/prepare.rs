@@ -1,0 +1,238 @@
+//! Puts coroutines, and the operations on handles, into the form that the other passes expect.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::dominators::Dominators;
+use coro_ir::{Body, Const, Edge, Inst, Intrinsic, Module, Op, Signature, Symbol, Type, header};
+use rustc_hash::FxHashMap;
+
+use crate::analysis::coroutine::{Shape, slots_behind};
+use crate::analysis::operands::is_lifetime_marker;
+use crate::analysis::walk::{BlockSet, Point, points, successors_now};
+use crate::edit::duplicate::Duplicates;
+use crate::edit::emit::Emitter;
+use crate::edit::{cut_block, defined_functions, rewrite_insts, with_body};
+use crate::simplify::{self, inline::own_copy};
+
+pub(crate) fn run(module: &mut Module) {
+    module.remove_unreachable_symbols();
+    for symbol in defined_functions(module) {
+        function(module, symbol);
+    }
+}
+
+/// Running it twice changes nothing that matters.
+pub(crate) fn function(module: &mut Module, symbol: Symbol) {
+    let Some((signature, is_coroutine)) =
+        module.function(symbol).map(|function| (function.signature.clone(), function.is_coroutine))
+    else {
+        return;
+    };
+    with_body(module, symbol, |_, body| {
+        body.remove_unreachable_blocks(&Cfg::new(body));
+        lower_handle_operations(body);
+        if is_coroutine {
+            copy_by_value_params(body, &signature);
+            close_final_suspends(body);
+            separate_suspended_path(body);
+        }
+    });
+    if is_coroutine {
+        simplify::apply(module, symbol, |context, body| {
+            simplify::control_flow::run(context.module, body);
+            keep_late_slots_outside(body);
+            simplify::tidy(context, body);
+            address_promise_by_handle(body);
+        });
+    }
+}
+
+/// Makes arithmetic and loads of what is just that, and a resume or destroy of what spells one out.
+fn lower_handle_operations(body: &mut Body) {
+    if !body
+        .live_insts()
+        .any(|inst| matches!(body[inst].op, Op::Intrinsic(own) if own.is_coroutine_operation()))
+    {
+        return;
+    }
+    rewrite_insts(body, |out, inst| {
+        let data = &out.body[inst];
+        let (first, second) = (
+            data.args.first().copied(),
+            data.args.get(1).and_then(|&value| out.body.as_bits(value)),
+        );
+        let offset =
+            || header::promise_offset(second.map_or(1, |align| align.min(1 << 32) as u64)) as i64;
+        let lowered = match (&data.op, first) {
+            (Op::Intrinsic(Intrinsic::CoroPromise), Some(handle)) => out.offset(handle, offset()),
+            (Op::Intrinsic(Intrinsic::CoroFromPromise), Some(promise)) => {
+                out.offset(promise, -offset())
+            }
+            (Op::Intrinsic(Intrinsic::CoroDone), Some(handle)) => {
+                let resume = out.load(Type::Ptr, handle, header::RESUME.into());
+                out.is_null(resume)
+            }
+            _ => {
+                raise_call_through_header(out.body, inst);
+                return out.keep(inst);
+            }
+        };
+        out.stand_for(inst, lowered);
+    });
+    body.resolve_aliases();
+}
+
+fn raise_call_through_header(body: &mut Body, inst: Inst) {
+    let data = &body[inst];
+    let (Op::Call(_), &[callee, handle], []) = (&data.op, &data.args[..], &data.results[..]) else {
+        return;
+    };
+    let Some(lookup) = body
+        .defining_inst(callee)
+        .filter(|lookup| lookup.is(Intrinsic::CoroSubfnAddr) && lookup.args[0] == handle)
+    else {
+        return;
+    };
+    let raised = if body.as_bits(lookup.args[1]) == Some(0) {
+        Intrinsic::CoroResume
+    } else {
+        Intrinsic::CoroDestroy
+    };
+    (body[inst].op, body[inst].args) = (Op::Intrinsic(raised), [handle][..].into());
+}
+
+/// The caller's copy is gone by the first resume.
+fn copy_by_value_params(body: &mut Body, signature: &Signature) {
+    let entry = body.entry();
+    for (position, param) in signature
+        .params
+        .iter()
+        .enumerate()
+        .filter(|(_, param)| matches!(param.abi, coro_ir::Abi::ByValue { .. }))
+    {
+        let old = body[entry].params[position];
+        let fresh = body.values.push(body.values[old]);
+        body[entry].params[position] = fresh;
+        let mut out = Emitter::at_entry(body);
+        let copy = own_copy(&mut out, param.abi, fresh);
+        out.insert_at_entry();
+        body.replace(old, copy);
+        body.resolve_aliases();
+    }
+}
+
+fn close_final_suspends(body: &mut Body) {
+    for block in body.live_blocks().collect::<Vec<_>>() {
+        if body[body.terminator(block)].op == (Op::Suspend { is_final: true }) {
+            let never = body.add_block();
+            body.terminate(
+                never,
+                Op::Unreachable,
+                &[],
+                Vec::new(),
+                body[body.terminator(block)].loc,
+            );
+            body.edges_mut(block)[Edge::RESUME] = never.into();
+        }
+    }
+}
+
+/// Gives the suspended edges their own copy of the code that they lead to. Clang lets them join the path that
+/// frees the frame, and tells the two apart again by a flag.
+fn separate_suspended_path(body: &mut Body) {
+    let shape = Shape::new(body, &Cfg::new(body));
+    let mut duplicates = Duplicates::default();
+    let path = shape.suspended_path(body);
+    let copies: FxHashMap<_, _> =
+        path.members().iter().map(|&block| (block, duplicates.duplicate(body, block))).collect();
+    for &copy in copies.values() {
+        // An activation that has suspended cannot suspend again.
+        let suspends = |&inst: &Inst| {
+            matches!(body[inst].op, Op::Suspend { .. } | Op::Intrinsic(Intrinsic::CoroSave))
+        };
+        if let Some(index) = body[copy].insts.iter().position(suspends) {
+            cut_block(body, copy, index, Op::Unreachable);
+        }
+        body.edges_mut(copy).iter_mut().for_each(|edge| edge.block = copies[&edge.block]);
+    }
+    for suspend in &shape.suspends {
+        let edge = &mut body.edges_mut(suspend.block)[Edge::SUSPENDED];
+        edge.block = copies[&edge.block];
+    }
+    duplicates.finish(body);
+}
+
+/// A slot that is used once the frame may be gone cannot be in the frame.
+fn keep_late_slots_outside(body: &mut Body) {
+    let cfg = Cfg::new(body);
+    let is_end = |inst: Inst| {
+        matches!(body[inst].op, Op::Intrinsic(Intrinsic::CoroEnd | Intrinsic::CoroFree))
+    };
+    let ends: Vec<Point> =
+        points(body, &cfg).filter(|&(_, inst)| is_end(inst)).map(|(point, _)| point).collect();
+    let later =
+        BlockSet::reached(ends.iter().flat_map(|end| successors_now(body, end.block)), |block| {
+            successors_now(body, block)
+        });
+    let rests = ends.iter().map(|end| &body[end.block].insts[end.index..]);
+    let late = rests.chain(later.members().iter().map(|&block| &body[block].insts[..])).flatten();
+    let operands = late
+        .filter(|&&inst| !is_lifetime_marker(&body[inst]))
+        .flat_map(|&inst| touched_pointers(body, inst))
+        .copied();
+    let promise = Shape::new(body, &cfg).promise(body);
+    for slot in slots_behind(body, operands).into_iter().filter(|&slot| Some(slot) != promise) {
+        body[slot].outside_frame |= body[slot].frame.is_none();
+    }
+}
+
+/// Returning or storing an address does not touch what it points to.
+fn touched_pointers(body: &Body, inst: Inst) -> &[coro_ir::Value] {
+    match body[inst].op {
+        Op::Store(_) => &body[inst].args[1..],
+        Op::Load(_) | Op::Call(_) | Op::Intrinsic(_) | Op::AtomicRmw(..) | Op::CmpXchg(_) => {
+            &body[inst].args
+        }
+        _ => &[],
+    }
+}
+
+/// Others reach the promise from the handle. When the coroutine does too, both are seen to be one address.
+fn address_promise_by_handle(body: &mut Body) {
+    let cfg = Cfg::new(body);
+    let shape = Shape::new(body, &cfg);
+    let (Some((_, begin_inst)), Some(promise)) = (shape.begin, shape.promise(body)) else { return };
+    let dominators = Dominators::new(body, &cfg);
+    let is_promise =
+        |body: &Body, value| body.as_slot(value).is_some_and(|(slot, _)| slot == promise);
+    let is_use = |body: &Body, inst: Inst| {
+        !body[inst].is(Intrinsic::CoroId)
+            && !is_lifetime_marker(&body[inst])
+            && body[inst].uses().any(|value| is_promise(body, value))
+    };
+    // Split copies a promise that is used before the frame exists.
+    if points(body, &cfg)
+        .any(|(point, inst)| !shape.has_begun(&dominators, point) && is_use(body, inst))
+    {
+        return;
+    }
+    let (handle, start) =
+        (body.result(begin_inst), header::promise_offset(body[promise].align) as i64);
+    rewrite_insts(body, |out, inst| {
+        if is_use(out.body, inst) {
+            let mut data = out.body[inst].clone();
+            for value in data.uses_mut() {
+                if let Some(Const::Slot(_, offset)) =
+                    out.body.as_const(*value).filter(|_| is_promise(out.body, *value))
+                {
+                    *value = out.offset(handle, start.wrapping_add(offset));
+                }
+            }
+            out.body[inst] = data;
+        } else if is_lifetime_marker(&out.body[inst])
+            && is_promise(out.body, out.body[inst].args[0])
+        {
+            return;
+        }
+        out.keep(inst);
+    });
+}

@@ -1,0 +1,200 @@
+//! Folds decided branches, drops needless handlers and parameters, and merges and skips blocks.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{Block, Body, Const, Edge, Module, Op, SecondaryMap, Value};
+
+use super::{evaluate, params};
+use crate::analysis::operands::is_lifetime_marker;
+use crate::analysis::walk::BlockSet;
+use crate::edit::{drop_handler, make_jump};
+
+/// Each round can decide branches for the next. Later runs of the pass get whatever is left.
+const MAX_ROUNDS: usize = 8;
+
+pub(crate) fn run(module: &Module, body: &mut Body) -> bool {
+    let mut changed = false;
+    if body.blocks.len() == 1 {
+        return false;
+    }
+    for round in 0..MAX_ROUNDS {
+        let folded = fold_terminators(module, body);
+        if round > 0 && !folded {
+            break;
+        }
+        let mut cfg = Cfg::new(body);
+        body.remove_unreachable_blocks(&cfg);
+        let mut progress = params::remove_redundant(body, &cfg);
+        progress |= merge_chains(body, &cfg);
+        if progress {
+            body.resolve_aliases();
+            cfg = Cfg::new(body);
+        }
+        if skip_empty_blocks(body, &cfg) {
+            progress = true;
+            body.remove_unreachable_blocks(&Cfg::new(body));
+        }
+        changed |= folded || progress;
+        if !progress {
+            break;
+        }
+    }
+    changed
+}
+
+/// The instructions of a block that do something.
+fn work(body: &Body, block: Block) -> impl Iterator<Item = &coro_ir::InstData> {
+    body[block].insts.iter().map(|&inst| &body[inst]).filter(|data| !is_lifetime_marker(data))
+}
+
+fn is_dead_end(body: &Body, block: Block) -> bool {
+    body[body.terminator(block)].op == Op::Unreachable && work(body, block).nth(1).is_none()
+}
+
+/// Whether a landing pad only sends its exception on.
+fn is_idle_pad(body: &Body, pad: Block) -> bool {
+    let mut insts = work(body, pad);
+    let (Some(landing), Some(last), None) = (insts.next(), insts.next(), insts.next()) else {
+        return false;
+    };
+    if !matches!(&landing.op, Op::LandingPad(pad) if pad.clauses.is_empty()) {
+        return false;
+    }
+    let (rethrow, edge) = match &last.edges[..] {
+        [edge] => (work(body, edge.block).next().unwrap_or(last), Some(edge)),
+        _ => (last, None),
+    };
+    let source = |value: Value| {
+        let passed = edge.and_then(|edge| {
+            Some(edge.args[body[edge.block].params.iter().position(|&param| param == value)?])
+        });
+        passed.unwrap_or(value)
+    };
+    rethrow.op == Op::Rethrow && source(rethrow.args[0]) == landing.results[0]
+}
+
+pub(crate) fn fold_terminators(module: &Module, body: &mut Body) -> bool {
+    let mut changed = false;
+    for block in body.blocks.keys() {
+        let Some(&inst) = body[block].insts.last() else { continue };
+        let data = &body[inst];
+        if data.has_handler() {
+            if !module.effects(body, inst).may_unwind()
+                || is_idle_pad(body, data.edges[Edge::UNWIND].block)
+            {
+                drop_handler(body, block);
+                changed = true;
+            }
+        } else if matches!(data.op, Op::Branch | Op::Switch(_)) {
+            if let Some(edge) = only_edge(body, data) {
+                make_jump(body, inst, edge.clone());
+                changed = true;
+            } else {
+                prune_switch(body, inst);
+            }
+        }
+    }
+    changed
+}
+
+/// The edge of a branch or switch that any defined run takes.
+fn only_edge<'a>(body: &Body, data: &'a coro_ir::InstData) -> Option<&'a Edge> {
+    match body.as_const(data.args[0]) {
+        Some(Const::Bits(bits)) => return Some(&data.edges[evaluate::taken_edge(&data.op, bits)]),
+        Some(Const::Undef | Const::Poison) => return data.edges.last(),
+        _ => {}
+    }
+    let mut possible = data.edges.iter().filter(|edge| !is_dead_end(body, edge.block));
+    let Some(first) = possible.next() else { return data.edges.last() };
+    possible.all(|edge| edge == first).then_some(first)
+}
+
+/// Lets the last case stand in for a default that cannot be taken, and drops the cases that equal the default.
+fn prune_switch(body: &mut Body, inst: coro_ir::Inst) {
+    let data = &body[inst];
+    let Op::Switch(cases) = &data.op else { return };
+    let Some(default) = data.edges.iter().rfind(|edge| !is_dead_end(body, edge.block)) else {
+        return;
+    };
+    let is_kept = |edge: &Edge| edge != default && !is_dead_end(body, edge.block);
+    if data.edges[..cases.len()].iter().all(is_kept) {
+        return;
+    }
+    let (cases, mut edges): (Vec<u128>, Vec<Edge>) = cases
+        .iter()
+        .copied()
+        .zip(data.edges.iter().cloned())
+        .filter(|(_, edge)| is_kept(edge))
+        .unzip();
+    edges.push(default.clone());
+    (body[inst].op, body[inst].edges) = (Op::Switch(cases.into()), edges);
+}
+
+/// Appends to a block that ends in a jump the block that only it leads to.
+fn merge_chains(body: &mut Body, cfg: &Cfg) -> bool {
+    let mut changed = false;
+    for &block in cfg.order() {
+        while let Some(&jump) = body[block].insts.last().filter(|&&inst| body[inst].op == Op::Jump)
+        {
+            let next = body[jump].edges[0].block;
+            if cfg.incoming(next).len() != 1 || next == block {
+                break;
+            }
+            let merged = std::mem::take(&mut body[next]);
+            for (position, &param) in merged.params.iter().enumerate() {
+                body.replace(param, body[jump].edges[0].args[position]);
+            }
+            body[block].insts.pop();
+            body[block].insts.extend(merged.insts);
+            changed = true;
+        }
+    }
+    changed
+}
+
+/// Points edges past blocks that only jump on.
+fn skip_empty_blocks(body: &mut Body, cfg: &Cfg) -> bool {
+    let mut empty = BlockSet::default();
+    for &block in &cfg.order()[1..] {
+        if matches!(body[block].insts[..], [only] if body[only].op == Op::Jump) {
+            empty.insert(block);
+        }
+    }
+    if empty.members().is_empty() {
+        return false;
+    }
+    let mut is_used_elsewhere = SecondaryMap::<Block, bool>::new();
+    if empty.members().iter().any(|&block| !body[block].params.is_empty()) {
+        for &block in cfg.order() {
+            for value in body[block].insts.iter().flat_map(|&inst| body[inst].uses()) {
+                if let coro_ir::ValueDef::Param(home) = body.values[value].def {
+                    is_used_elsewhere[home] |= home != block;
+                }
+            }
+        }
+    }
+    let mut changed = false;
+    // Later blocks go first, so that a chain is skipped in one step.
+    for &block in empty.members().iter().rev().filter(|&&block| !is_used_elsewhere[block]) {
+        let onward = body.edges(block)[0].clone();
+        if onward.block == block
+            || (empty.contains(onward.block) && cfg.position(onward.block) < cfg.position(block))
+        {
+            continue;
+        }
+        for &id in cfg.incoming(block) {
+            let from = &body[body.terminator(id.from)];
+            // A call's results need a block that only its normal edge leads to.
+            if !from.results.is_empty() {
+                continue;
+            }
+            let passed = |value: &Value| {
+                let position = body[block].params.iter().position(|param| param == value);
+                position.map_or(*value, |position| from.edges[id.index].args[position])
+            };
+            *body.edge_mut(id) =
+                Edge { block: onward.block, args: onward.args.iter().map(passed).collect() };
+            changed = true;
+        }
+    }
+    changed
+}

@@ -1,0 +1,102 @@
+//! Removes the instructions and parameters that nothing with an effect depends on.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Value, ValueDef};
+
+use super::params;
+use crate::analysis::operands::is_lifetime_marker;
+
+pub(crate) fn run(module: &Module, body: &mut Body) -> bool {
+    let cfg = Cfg::new(body);
+    body.remove_unreachable_blocks(&cfg);
+    let mut needed = SecondaryMap::<Inst, bool>::with_capacity(body.insts.len());
+    let mut position = SecondaryMap::<Value, Option<u32>>::with_capacity(body.values.len());
+    let mut pending: Vec<Value> = Vec::new();
+    for &block in cfg.order() {
+        body[block]
+            .params
+            .iter()
+            .zip(0..)
+            .for_each(|(&param, index)| position[param] = Some(index));
+        for &inst in body[block].insts.iter().filter(|&&inst| has_effect(module, body, inst)) {
+            needed[inst] = true;
+            pending.extend(&body[inst].args);
+        }
+    }
+
+    let mut used = SecondaryMap::<Value, bool>::with_capacity(body.values.len());
+    let mut used_slots = SecondaryMap::<Slot, bool>::new();
+    while let Some(value) = pending.pop() {
+        if std::mem::replace(&mut used[value], true) {
+            continue;
+        }
+        match (body.values[value].def, position[value]) {
+            (ValueDef::Result(inst), _) if !std::mem::replace(&mut needed[inst], true) => {
+                pending.extend(&body[inst].args)
+            }
+            (ValueDef::Param(block), Some(index)) => {
+                pending.extend(
+                    cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[index as usize]),
+                );
+            }
+            (ValueDef::Const(coro_ir::Const::Slot(slot, _)), _) => used_slots[slot] = true,
+            _ => {}
+        }
+    }
+
+    let mut changed = false;
+    for &block in cfg.order() {
+        let mut insts = std::mem::take(&mut body[block].insts);
+        let before = insts.len();
+        let marks_used_slot =
+            |inst: Inst| body.as_slot(body[inst].args[0]).is_some_and(|(slot, _)| used_slots[slot]);
+        insts.retain(|&inst| {
+            needed[inst] || (is_lifetime_marker(&body[inst]) && marks_used_slot(inst))
+        });
+        changed |= insts.len() != before;
+        body[block].insts = insts;
+    }
+    for &block in &cfg.order()[1..] {
+        changed |= params::retain(body, &cfg, block, |_, param| used[param]);
+    }
+    prune_annotations(body, &used, &used_slots);
+    changed
+}
+
+fn has_effect(module: &Module, body: &Body, inst: Inst) -> bool {
+    let data = &body[inst];
+    match data.op {
+        Op::LandingPad(_) => true,
+        // A save matters only through the suspend that takes its token.
+        Op::Intrinsic(Intrinsic::CoroSave) => false,
+        _ if is_lifetime_marker(data) => false,
+        _ => data.is_terminator() || !module.effects(body, inst).is_removable(),
+    }
+}
+
+fn prune_annotations(
+    body: &mut Body,
+    used: &SecondaryMap<Value, bool>,
+    used_slots: &SecondaryMap<Slot, bool>,
+) {
+    let mut annotations = std::mem::take(&mut body.annotations);
+    annotations.retain_mut(|annotation| {
+        // An offset that was folded into its loads and stores lives on in the pointer that they use.
+        while let Some(data) = body
+            .defining_inst(annotation.value)
+            .filter(|data| !used[annotation.value] && data.op == Op::PtrAdd)
+        {
+            annotation.value = body.resolve(data.args[0]);
+        }
+        match body.as_const(annotation.value) {
+            Some(coro_ir::Const::Slot(slot, _)) => used_slots[slot],
+            Some(_) => true,
+            None => used[annotation.value],
+        }
+    });
+    let mut seen = rustc_hash::FxHashSet::default();
+    annotations.retain(|annotation| {
+        seen.insert((annotation.value, annotation.kind, annotation.tag.clone()))
+    });
+    body.annotations = annotations;
+}

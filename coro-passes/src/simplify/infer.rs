@@ -1,0 +1,200 @@
+//! Works out the effects of defined functions, and what they do with their pointer parameters.
+
+use std::sync::Arc;
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{Body, Effects, Guarantees, Inst, Module, Op, SecondaryMap, Symbol, Type, Value};
+
+use crate::analysis::address::{Object, Region};
+use crate::analysis::call_graph::Group;
+use crate::analysis::operands::{can_bypass_handler, is_lifetime_marker, pointer_use};
+use crate::analysis::walk::{BlockSet, successors_now};
+
+const INFERRED: Effects = Effects::SIMPLE.union(Effects::NO_MEMORY);
+
+/// The functions of a cycle share their effects, so that the result does not depend on their order.
+pub(crate) fn run(module: &mut Module, group: &Group) {
+    let members: Vec<Symbol> = group
+        .functions
+        .iter()
+        .copied()
+        .filter(|&symbol| module.trusted_body(symbol).is_some())
+        .collect();
+    let in_group: rustc_hash::FxHashSet<Symbol> = members.iter().copied().collect();
+    let mut effects = if group.is_recursive {
+        INFERRED - Effects::WILL_RETURN - Effects::ARG_MEMORY
+    } else {
+        INFERRED
+    };
+    let mut guarantees = Vec::new();
+    for &symbol in &members {
+        let (Some(function), Some(body)) = (module.function(symbol), module.body(symbol)) else {
+            continue;
+        };
+        let cfg = Cfg::new(body);
+        let in_group =
+            |inst| body.direct_callee(inst).is_some_and(|callee| in_group.contains(&callee));
+        if function.is_coroutine {
+            effects &= ramp_effects(module, body, in_group);
+        } else {
+            effects &= body_effects(module, body, &cfg, in_group);
+            guarantees.push((symbol, param_guarantees(module, body, &cfg)));
+        }
+    }
+    for function in members {
+        module.function_mut(function).into_iter().for_each(|function| function.effects |= effects);
+    }
+    for (symbol, found) in guarantees {
+        let Some(function) = module.function_mut(symbol) else { continue };
+        if function
+            .signature
+            .params
+            .iter()
+            .zip(&found)
+            .any(|(param, found)| !param.attributes.guarantees.contains(*found))
+        {
+            let params = &mut Arc::make_mut(&mut function.signature).params;
+            params
+                .iter_mut()
+                .zip(found)
+                .for_each(|(param, found)| param.attributes.guarantees |= found);
+        }
+    }
+}
+
+fn lets_exceptions_out(module: &Module, body: &Body, inst: Inst) -> bool {
+    module.effects(body, inst).may_unwind() && can_bypass_handler(body, &body[inst])
+}
+
+/// A call to a coroutine sets up what later resumes do, so all that can be said is whether it unwinds.
+fn ramp_effects(module: &Module, body: &Body, in_group: impl Fn(Inst) -> bool) -> Effects {
+    let ramp = BlockSet::reached([body.entry()], |block| successors_now(body, block));
+    let mut insts = ramp.members().iter().flat_map(|&block| &body[block].insts);
+    if insts.any(|&inst| !in_group(inst) && lets_exceptions_out(module, body, inst)) {
+        Effects::empty()
+    } else {
+        Effects::NO_UNWIND
+    }
+}
+
+fn body_effects(
+    module: &Module,
+    body: &Body,
+    cfg: &Cfg,
+    in_group: impl Fn(Inst) -> bool,
+) -> Effects {
+    let mut effects = INFERRED;
+    for &block in cfg.order() {
+        if cfg.closes_cycle(block) {
+            effects -= Effects::WILL_RETURN;
+        }
+        for &inst in body[block]
+            .insts
+            .iter()
+            .filter(|&&inst| !in_group(inst) && !is_lifetime_marker(&body[inst]))
+        {
+            let mut own = module.effects(body, inst);
+            own.set(Effects::NO_UNWIND, !lets_exceptions_out(module, body, inst));
+            effects &= if own.contains(Effects::NO_MEMORY) && !matches!(body[inst].op, Op::Call(_))
+            {
+                own
+            } else {
+                seen_from_outside(module, body, inst, own)
+            };
+        }
+    }
+    effects
+}
+
+/// An instruction's effects, less those on the function's own slots, and with "argument" meaning the function's.
+fn seen_from_outside(module: &Module, body: &Body, inst: Inst, mut effects: Effects) -> Effects {
+    let data = &body[inst];
+    let mut touched = Effects::NO_MEMORY;
+    let mut has_operand = false;
+    for position in
+        (0..data.args.len()).filter(|&position| body.ty(data.args[position]) == Type::Ptr)
+    {
+        let usage = pointer_use(module, body, inst, position);
+        if !(usage.reads || usage.writes) || (position == 0 && matches!(data.op, Op::Store(_))) {
+            continue;
+        }
+        has_operand = true;
+        match Region::behind_operand(body, inst, position).object {
+            Object::Slot(_) => continue,
+            Object::Symbol(symbol)
+                if module.global(symbol).is_some_and(|global| global.constant) =>
+            {
+                continue;
+            }
+            Object::Argument => {}
+            _ => touched -= Effects::ARG_MEMORY,
+        }
+        touched.remove(if usage.reads { Effects::NO_READ } else { Effects::empty() });
+        touched.remove(if usage.writes {
+            Effects::NO_WRITE | Effects::NO_READ
+        } else {
+            Effects::empty()
+        });
+    }
+    // A call that writes may do so out of sight, by printing for instance.
+    if has_operand
+        && effects.contains(Effects::ARG_MEMORY)
+        && !matches!(data.op, Op::Call(_) | Op::TailCall)
+    {
+        effects |= Effects::NO_MEMORY;
+    }
+    effects & (touched | !Effects::NO_MEMORY)
+}
+
+/// Parameters past the sixty-fourth get no guarantees.
+fn param_guarantees(module: &Module, body: &Body, cfg: &Cfg) -> Vec<Guarantees> {
+    let params = &body[body.entry()].params;
+    let mut origins = SecondaryMap::<Value, u64>::new();
+    params
+        .iter()
+        .take(64)
+        .enumerate()
+        .filter(|(_, param)| body.ty(**param) == Type::Ptr)
+        .for_each(|(index, &param)| origins[param] = 1 << index);
+    let (mut captured, mut written) = (0, 0);
+    let mut changed = params.iter().any(|&param| origins[param] != 0);
+    let mut sweeps = 0..16;
+    while std::mem::take(&mut changed) {
+        if sweeps.next().is_none() {
+            return Vec::new();
+        }
+        for &block in cfg.order() {
+            for &inst in &body[block].insts {
+                let data = &body[inst];
+                for (position, &value) in data.args.iter().enumerate() {
+                    let origin = origins[value];
+                    if origin == 0 {
+                        continue;
+                    }
+                    let usage = pointer_use(module, body, inst, position);
+                    captured |= if usage.captures { origin } else { 0 };
+                    written |= if usage.writes { origin } else { 0 };
+                    data.results
+                        .iter()
+                        .filter(|_| usage.forwards)
+                        .for_each(|&result| origins[result] |= origin);
+                }
+                for edge in &data.edges {
+                    for (&value, &param) in edge.args.iter().zip(&body[edge.block].params) {
+                        let added = origins[value] & !origins[param];
+                        if added != 0 {
+                            origins[param] |= added;
+                            changed |= cfg.position(edge.block) <= cfg.position(block);
+                        }
+                    }
+                }
+            }
+        }
+    }
+    let guarantees = |&param: &Value| match origins[param] {
+        bit if bit == 0 || bit & captured != 0 => Guarantees::empty(),
+        bit if bit & written != 0 => Guarantees::NO_CAPTURE,
+        _ => Guarantees::NO_CAPTURE | Guarantees::READ_ONLY,
+    };
+    params.iter().map(guarantees).collect()
+}

@@ -1,0 +1,145 @@
+//! Replaces one call with a copy of its callee. `inline_policy` says which.
+
+use std::sync::Arc;
+
+use coro_ir::{
+    Abi, Block, Body, Call, Edge, EntityRef, InlinedCall, Inst, Intrinsic, LandingPad, Op,
+    Signature, Slot, SlotData, Symbol, Value,
+};
+
+use super::Context;
+use crate::analysis::operands::catches_all;
+use crate::edit::copy::Copier;
+use crate::edit::emit::Emitter;
+use crate::edit::make_jump;
+
+/// Inlines the calls for which `choose` names the callee. The calls that this brings in are left alone.
+pub(super) fn run(
+    context: &Context,
+    body: &mut Body,
+    mut choose: impl FnMut(&Body, Block, usize) -> Option<Symbol>,
+) -> bool {
+    let mut changed = false;
+    for block in body.blocks.keys() {
+        let chosen: Vec<_> = (0..body[block].insts.len())
+            .filter_map(|index| Some((index, choose(body, block, index)?)))
+            .collect();
+        // The last goes first, so that each instruction moves to a new block only once.
+        for &(index, callee) in chosen.iter().rev() {
+            inline(context, body, block, index, callee);
+            changed = true;
+        }
+    }
+    if changed {
+        body.resolve_aliases();
+    }
+    changed
+}
+
+fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol: Symbol) {
+    let Some((function, callee)) = context.module.function(symbol).zip(context.module.body(symbol))
+    else {
+        return;
+    };
+    let call = body[body[block].insts[index]].clone();
+    let after = (call.op != Op::TailCall).then(|| body.split_block(block, index + 1));
+    body[block].insts.pop();
+    let (first_slot, loc) = (body.slots.len(), call.loc);
+
+    let site =
+        body.inlined_calls.push(InlinedCall { callee: context.module[symbol].name.clone(), loc });
+    let mut copier = Copier::new(callee, Some(site));
+    let mut out = Emitter::new(body, loc);
+    for ((param, &formal), &actual) in
+        function.signature.params.iter().zip(&callee[callee.entry()].params).zip(&call.args[1..])
+    {
+        copier.bind(formal, own_copy(&mut out, param.abi, actual));
+    }
+    let copies = out.finish();
+    let blocks = copier.copy(body);
+
+    // A slot without markers would otherwise be alive throughout the caller.
+    let mut unmarked: Vec<Slot> = (first_slot..body.slots.len()).map(Slot::new).collect();
+    unmarked.iter().for_each(|&slot| body[slot].outside_frame = context.is_coroutine);
+    let starts = blocks
+        .iter()
+        .flat_map(|&block| &body[block].insts)
+        .filter(|&&inst| body[inst].is(Intrinsic::LifetimeStart));
+    let marked: rustc_hash::FxHashSet<Slot> =
+        starts.filter_map(|&inst| Some(body.as_slot(body[inst].args[0])?.0)).collect();
+    unmarked.retain(|slot| !marked.contains(slot));
+    let mut out = Emitter::new(body, loc);
+    unmarked.iter().for_each(|&slot| out.mark(Intrinsic::LifetimeStart, slot));
+    copies.into_iter().for_each(|inst| out.keep(inst));
+    out.insert_at(block, index);
+    body.terminate(block, Op::Jump, &[], vec![blocks[0].into()], loc);
+
+    let Some(after) = after else { return };
+    for &result in &call.results {
+        let param = body.add_param(after, body.ty(result));
+        body.replace(result, param);
+    }
+    if let Some(normal) = call.edges.first() {
+        body.terminate(after, Op::Jump, &[], vec![normal.clone()], loc);
+    }
+    let mut out = Emitter::new(body, loc);
+    unmarked.iter().for_each(|&slot| out.mark(Intrinsic::LifetimeEnd, slot));
+    out.insert_at(after, 0);
+    blocks.iter().for_each(|&block| return_to(body, block, after));
+    if let Some(unwind) = call.edges.get(Edge::UNWIND) {
+        blocks.iter().for_each(|&block| unwind_to(context, body, block, unwind));
+    }
+}
+
+/// What the callee sees for an argument: for one passed by value, a copy in a new slot.
+pub(crate) fn own_copy(out: &mut Emitter, abi: Abi, argument: Value) -> Value {
+    let Abi::ByValue { size, align } = abi else { return argument };
+    let slot = out.body.slots.push(SlotData::new(size, align.max(1).into()));
+    let address = out.body.slot_address(slot);
+    out.copy(address, argument, size);
+    address
+}
+
+fn return_to(body: &mut Body, block: Block, after: Block) {
+    let last = body.terminator(block);
+    match body[last].op {
+        Op::Return => make_jump(body, last, Edge::new(after, &body[last].args)),
+        Op::TailCall => {
+            body[last].op = Op::Call(Call::new(Arc::new(Signature::tail())));
+            body.terminate(block, Op::Jump, &[], vec![after.into()], body[last].loc);
+        }
+        _ => {}
+    }
+}
+
+/// Sends the exceptions that would have left the callee to the call's handler.
+fn unwind_to(context: &Context, body: &mut Body, block: Block, unwind: &Edge) {
+    let (first, last) = (body[block].insts[0], body.terminator(block));
+    let Op::LandingPad(outer) = body[body[unwind.block].insts[0]].op.clone() else { return };
+    if let Op::LandingPad(inner) = &mut body[first].op
+        && !catches_all(inner)
+    {
+        let inner: &mut LandingPad = Arc::make_mut(inner);
+        inner.cleanup |= outer.cleanup;
+        inner.clauses.extend(
+            outer
+                .clauses
+                .iter()
+                .filter(|clause| !inner.clauses.contains(clause))
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
+    }
+    if body[last].op == Op::Rethrow {
+        let args = unwind.args.iter().chain(&body[last].args).copied().collect();
+        let code = body.open_landing_pad(unwind.block);
+        make_jump(body, last, Edge { block: code, args });
+    }
+    for index in (0..body[block].insts.len()).rev() {
+        let inst: Inst = body[block].insts[index];
+        if !body[inst].is_terminator() && context.module.effects(body, inst).may_unwind() {
+            let rest = body.split_block(block, index + 1);
+            body[inst].edges = vec![rest.into(), unwind.clone()];
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Decides which calls are inlined. No elision verdict depends on it; it serves speed and frame size.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{
+    Body, CallHints, Effects, FunctionHints, Inst, Intrinsic, Module, Op, SecondaryMap, Symbol,
+};
+
+use super::{Context, fold, inline};
+use crate::analysis::coroutine::Shape;
+use crate::analysis::operands::{has_hint, is_lifetime_marker, known_callee};
+use crate::analysis::walk::Point;
+
+/// The heaviest callee that is inlined in each case.
+const ANYWHERE: u32 = 14;
+const GIVEN_A_SLOT: u32 = 45;
+const ONLY_CALL: u32 = 250;
+const TRANSFER: u32 = 400;
+const GIVEN_A_FRAME: u32 = 1200;
+const ASKED_FOR: u32 = 5000;
+/// Beyond the smallest callees, a function may grow by this much, plus four times its own weight.
+const GROWTH: u32 = 3000;
+
+pub(crate) struct Inliner {
+    /// Set for the functions that are finished and can be inlined.
+    weights: SecondaryMap<Symbol, Option<u32>>,
+    references: SecondaryMap<Symbol, u32>,
+}
+
+fn weight(body: &Body) -> u32 {
+    let cost = |inst: Inst| match &body[inst].op {
+        Op::Jump | Op::Return | Op::Unreachable | Op::Intrinsic(Intrinsic::CoroFrame) => 0,
+        Op::Call(_) => 2 + body[inst].args.len() as u32 / 2,
+        Op::Switch(cases) => 1 + cases.len() as u32,
+        _ => u32::from(!is_lifetime_marker(&body[inst])),
+    };
+    body.live_insts().map(cost).sum()
+}
+
+impl Inliner {
+    pub fn new(module: &Module) -> Self {
+        let mut references = SecondaryMap::<Symbol, u32>::new();
+        module
+            .symbols()
+            .for_each(|(symbol, _)| module.for_each_reference(symbol, |to| references[to] += 1));
+        Self { weights: SecondaryMap::new(), references }
+    }
+
+    /// Lets later functions inline this one as it is now.
+    pub fn offer(&mut self, module: &Module, symbol: Symbol) {
+        let (Some(function), Some(body)) = (module.function(symbol), module.trusted_body(symbol))
+        else {
+            return;
+        };
+        let is_tied_to_activation = |inst: Inst| {
+            matches!(body[inst].op, Op::Intrinsic(Intrinsic::StackAlloc | Intrinsic::VaStart))
+        };
+        // Large slots would weigh on the caller's stack whether or not the call is made.
+        let stack = body.slots.values().fold(0u64, |total, slot| total.saturating_add(slot.size));
+        let can_inline = !function.is_coroutine
+            && !function.hints.contains(FunctionHints::NO_INLINE)
+            && stack <= 2048
+            && !body.live_insts().any(|inst| {
+                is_tied_to_activation(inst) || body.direct_callee(inst) == Some(symbol)
+            });
+        self.weights[symbol] = can_inline.then(|| weight(body));
+    }
+
+    pub fn allowance(body: &Body) -> u32 {
+        GROWTH.saturating_add(weight(body).saturating_mul(4))
+    }
+
+    pub fn run(&self, context: &Context, body: &mut Body, allowance: &mut u32) -> bool {
+        let module = context.module;
+        let shape =
+            if context.is_coroutine { Shape::new(body, &Cfg::new(body)) } else { Shape::default() };
+        inline::run(context, body, |body, block, index| {
+            let inst = body[block].insts[index];
+            let callee = known_callee(module, body, inst)
+                .filter(|_| !has_hint(&body[inst], CallHints::NO_INLINE))?;
+            let weight = self.weights[callee]
+                .filter(|&weight| weight <= self.limit(module, body, inst, callee))?;
+            // Code that can publish the coroutine stays behind its call, where no pass mixes it up with the resume.
+            let is_quiet =
+                module.effects(body, inst).contains(Effects::NO_SYNC | Effects::NO_CALLBACK);
+            if !is_quiet && shape.is_exposed(Point { block, index }) {
+                return None;
+            }
+            if weight > ANYWHERE {
+                *allowance = allowance.checked_sub(weight)?;
+            }
+            Some(callee)
+        })
+    }
+
+    fn limit(&self, module: &Module, body: &Body, call: Inst, callee: Symbol) -> u32 {
+        let args = &body[call].args[1..];
+        let hints = module.function(callee).map(|function| function.hints).unwrap_or_default();
+        if hints.contains(FunctionHints::ALWAYS_INLINE) {
+            ASKED_FOR
+        } else if body[call].op == Op::TailCall {
+            TRANSFER
+        } else if args.iter().any(|&value| {
+            body.as_slot(value).is_some() && fold::coroutine_of(module, body, value).is_some()
+        }) {
+            GIVEN_A_FRAME
+        } else if hints.contains(FunctionHints::COLD) {
+            ANYWHERE
+        } else if self.references[callee] <= 1 && module[callee].linkage.is_discardable() {
+            ONLY_CALL
+        } else if args.iter().any(|&value| {
+            body.as_slot(value).is_some() || fold::coroutine_of(module, body, value).is_some()
+        }) {
+            GIVEN_A_SLOT
+        } else {
+            ANYWHERE
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! What is known about the contents of memory, as value numbering walks a body.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{Access, Block, Body, Const, Inst, Intrinsic, Op, SecondaryMap, Type, Value};
+
+use super::Context;
+use crate::analysis::address::{Address, Aliasing, Region};
+use crate::analysis::coroutine::Shape;
+use crate::analysis::walk::{BlockSet, predecessors};
+
+/// Bounds that keep the work for each instruction and each loop constant.
+const MAX_CELLS: usize = 48;
+const MAX_CYCLE_INSTS: usize = 600;
+const MAX_MERGE_DEPTH: u32 = 6;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Value(Value),
+    /// Different on the edges into some block: an index into the merges.
+    Merged(usize),
+}
+
+#[derive(Clone, Copy)]
+struct Cell {
+    region: Region,
+    ty: Type,
+    content: Content,
+}
+
+/// Becomes a parameter of its block only if a load asks for it.
+struct Merge {
+    block: Block,
+    incoming: Vec<Content>,
+    depth: u32,
+    param: Option<Value>,
+}
+
+pub(super) enum Forwarded {
+    No,
+    /// The load gives this value.
+    Value(Value),
+    /// The store changes nothing.
+    Idle,
+}
+
+pub(super) struct Memory<'a> {
+    context: &'a Context<'a>,
+    cfg: &'a Cfg,
+    aliasing: Aliasing<'a>,
+    cells: Vec<Cell>,
+    on_exit: SecondaryMap<Block, Option<Vec<Cell>>>,
+    merges: Vec<Merge>,
+    cycle: BlockSet,
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(context: &'a Context<'a>, body: &Body, cfg: &'a Cfg, shape: &Shape) -> Self {
+        let aliasing = Aliasing::new(context.module, body, cfg, &shape.pinned_slots(body));
+        Self {
+            context,
+            cfg,
+            aliasing,
+            cells: Vec::new(),
+            on_exit: SecondaryMap::new(),
+            merges: Vec::new(),
+            cycle: BlockSet::default(),
+        }
+    }
+
+    pub fn leave(&mut self, block: Block) {
+        self.on_exit[block] = Some(std::mem::take(&mut self.cells));
+    }
+
+    pub fn enter(&mut self, body: &Body, block: Block) {
+        let incoming: smallvec::SmallVec<[&Vec<Cell>; 4]> =
+            predecessors(self.cfg, block).filter_map(|from| self.on_exit[from].as_ref()).collect();
+        let closes_cycle = incoming.len() != self.cfg.incoming(block).len();
+        let Some((&first, others)) = incoming.split_first() else { return };
+        self.cells.clone_from(first);
+        if !others.is_empty() {
+            self.cells.retain_mut(|cell| {
+                let find = |cells: &&Vec<Cell>| {
+                    cells
+                        .iter()
+                        .find(|other| {
+                            other.region.address == cell.region.address && other.ty == cell.ty
+                        })
+                        .map(|other| other.content)
+                };
+                if others.iter().all(|cells| find(cells) == Some(cell.content)) {
+                    return true;
+                }
+                let Some(incoming) = incoming.iter().map(find).collect::<Option<Vec<Content>>>()
+                else {
+                    return false;
+                };
+                let depth_of = |content: &Content| {
+                    if let Content::Merged(index) = content { self.merges[*index].depth } else { 0 }
+                };
+                let depth = 1 + incoming.iter().map(depth_of).max().unwrap_or(0);
+                cell.content = Content::Merged(self.merges.len());
+                self.merges.push(Merge { block, incoming, depth, param: None });
+                !closes_cycle && depth <= MAX_MERGE_DEPTH
+            });
+        }
+        drop(incoming);
+        if closes_cycle && !self.cells.is_empty() {
+            self.forget_cycle(body, block);
+        }
+    }
+
+    /// Forgets what the blocks that lead back to `header` may overwrite.
+    fn forget_cycle(&mut self, body: &Body, header: Block) {
+        let (cfg, on_exit) = (self.cfg, &self.on_exit);
+        let mut budget = Some(MAX_CYCLE_INSTS);
+        self.cycle.fill(
+            predecessors(cfg, header).filter(|&from| on_exit[from].is_none()),
+            |block| {
+                // A visited block is a second way into the cycle.
+                budget = budget
+                    .and_then(|left| left.checked_sub(body[block].insts.len()))
+                    .filter(|_| on_exit[block].is_none());
+                predecessors(cfg, block).take(if budget.is_some() && block != header {
+                    usize::MAX
+                } else {
+                    0
+                })
+            },
+        );
+        if budget.is_none() {
+            return self.cells.clear();
+        }
+        for index in 0..self.cycle.members().len() {
+            for &inst in &body[self.cycle.members()[index]].insts {
+                self.forget_written(body, inst);
+            }
+        }
+    }
+
+    fn forget_written(&mut self, body: &Body, inst: Inst) {
+        if self.cells.is_empty() {
+            return;
+        }
+        // A value kept across a suspend would only take up a second place in the frame.
+        if matches!(
+            body[inst].op,
+            Op::Suspend { .. } | Op::Intrinsic(Intrinsic::CoroSave | Intrinsic::CoroBegin)
+        ) {
+            return self.cells.clear();
+        }
+        let written = self.aliasing.footprint(body, inst, false);
+        if !written.is_empty() {
+            self.cells.retain(|cell| !self.aliasing.touches(&written, &cell.region));
+        }
+    }
+
+    pub fn visit(&mut self, body: &mut Body, inst: Inst) -> Forwarded {
+        let copied =
+            body[inst].is(Intrinsic::Memcpy).then(|| self.copied_value(body, inst)).flatten();
+        let data = &body[inst];
+        match data.op {
+            Op::Load(access) if access.is_plain() => self.load(body, inst, access.offset.into()),
+            Op::Intrinsic(Intrinsic::CoroSubfnAddr) => {
+                self.load(body, inst, if body.as_bits(data.args[1]) == Some(0) { 0 } else { 8 })
+            }
+            Op::Store(access) if access.is_plain() => self.store(body, inst, access),
+            Op::Intrinsic(Intrinsic::Memcpy) if let Some(value) = copied => {
+                let to = body[inst].args[0];
+                (body[inst].op, body[inst].args) =
+                    (Op::Store(Access::default()), [value, to][..].into());
+                self.store(body, inst, Access::default())
+            }
+            _ => {
+                self.forget_written(body, inst);
+                Forwarded::No
+            }
+        }
+    }
+
+    fn find(&self, address: Address, ty: Type) -> Option<Content> {
+        self.cells
+            .iter()
+            .rfind(|cell| cell.region.address == address && cell.ty == ty)
+            .map(|cell| cell.content)
+    }
+
+    fn remember(&mut self, region: Region, ty: Type, value: Value) {
+        if self.cells.len() == MAX_CELLS {
+            self.cells.remove(0);
+        }
+        self.cells.push(Cell { region, ty, content: Content::Value(value) });
+    }
+
+    fn load(&mut self, body: &mut Body, inst: Inst, offset: i64) -> Forwarded {
+        let (address, result) = (Address::of(body, body[inst].args[0], offset), body.result(inst));
+        let ty = body.ty(result);
+        match self.find(address, ty) {
+            Some(content) => Forwarded::Value(self.materialize(body, content, ty)),
+            None => {
+                self.remember(Region::new(body, address, Some(ty.bytes())), ty, result);
+                Forwarded::No
+            }
+        }
+    }
+
+    fn store(&mut self, body: &Body, inst: Inst, access: Access) -> Forwarded {
+        let value = body[inst].args[0];
+        let (address, ty) =
+            (Address::of(body, body[inst].args[1], access.offset.into()), body.ty(value));
+        if self.find(address, ty) == Some(Content::Value(value))
+            || body.as_const(value) == Some(Const::Poison)
+        {
+            return Forwarded::Idle;
+        }
+        let region = Region::new(body, address, Some(ty.bytes()));
+        self.cells.retain(|cell| !self.aliasing.may_overlap(&region, &cell.region));
+        if !self.context.is_stack_address(body, value) {
+            self.remember(region, ty, value);
+        }
+        Forwarded::No
+    }
+
+    /// The one value that is all of a copy's source.
+    fn copied_value(&mut self, body: &mut Body, inst: Inst) -> Option<Value> {
+        let source = Region::behind_operand(body, inst, 1);
+        let cell = *self.cells.iter().find(|cell| cell.region == source && cell.ty != Type::I1)?;
+        Some(self.materialize(body, cell.content, cell.ty))
+    }
+
+    fn materialize(&mut self, body: &mut Body, content: Content, ty: Type) -> Value {
+        let index = match content {
+            Content::Value(value) => return value,
+            Content::Merged(index) => index,
+        };
+        if let Some(param) = self.merges[index].param {
+            return param;
+        }
+        let block = self.merges[index].block;
+        let passed: Vec<Value> = std::mem::take(&mut self.merges[index].incoming)
+            .into_iter()
+            .map(|content| self.materialize(body, content, ty))
+            .collect();
+        for (&edge, value) in self.cfg.incoming(block).iter().zip(passed) {
+            body.edge_mut(edge).args.push(value);
+        }
+        *self.merges[index].param.insert(body.add_param(block, ty))
+    }
+}

@@ -1,0 +1,146 @@
+//! The optimiser. It runs on plain functions and on unsplit coroutines alike.
+
+pub(crate) mod control_flow;
+pub(crate) mod dead_code;
+pub(crate) mod dead_stores;
+pub(crate) mod evaluate;
+mod fold;
+pub(crate) mod hoist;
+pub(crate) mod infer;
+pub(crate) mod inline;
+mod inline_policy;
+mod memory;
+pub(crate) mod number;
+mod params;
+pub(crate) mod promote;
+mod saves;
+mod self_transfer;
+mod slot_pointers;
+mod split_copies;
+pub(crate) mod thread;
+
+use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Value};
+pub(crate) use inline_policy::Inliner;
+
+use crate::analysis::call_graph;
+use crate::edit::copy::compact;
+use crate::edit::with_body;
+
+/// Each round of simplification, or of inlining, can enable the next. These bound the work.
+const MAX_SIMPLIFY_ROUNDS: usize = 6;
+const MAX_INLINE_ROUNDS: usize = 24;
+
+/// The function that a pass is working on.
+pub(crate) struct Context<'a> {
+    pub module: &'a Module,
+    pub is_coroutine: bool,
+}
+
+impl Context<'_> {
+    /// Whether a slot is somewhere else after each suspend, so that naming it again is not the same as keeping its address.
+    fn is_on_stack(&self, body: &Body, slot: Slot) -> bool {
+        self.is_coroutine && body[slot].outside_frame
+    }
+
+    fn is_stack_address(&self, body: &Body, value: Value) -> bool {
+        body.as_slot(value).is_some_and(|(slot, _)| self.is_on_stack(body, slot))
+    }
+
+    /// Whether an instruction that touches no memory may still give another result once the coroutine has been
+    /// resumed, on another stack or thread.
+    fn varies_across_suspends(&self, body: &Body, inst: Inst) -> bool {
+        let data = &body[inst];
+        let asks_thread = matches!(data.op, Op::Call(_) | Op::Intrinsic(Intrinsic::TlsAddr));
+        self.is_coroutine
+            && (asks_thread || data.args.iter().any(|&value| self.is_stack_address(body, value)))
+    }
+}
+
+/// Runs a pass on one function.
+pub(crate) fn apply<R>(
+    module: &mut Module,
+    symbol: Symbol,
+    pass: impl FnOnce(&Context, &mut Body) -> R,
+) -> Option<R> {
+    let is_coroutine = module.function(symbol)?.is_coroutine;
+    with_body(module, symbol, |module, body| pass(&Context { module, is_coroutine }, body))
+}
+
+/// Simplifies every function, callees first.
+pub(crate) fn run(module: &mut Module) {
+    let mut inliner = Inliner::new(module);
+    // A function that makes coroutines is inlined only after elision, so that the calling contexts are the source's.
+    let mut creates = SecondaryMap::<Symbol, bool>::new();
+    module.bodies().for_each(|(symbol, _)| {
+        creates[symbol] = module.function(symbol).is_some_and(|function| function.is_coroutine)
+    });
+    for group in call_graph::bottom_up(module) {
+        group.functions.iter().for_each(|&symbol| optimize(module, symbol, &inliner));
+        infer::run(module, &group);
+        let calls_creator = |body: &Body| {
+            body.live_insts()
+                .filter_map(|inst| body.direct_callee(inst))
+                .any(|callee| creates[callee])
+        };
+        let group_creates =
+            group.functions.iter().filter_map(|&symbol| module.body(symbol)).any(calls_creator);
+        for &symbol in &group.functions {
+            creates[symbol] |= group_creates;
+            if !creates[symbol] {
+                inliner.offer(module, symbol);
+            }
+        }
+    }
+    module.remove_unreachable_symbols();
+}
+
+/// Inlines into one function and simplifies it, until neither finds more to do.
+pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner) {
+    apply(module, symbol, |context, body| {
+        let mut allowance = Inliner::allowance(body);
+        // Clang keeps every variable in a slot, which hides the arguments from the inliner.
+        promote::run(context, body);
+        for round in 0..MAX_INLINE_ROUNDS {
+            let inlined = inliner.run(context, body, &mut allowance);
+            if !(self_transfer::run(body, symbol) || inlined || round == 0) {
+                break;
+            }
+            simplify(context, body);
+        }
+    });
+}
+
+fn simplify(context: &Context, body: &mut Body) {
+    let module = context.module;
+    for _ in 0..MAX_SIMPLIFY_ROUNDS {
+        control_flow::run(module, body);
+        let mut again = context.is_coroutine && saves::run(module, body);
+        again |=
+            number::run(context, body) && body.blocks.len() > 1 && control_flow::run(module, body);
+        dead_code::run(module, body);
+        again |= promote::run(context, body) || thread::run(context, body);
+        if !again {
+            break;
+        }
+    }
+    control_flow::run(module, body);
+    compact(body);
+}
+
+/// The least that split needs: no branch that only seems to lead from a suspend back into the body, and no
+/// scalar of clang's own kept in the frame.
+pub(crate) fn tidy(context: &Context, body: &mut Body) {
+    control_flow::run(context.module, body);
+    promote::run(context, body);
+    control_flow::run(context.module, body);
+    dead_code::run(context.module, body);
+    compact(body);
+}
+
+/// The passes that enable no others, run once on the functions that are left in the end.
+pub(crate) fn polish(context: &Context, body: &mut Body) {
+    dead_stores::run(context, body);
+    hoist::run(context, body);
+    dead_code::run(context.module, body);
+    control_flow::run(context.module, body);
+}

@@ -1,0 +1,172 @@
+//! Value numbering: one walk down the dominator tree that folds instructions, merges equal ones, applies what
+//! the branches above have settled, and forwards stores and loads to later loads.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::dominators::Dominators;
+use coro_ir::{
+    Annotation, Block, Body, Const, Effects, Inst, IntCond, Intrinsic, Op, Type, Value, Values,
+};
+use rustc_hash::FxHashMap;
+
+use super::memory::{Forwarded, Memory};
+use super::{Context, evaluate, fold};
+use crate::analysis::coroutine::Shape;
+
+/// Whether a branch, a load or a callee was settled, which may give the other passes more to do.
+pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
+    let cfg = Cfg::new(body);
+    body.remove_unreachable_blocks(&cfg);
+    let dominators = Dominators::new(body, &cfg);
+    let shape = Shape::of(body, &cfg, context.is_coroutine);
+    let mut memory = Memory::new(context, body, &cfg, &shape);
+    let mut numbering = Numbering {
+        context,
+        dominators: &dominators,
+        computed: FxHashMap::default(),
+        facts: FxHashMap::default(),
+        has_begun: !context.is_coroutine,
+    };
+    let mut changed = false;
+    for &block in dominators.preorder() {
+        numbering.learn_from_edge(body, &cfg, block);
+        memory.enter(body, block);
+        let mut kept = 0;
+        for position in 0..body[block].insts.len() {
+            let inst = body[block].insts[position];
+            body.resolve_uses(inst);
+            changed |= numbering.apply_facts(body, block, inst);
+            let equal = match numbering.visit(body, block, inst, shape.has_exposed_code(block)) {
+                Some(value) => Some(value),
+                None => match memory.visit(body, inst) {
+                    Forwarded::No => None,
+                    Forwarded::Idle => continue,
+                    Forwarded::Value(value) => Some(value),
+                },
+            };
+            if let Some(value) = equal {
+                changed |= body.as_const(value).is_some() || matches!(body[inst].op, Op::Load(_));
+                body.replace(body.result(inst), value);
+            } else {
+                body[block].insts[kept] = inst;
+                kept += 1;
+            }
+        }
+        body[block].insts.truncate(kept);
+        memory.leave(block);
+    }
+    body.resolve_aliases();
+    changed
+}
+
+struct Numbering<'a> {
+    context: &'a Context<'a>,
+    dominators: &'a Dominators,
+    computed: FxHashMap<(Op, Type, Values), (Block, Value)>,
+    /// Constants that values are equal to, in a block and all that it dominates.
+    facts: FxHashMap<Value, (Block, Value)>,
+    /// A slot's address changes at `coro.begin`, so nothing from before it is reused.
+    has_begun: bool,
+}
+
+impl Numbering<'_> {
+    fn learn_from_edge(&mut self, body: &mut Body, cfg: &Cfg, block: Block) {
+        let &[edge] = cfg.incoming(block) else { return };
+        let data = &body[body.terminator(edge.from)];
+        let bits = match &data.op {
+            Op::Branch => u128::from(edge.index == 0),
+            Op::Switch(cases) if edge.index < cases.len() => cases[edge.index],
+            _ => return,
+        };
+        let tested = data.args[0];
+        self.learn(body, block, tested, bits);
+        let Some(test) = body.defining_inst(tested) else { return };
+        let (&Op::ICmp(cond), args) = (&test.op, test.args.clone()) else { return };
+        let opposite = body.constant(Type::I1, Const::Bits(bits ^ 1));
+        self.computed
+            .insert((Op::ICmp(evaluate::inverse(cond)), Type::I1, args.clone()), (block, opposite));
+        if cond == if bits == 1 { IntCond::Eq } else { IntCond::Ne } {
+            body.as_bits(args[1])
+                .into_iter()
+                .for_each(|bits| self.learn(body, block, args[0], bits));
+        }
+    }
+
+    fn learn(&mut self, body: &mut Body, block: Block, value: Value, bits: u128) {
+        if body.as_const(value).is_none() {
+            self.facts.insert(value, (block, body.constant(body.ty(value), Const::Bits(bits))));
+        }
+    }
+
+    fn fact(&self, block: Block, value: Value) -> Option<Value> {
+        self.facts
+            .get(&value)
+            .filter(|(since, _)| self.dominators.dominates(*since, block))
+            .map(|&(_, constant)| constant)
+    }
+
+    /// Edge arguments stay as they are: a constant there would only keep a parameter from being redundant.
+    fn apply_facts(&self, body: &mut Body, block: Block, inst: Inst) -> bool {
+        let mut changed = false;
+        if !self.facts.is_empty() {
+            for value in &mut body[inst].args {
+                if let Some(constant) = self.fact(block, *value) {
+                    (*value, changed) = (constant, true);
+                }
+            }
+        }
+        changed
+    }
+
+    fn visit(
+        &mut self,
+        body: &mut Body,
+        block: Block,
+        inst: Inst,
+        is_exposed: bool,
+    ) -> Option<Value> {
+        let data = &body[inst];
+        self.has_begun |= data.is(Intrinsic::CoroBegin);
+        if let Op::Annotate(kind, tag) = &data.op {
+            let value = data.args[0];
+            body.annotations.push(Annotation {
+                value,
+                kind: *kind,
+                tag: tag.clone(),
+                loc: data.loc,
+            });
+            return Some(value);
+        }
+        if let Some(value) = fold::fold(self.context.module, body, inst) {
+            return Some(value);
+        }
+        if !self.is_mergeable(body, inst) {
+            return None;
+        }
+        let (data, result) = (&body[inst], body.result(inst));
+        let key = (data.op.clone(), body.ty(result), data.args.clone());
+        match self.computed.get(&key) {
+            Some(&(home, value)) if self.dominators.dominates(home, block) => return Some(value),
+            // What exposed code computes cannot be carried to the resume.
+            _ if is_exposed || !self.has_begun => {}
+            _ => _ = self.computed.insert(key, (block, result)),
+        }
+        None
+    }
+
+    fn is_mergeable(&self, body: &Body, inst: Inst) -> bool {
+        let data = &body[inst];
+        if data.results.len() != 1
+            || data.is_terminator()
+            || matches!(data.op, Op::Intrinsic(own) if own.has_identity())
+        {
+            return false;
+        }
+        let is_by_value =
+            |param: &coro_ir::Param| matches!(param.abi, coro_ir::Abi::ByValue { .. });
+        if matches!(&data.op, Op::Call(call) if call.signature.params.iter().any(is_by_value)) {
+            return false;
+        }
+        self.context.module.effects(body, inst).contains(Effects::NO_MEMORY)
+            && !self.context.varies_across_suspends(body, inst)
+    }
+}

@@ -1,0 +1,115 @@
+//! Removes block parameters.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{Block, Body, Const, SecondaryMap, Value, ValueDef};
+
+/// Loops nested more deeply than this make the optimistic search give way to the cautious one.
+const MAX_SWEEPS: usize = 12;
+
+/// Replaces each parameter that only ever takes one value with that value. The caller resolves the aliases.
+pub(crate) fn remove_redundant(body: &mut Body, cfg: &Cfg) -> bool {
+    let blocks: Vec<Block> =
+        cfg.order()[1..].iter().copied().filter(|&block| !body[block].params.is_empty()).collect();
+    if blocks.is_empty() {
+        return false;
+    }
+    // None means that no value has reached the parameter yet, and itself means that several have.
+    let mut sources = SecondaryMap::<Value, Option<Value>>::with_capacity(body.values.len());
+    if !(0..MAX_SWEEPS).any(|_| !sweep(body, cfg, &blocks, &mut sources)) {
+        return remove_plainly_redundant(body, cfg, &blocks);
+    }
+    let mut changed = false;
+    for &block in &blocks {
+        for param in body[block].params.clone() {
+            let source =
+                sources[param].unwrap_or_else(|| body.constant(body.ty(param), Const::Undef));
+            changed |= source != param;
+            body.replace(param, source);
+        }
+        retain(body, cfg, block, |body, param| {
+            matches!(body.values[param].def, ValueDef::Param(_))
+        });
+    }
+    changed
+}
+
+fn sweep(
+    body: &Body,
+    cfg: &Cfg,
+    blocks: &[Block],
+    sources: &mut SecondaryMap<Value, Option<Value>>,
+) -> bool {
+    let mut changed = false;
+    for &block in blocks {
+        for (position, &param) in body[block].params.iter().enumerate() {
+            if sources[param] == Some(param) {
+                continue;
+            }
+            let source_of = |value: Value| match body.values[value].def {
+                ValueDef::Param(home) if home != body.entry() => {
+                    sources[value].filter(|_| value != param)
+                }
+                _ => Some(value),
+            };
+            let passed = cfg
+                .incoming(block)
+                .iter()
+                .filter_map(|&edge| source_of(body.edge(edge).args[position]));
+            let source = passed.reduce(|a, b| common(body, a, b).unwrap_or(param));
+            changed |= std::mem::replace(&mut sources[param], source) != source;
+        }
+    }
+    changed
+}
+
+/// One value that can stand for both. Undef gives way only to a constant, which exists everywhere.
+fn common(body: &Body, a: Value, b: Value) -> Option<Value> {
+    match (body.as_const(a), body.as_const(b)) {
+        _ if a == b => Some(a),
+        (Some(Const::Poison), Some(_)) => Some(b),
+        (Some(_), Some(Const::Undef | Const::Poison)) => Some(a),
+        (Some(Const::Undef), Some(_)) => Some(b),
+        _ => None,
+    }
+}
+
+fn remove_plainly_redundant(body: &mut Body, cfg: &Cfg, blocks: &[Block]) -> bool {
+    let mut changed = false;
+    for &block in blocks.iter().rev().chain(blocks) {
+        for (position, param) in body[block].params.clone().into_iter().enumerate() {
+            let mut passed: Vec<Value> =
+                cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[position]).collect();
+            passed.iter_mut().for_each(|value| *value = body.resolve(*value));
+            passed.retain(|&value| value != param);
+            passed.dedup();
+            if let [only] = passed[..] {
+                body.replace(param, only);
+                changed = true;
+            }
+        }
+        retain(body, cfg, block, |body, param| {
+            matches!(body.values[param].def, ValueDef::Param(_))
+        });
+    }
+    changed
+}
+
+/// Drops the parameters of a block that fail a test, with their arguments.
+pub(crate) fn retain(
+    body: &mut Body,
+    cfg: &Cfg,
+    block: Block,
+    keep: impl Fn(&Body, Value) -> bool,
+) -> bool {
+    if body[block].params.iter().all(|&param| keep(body, param)) {
+        return false;
+    }
+    let kept: Vec<bool> = body[block].params.iter().map(|&param| keep(body, param)).collect();
+    let filter = |values: &mut coro_ir::Values| {
+        let mut kept = kept.iter();
+        values.retain(|_| kept.next() == Some(&true));
+    };
+    filter(&mut body[block].params);
+    cfg.incoming(block).iter().for_each(|&edge| filter(&mut body.edge_mut(edge).args));
+    true
+}

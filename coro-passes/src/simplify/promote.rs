@@ -1,0 +1,297 @@
+//! Scalar replacement: the parts of slots that only plain loads and stores reach become SSA values.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::dominators::Dominators;
+use coro_ir::ssa::Variable;
+use coro_ir::{
+    Annotation, BinaryOp, Block, Body, CastOp, Const, Inst, Intrinsic, Op, SecondaryMap, Slot,
+    Type, Value, ValueData, ValueDef,
+};
+
+use super::slot_pointers::SlotPointers;
+use super::{Context, split_copies};
+use crate::analysis::coroutine::Shape;
+use crate::analysis::operands::is_lifetime_marker;
+use crate::analysis::span::Span;
+use crate::edit::emit::{Emitter, bits_type};
+
+pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
+    if body.slots.is_empty() {
+        return false;
+    }
+    let mut changed = split_copies::run(body);
+    let cfg = Cfg::new(body);
+    body.remove_unreachable_blocks(&cfg);
+    let pinned = Shape::of(body, &cfg, context.is_coroutine).pinned_slots(body);
+    let mut pointers = SlotPointers::new(context.module, body, &cfg, &pinned);
+    let resolved = resolvable_addresses(context, body, &pointers);
+    if !resolved.is_empty() {
+        for (inst, position, (slot, offset)) in resolved {
+            body[inst].args[position] = body.constant(Type::Ptr, Const::Slot(slot, offset));
+        }
+        pointers = SlotPointers::new(context.module, body, &cfg, &pinned);
+        changed = true;
+    }
+    let plan = plan(context, body, &pointers);
+    if plan.cells.is_empty() {
+        return changed;
+    }
+    rewrite(body, &cfg, plan);
+    true
+}
+
+/// The operands that are dereferenced and can only point to one place in a slot.
+fn resolvable_addresses(
+    context: &Context,
+    body: &Body,
+    pointers: &SlotPointers,
+) -> Vec<(Inst, usize, (Slot, i64))> {
+    let resolvable = |inst: Inst| {
+        let position = match body[inst].op {
+            Op::Load(_) | Op::Intrinsic(Intrinsic::CoroSubfnAddr) => 0,
+            Op::Store(_) => 1,
+            _ => return None,
+        };
+        let place = pointers.only_place(body[inst].args[position])?;
+        (!context.is_on_stack(body, place.0)).then_some((inst, position, place))
+    };
+    body.live_insts().filter_map(resolvable).collect()
+}
+
+struct Cell {
+    slot: Slot,
+    offset: i64,
+    ty: Type,
+    /// Some stores write only a part of it.
+    is_patched: bool,
+    stores: Vec<(Block, Value)>,
+    /// What it holds at the end of a block, for the blocks that assign it, in order.
+    on_exit: Vec<(Block, Value)>,
+    /// Stand-ins for what it holds at the start of a block.
+    on_entry: Vec<(Block, Value)>,
+    current: Option<(Block, Value)>,
+}
+
+#[derive(Default)]
+struct Plan {
+    cells: Vec<Cell>,
+    /// The cell that a load or store reaches, and the byte in it where the access starts.
+    accesses: SecondaryMap<Inst, Option<(u32, u8)>>,
+    cells_of: SecondaryMap<Slot, std::ops::Range<usize>>,
+}
+
+fn plan(context: &Context, body: &Body, pointers: &SlotPointers) -> Plan {
+    let mut accesses: Vec<(Slot, i64, Type, Inst)> = Vec::new();
+    for inst in body.live_insts() {
+        let data = &body[inst];
+        let (access, pointer, value) = match data.op {
+            Op::Load(access) => (access, data.args[0], data.results[0]),
+            Op::Store(access) => (access, data.args[1], data.args[0]),
+            _ => continue,
+        };
+        if let Some((slot, offset)) = body
+            .as_slot(pointer)
+            .filter(|&(slot, _)| access.is_plain() && !pointers.slots[slot].escapes)
+        {
+            accesses.push((
+                slot,
+                Span::at(offset).plus(Span::at(access.offset.into())).low,
+                body.ty(value),
+                inst,
+            ));
+        }
+    }
+    accesses.sort_unstable();
+    let mut plan = Plan::default();
+    let mut rest = &accesses[..];
+    while let Some(&(slot, start, first_ty, _)) = rest.first() {
+        let mut end = start + 1;
+        let overlaps = |&&(other, offset, ty, _): &&(Slot, i64, Type, Inst)| {
+            let overlaps = other == slot && offset < end;
+            end = if overlaps { end.max(offset + ty.bytes() as i64) } else { end };
+            overlaps
+        };
+        let (group, later) = rest.split_at(rest.iter().take_while(overlaps).count());
+        rest = later;
+        let size = (end - start) as u64;
+        let stores = || group.iter().filter(|access| matches!(body[access.3].op, Op::Store(_)));
+        let is_uniform = group.iter().all(|access| (access.1, access.2) == (start, first_ty));
+        let ty = match size {
+            _ if is_uniform => first_ty,
+            8 if group.iter().any(|access| access.2 == Type::Ptr) => Type::Ptr,
+            1..=8 => Type::int_with_bits(size.next_power_of_two() * 8).unwrap_or(Type::I64),
+            _ => continue,
+        };
+        if pointers.slots[slot]
+            .in_memory
+            .iter()
+            .any(|span| span.overlaps(Span::at(start).bytes(size)))
+            || stores().any(|access| context.is_stack_address(body, body[access.3].args[0]))
+        {
+            continue;
+        }
+        let index = plan.cells.len();
+        group.iter().for_each(|access| {
+            plan.accesses[access.3] = Some((index as u32, (access.1 - start) as u8))
+        });
+        plan.cells_of[slot] =
+            if plan.cells_of[slot].is_empty() { index } else { plan.cells_of[slot].start }
+                ..index + 1;
+        let is_patched = stores().any(|access| access.2.bytes() != ty.bytes());
+        let (stores, on_exit, on_entry) = Default::default();
+        plan.cells.push(Cell {
+            slot,
+            offset: start,
+            ty,
+            is_patched,
+            stores,
+            on_exit,
+            on_entry,
+            current: None,
+        });
+    }
+    plan
+}
+
+impl Cell {
+    fn read(&mut self, body: &mut Body, block: Block) -> Value {
+        if let Some((_, value)) = self.current.filter(|(home, _)| *home == block) {
+            return value;
+        }
+        let stand_in = body.values.push(ValueData { ty: self.ty, def: ValueDef::Param(block) });
+        self.on_entry.push((block, stand_in));
+        self.current = Some((block, stand_in));
+        stand_in
+    }
+
+    fn write(&mut self, block: Block, value: Value) {
+        self.on_exit.pop_if(|(home, _)| *home == block);
+        self.on_exit.push((block, value));
+        self.current = Some((block, value));
+    }
+
+    /// Undefined bits would spoil the ones that are merged with them.
+    fn reset(&mut self, body: &mut Body, block: Block) {
+        self.write(
+            block,
+            body.constant(self.ty, if self.is_patched { Const::ZERO } else { Const::Undef }),
+        );
+    }
+
+    fn load(&mut self, out: &mut Emitter, block: Block, start: u8, ty: Type) -> Value {
+        let whole = self.read(out.body, block);
+        if ty == self.ty {
+            return whole;
+        }
+        let bits = out.bits_of(whole);
+        let bits = if start == 0 { bits } else { out.binary(BinaryOp::LShr, bits, start * 8) };
+        out.read_as(bits, ty)
+    }
+
+    fn store(&mut self, out: &mut Emitter, block: Block, start: u8, mut value: Value) {
+        let ty = out.body.ty(value);
+        if ty != self.ty {
+            let mut bits = out.bits_of(value);
+            if ty.bytes() != self.ty.bytes() {
+                let wide = bits_type(self.ty);
+                let whole = self.read(out.body, block);
+                let whole = out.bits_of(whole);
+                let kept = out.binary(
+                    BinaryOp::And,
+                    whole,
+                    !(bits_type(ty).mask() << (start * 8)) as i128,
+                );
+                // Poison in one part must not spread to the others.
+                let frozen = out.value(Op::Intrinsic(Intrinsic::Freeze), &[bits], bits_type(ty));
+                let part = out.cast(CastOp::ZExt, frozen, wide);
+                let part = out.binary(BinaryOp::Shl, part, start * 8);
+                bits = out.value(Op::Binary(BinaryOp::Or), &[kept, part], wide);
+            }
+            value = out.read_as(bits, self.ty);
+        }
+        self.stores.push((block, value));
+        self.write(block, value);
+    }
+}
+
+fn rewrite(body: &mut Body, cfg: &Cfg, mut plan: Plan) {
+    plan.cells.iter_mut().for_each(|cell| cell.reset(body, body.entry()));
+    for &block in cfg.order() {
+        let old = std::mem::take(&mut body[block].insts);
+        let mut out = Emitter::with_capacity(body, old.len());
+        for inst in old {
+            let data = &out.body[inst];
+            out.loc = data.loc;
+            match (plan.accesses[inst], &data.op) {
+                (Some((cell, start)), Op::Load(_)) => {
+                    let ty = out.body.ty(data.results[0]);
+                    let value = plan.cells[cell as usize].load(&mut out, block, start, ty);
+                    out.stand_for(inst, value);
+                }
+                (Some((cell, start)), _) => {
+                    let value = data.args[0];
+                    plan.cells[cell as usize].store(&mut out, block, start, value);
+                }
+                _ => {
+                    if let Some((slot, _)) =
+                        is_lifetime_marker(data).then(|| out.body.as_slot(data.args[0])).flatten()
+                        && data.is(Intrinsic::LifetimeStart)
+                    {
+                        plan.cells[plan.cells_of[slot].clone()]
+                            .iter_mut()
+                            .for_each(|cell| cell.reset(out.body, block));
+                    }
+                    out.keep(inst);
+                }
+            }
+        }
+        body[block].insts = out.finish();
+    }
+    let dominators = std::cell::OnceCell::new();
+    for cell in &plan.cells {
+        connect(body, cfg, &dominators, cell);
+    }
+    for index in 0..body.annotations.len() {
+        let Some((slot, _)) = body.as_slot(body.annotations[index].value) else { continue };
+        for &(_, value) in
+            plan.cells[plan.cells_of[slot].clone()].iter().flat_map(|cell| &cell.stores)
+        {
+            body.annotations.push(Annotation { value, ..body.annotations[index].clone() });
+        }
+    }
+    body.resolve_aliases();
+}
+
+/// Gives a cell's stand-ins their values.
+fn connect(body: &mut Body, cfg: &Cfg, dominators: &std::cell::OnceCell<Dominators>, cell: &Cell) {
+    let name = body[cell.slot]
+        .name
+        .clone()
+        .map(|name| if cell.offset == 0 { name } else { format!("{name}.{}", cell.offset).into() });
+    for (&(_, value), name) in cell.stores.iter().filter_map(|store| Some((store, name.as_ref()?)))
+    {
+        let value = body.resolve(value);
+        if body.as_const(value).is_none() {
+            body.names.entry(value).or_insert_with(|| name.clone());
+        }
+    }
+    let mut variable = None;
+    for &(block, stand_in) in &cell.on_entry {
+        // The commonest case needs no search, which would cost the whole distance from the store.
+        if let [(home, value)] = cell.stores[..]
+            && !cell.is_patched
+            && home != block
+            && dominators.get_or_init(|| Dominators::new(body, cfg)).dominates(home, block)
+        {
+            body.replace(stand_in, value);
+            continue;
+        }
+        let variable = variable.get_or_insert_with(|| {
+            let mut variable = Variable::new(cell.ty, name.clone());
+            cell.on_exit.iter().for_each(|&(block, value)| variable.assign(block, value));
+            variable
+        });
+        let value = variable.on_entry(body, cfg, block);
+        body.replace(stand_in, value);
+    }
+}

@@ -1,0 +1,119 @@
+//! Jump threading: an edge that settles the branch of the block it leads to gets a copy of that block without it.
+//!
+//! This takes apart clang's `cleanup.dest` switches, and the state switch of an inlined resume.
+
+use coro_ir::cfg::{Cfg, EdgeId};
+use coro_ir::{Block, Body, Module, Op, Value, ValueDef};
+
+use super::{Context, evaluate, fold};
+use crate::analysis::coroutine::Shape;
+use crate::analysis::operands::is_lifetime_marker;
+use crate::edit::duplicate::Duplicates;
+use crate::edit::make_jump;
+
+const MAX_COPIED_INSTS: usize = 12;
+const MAX_COPIED_MARKERS: usize = 64;
+
+pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
+    if body.blocks.len() < 4 {
+        return false;
+    }
+    let cfg = Cfg::new(body);
+    let shape = Shape::of(body, &cfg, context.is_coroutine);
+    let mut duplicates = Duplicates::default();
+    let mut changed = false;
+    // Later blocks go first, so that a copy inherits the edges that were threaded already.
+    for &block in cfg.order().iter().rev() {
+        let incoming = cfg.incoming(block);
+        if incoming.len() < 2 || shape.has_exposed_code(block) || !is_cheap_branch(body, block) {
+            continue;
+        }
+        let outcome = |&edge: &EdgeId| {
+            Some((Arrival { module: context.module, body, block, edge }.outcome()?, edge))
+        };
+        let mut settled: Vec<(usize, EdgeId)> = incoming.iter().filter_map(outcome).collect();
+        // Threading only the way into a loop would peel it, once in each round.
+        if cfg.closes_cycle(block) && settled.len() != incoming.len() {
+            continue;
+        }
+        settled.sort_unstable();
+        for group in settled.chunk_by(|a, b| a.0 == b.0) {
+            let copy = duplicates.duplicate(body, block);
+            let taken = body.edges(copy)[group[0].0].clone();
+            make_jump(body, body.terminator(copy), taken);
+            group.iter().for_each(|&(_, edge)| body.edge_mut(edge).block = copy);
+            changed = true;
+        }
+    }
+    if changed {
+        duplicates.finish(body);
+    }
+    changed
+}
+
+fn is_cheap_branch(body: &Body, block: Block) -> bool {
+    let insts = &body[block].insts;
+    if !matches!(body[body.terminator(block)].op, Op::Branch | Op::Switch(_))
+        || insts.len() > MAX_COPIED_MARKERS
+    {
+        return false;
+    }
+    let can_copy = |op: &Op| match op {
+        Op::Call(_) | Op::LandingPad(_) => false,
+        Op::Intrinsic(intrinsic) => !intrinsic.needs_coroutine(),
+        _ => true,
+    };
+    let work = insts.iter().filter(|&&inst| !is_lifetime_marker(&body[inst])).count();
+    work <= MAX_COPIED_INSTS && insts.iter().all(|&inst| can_copy(&body[inst].op))
+}
+
+/// A block, entered along one edge.
+struct Arrival<'a> {
+    module: &'a Module,
+    body: &'a Body,
+    block: Block,
+    edge: EdgeId,
+}
+
+impl Arrival<'_> {
+    fn outcome(&self) -> Option<usize> {
+        let branch = &self.body[self.body.terminator(self.block)];
+        Some(evaluate::taken_edge(&branch.op, self.bits(branch.args[0], 4)?))
+    }
+
+    /// The value before the edge that this one equals, unless the block computes it.
+    fn before(&self, value: Value) -> Option<Value> {
+        let data = &self.body[self.block];
+        match self.body.values[value].def {
+            ValueDef::Result(inst) if data.insts.contains(&inst) => None,
+            ValueDef::Param(home) if home == self.block => Some(
+                self.body.edge(self.edge).args
+                    [data.params.iter().position(|&param| param == value)?],
+            ),
+            _ => Some(value),
+        }
+    }
+
+    fn bits(&self, value: Value, depth: u32) -> Option<u128> {
+        let body = self.body;
+        if let Some(before) = self.before(value) {
+            let source = &body[body.terminator(self.edge.from)];
+            let was_tested = source.op == Op::Branch && source.args[0] == before;
+            return body.as_bits(before).or(was_tested.then_some(u128::from(self.edge.index == 0)));
+        }
+        let data = body.defining_inst(value).filter(|_| depth > 0)?;
+        let operand = |position: usize| self.bits(data.args[position], depth - 1);
+        match data.op {
+            Op::Cast(op) => evaluate::cast(op, body.ty(data.args[0]), body.ty(value), operand(0)?),
+            Op::Binary(op) => evaluate::binary(op, body.ty(value), operand(0)?, operand(1)?),
+            Op::ICmp(cond) => match self.before(data.args[0]).zip(self.before(data.args[1])) {
+                Some((a, b)) => fold::decide(self.module, body, cond, a, b),
+                None => {
+                    Some(evaluate::compare(cond, body.ty(data.args[0]), operand(0)?, operand(1)?))
+                }
+            }
+            .map(u128::from),
+            _ => None,
+        }
+    }
+}

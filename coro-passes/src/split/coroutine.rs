@@ -1,0 +1,217 @@
+//! Splits one coroutine. `@f` becomes the ramp, and `@f.resume` and `@f.destroy` are added. If any call
+//! brings storage, the ramp is `@f.in`, which takes it as a last parameter, and `@f` calls that with null.
+
+use std::sync::Arc;
+
+use coro_ir::cfg::Cfg;
+use coro_ir::dominators::Dominators;
+use coro_ir::runtime::RuntimeFunction;
+use coro_ir::{
+    Body, Definition, Edge, FrameInfo, Function, FunctionHints, Inst, Intrinsic, Linkage, Module,
+    Op, SecondaryMap, Signature, SourceError, Symbol, Type, Value,
+};
+
+use super::crossing::{self, Content, Crossing};
+use super::parts::Plan;
+use super::{checker, describe, layout, protocol};
+use crate::analysis::coroutine::{Shape, slots_behind};
+use crate::analysis::walk::points;
+use crate::edit::copy::compact;
+use crate::edit::emit::Emitter;
+use crate::{Options, Report};
+
+#[derive(Default)]
+pub(super) struct Parts {
+    /// In the order in which to optimise them.
+    pub functions: Vec<Symbol>,
+    pub in_storage: Option<Symbol>,
+}
+
+pub(super) fn split(
+    module: &mut Module,
+    symbol: Symbol,
+    takes_storage: bool,
+    options: &Options,
+    report: &mut Report,
+) -> Result<Parts, SourceError> {
+    let Some(function) = module.function_mut(symbol) else { return Ok(Parts::default()) };
+    let (signature, hints) = (function.signature.clone(), function.hints);
+    let mut whole = *function.body.take().unwrap_or_default();
+    let storage = takes_storage.then(|| whole.add_param(whole.entry(), Type::Ptr));
+    if options.count_frames {
+        count_frame(module, &mut whole, storage);
+    }
+    let slack = protocol::lower_allocation(&mut whole, storage);
+    protocol::isolate_continuations(&mut whole);
+
+    let cfg = Cfg::new(&whole);
+    whole.remove_unreachable_blocks(&cfg);
+    let shape = Shape::new(&whole, &cfg);
+    let is_early = early_insts(&whole, &cfg, &shape);
+    let suspends: Vec<_> = shape.suspends.iter().map(|suspend| suspend.block).collect();
+    let resumed = protocol::resumed_part(module, &whole, &suspends);
+    let crossing = crossing::find(module, &whole, &cfg, &shape, &resumed, &is_early);
+    refuse_unsupported(module, &whole, &shape, &crossing, &is_early)?;
+    let layout = layout::arrange(
+        &crossing.residents,
+        shape.promise(&whole).map(|slot| &whole[slot]),
+        suspends.len(),
+    );
+    if options.verify {
+        checker::check(module, &whole, &shape, &crossing.residents, &layout).map_err(|fault| {
+            module.error_at(
+                module[symbol].loc,
+                format!("the frame of `{}` is laid out wrongly: {fault}", module[symbol].name),
+            )
+        })?;
+    }
+    if options.explain {
+        report.layouts.push(describe::frame(
+            module,
+            symbol,
+            &whole,
+            &shape,
+            &crossing.residents,
+            &layout,
+        ));
+    }
+
+    let resume = add_part(module, symbol, "resume", Function::declared(Signature::tail()));
+    let destroy = add_part(module, symbol, "destroy", Function::declared(Signature::tail()));
+    let frame = FrameInfo { size: layout.size, align: layout.align, resume, destroy };
+    let plan = Plan {
+        coroutine: symbol,
+        frame,
+        allocated_size: layout.size + slack,
+        whole: &whole,
+        shape: &shape,
+        crossing: &crossing,
+        layout: &layout,
+        is_early: &is_early,
+    };
+    define(module, resume, plan.continuation(&resumed, Edge::RESUME));
+    define(module, destroy, plan.continuation(&resumed, Edge::DESTROY));
+
+    let ramp =
+        Function { signature: signature.clone(), hints, frame: Some(frame), ..Function::default() };
+    module[symbol].definition = Definition::Function(ramp);
+    let in_storage = takes_storage.then(|| {
+        let mut extended = Signature::clone(&signature);
+        extended.params.push(Type::Ptr.into());
+        add_part(module, symbol, "in", Function { hints, ..Function::declared(extended) })
+    });
+    define(module, in_storage.unwrap_or(symbol), plan.ramp());
+    if let Some(in_storage) = in_storage {
+        define(module, symbol, forward_with_null(module, &signature, in_storage));
+        module
+            .function_mut(symbol)
+            .into_iter()
+            .for_each(|function| function.hints -= FunctionHints::NO_INLINE);
+    }
+    Ok(Parts {
+        functions: [destroy, resume].into_iter().chain(in_storage).chain([symbol]).collect(),
+        in_storage,
+    })
+}
+
+fn add_part(module: &mut Module, coroutine: Symbol, suffix: &str, function: Function) -> Symbol {
+    let part = module.add(
+        &format!("{}.{suffix}", module[coroutine].name),
+        Linkage::Internal,
+        Definition::Function(function),
+    );
+    module[part].loc = module[coroutine].loc;
+    part
+}
+
+fn define(module: &mut Module, symbol: Symbol, mut body: Body) {
+    crate::cleanup::call_through_headers(&mut body);
+    compact(&mut body);
+    if let Some(function) = module.function_mut(symbol) {
+        function.body = Some(body.into());
+    }
+}
+
+fn forward_with_null(module: &Module, signature: &Signature, ramp: Symbol) -> Body {
+    let mut body = Body::default();
+    let entry = body.add_block();
+    let mut args: Vec<Value> =
+        signature.params.iter().map(|param| body.add_param(entry, param.ty)).collect();
+    args.push(body.null());
+    let extended =
+        module.function(ramp).map_or_else(Arc::default, |function| function.signature.clone());
+    let mut out = Emitter::new(&mut body, module[ramp].loc);
+    let call = out.call(ramp, &extended, &args);
+    let results = out.body[call].results.clone();
+    out.inst(Op::Return, &results, &[]);
+    out.insert_at_entry();
+    body
+}
+
+fn count_frame(module: &mut Module, body: &mut Body, storage: Option<Value>) {
+    let hook = RuntimeFunction::StatsFrame.declare_in(module);
+    let storage = storage.unwrap_or_else(|| body.null());
+    let mut out = Emitter::at_entry(body);
+    let size = out.value(Op::Intrinsic(Intrinsic::CoroSize), &[], Type::I64);
+    out.call(hook, &RuntimeFunction::StatsFrame.declaration().signature, &[storage, size]);
+    out.insert_at_entry();
+}
+
+fn early_insts(body: &Body, cfg: &Cfg, shape: &Shape) -> SecondaryMap<Inst, bool> {
+    let dominators = Dominators::new(body, cfg);
+    let mut is_early = SecondaryMap::new();
+    for (point, inst) in points(body, cfg) {
+        is_early[inst] = !shape.has_begun(&dominators, point);
+    }
+    is_early
+}
+
+fn refuse_unsupported(
+    module: &Module,
+    body: &Body,
+    shape: &Shape,
+    crossing: &Crossing,
+    is_early: &SecondaryMap<Inst, bool>,
+) -> Result<(), SourceError> {
+    let refuse = |inst: Inst, what: &str| {
+        Err(module.error_at(body[inst].loc, format!("unsupported: {what}")))
+    };
+    if let Some(inst) = body
+        .live_insts()
+        .find(|&inst| body[inst].is(Intrinsic::StackAlloc))
+        .filter(|_| !shape.suspends.is_empty())
+    {
+        return refuse(inst, "a stack allocation of dynamic size in a coroutine");
+    }
+    for suspend in &shape.suspends {
+        let mut others = suspend
+            .window
+            .iter()
+            .filter(|&&block| block != suspend.block)
+            .map(|&block| body.terminator(block));
+        if let Some(inst) = others.find(|&inst| matches!(body[inst].op, Op::Suspend { .. })) {
+            return refuse(
+                inst,
+                "a suspend between a `coro.save` and the suspend that takes its token",
+            );
+        }
+    }
+    let is_in_frame =
+        |slot| crossing.residents.iter().any(|resident| resident.content == Content::Slot(slot));
+    for inst in body.live_insts().filter(|&inst| is_early[inst] && body[inst].op == Op::PtrAdd) {
+        let is_used_later = || {
+            body.live_insts().any(|user| {
+                !is_early[user] && body[user].uses().any(|value| value == body.result(inst))
+            })
+        };
+        if slots_behind(body, [body.result(inst)].into_iter()).into_iter().any(is_in_frame)
+            && is_used_later()
+        {
+            return refuse(
+                inst,
+                "a pointer into a slot of the frame that is computed before `coro.begin` and used after it",
+            );
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,351 @@
+//! Makes the ramp, the resume function and the destroy function from copies of the coroutine.
+//!
+//! At a fork, each part stores the values that it has defined and that cross there, then the state. A resume
+//! or destroy switches on the state, and loads the values that it uses before its next suspend, all at its start.
+
+use coro_ir::cfg::{Cfg, EdgeId};
+use coro_ir::ssa::{Variable, defining_blocks};
+use coro_ir::{
+    Block, Body, Const, Edge, FrameInfo, Inst, Intrinsic, Op, SecondaryMap, Slot, Symbol, Type,
+    Value, ValueDef, header,
+};
+use rustc_hash::FxHashMap;
+
+use super::crossing::{Content, Crossing, Resident, is_defined_after_fork, is_known_everywhere};
+use super::layout::Layout;
+use super::transfer;
+use crate::analysis::coroutine::Shape;
+use crate::analysis::operands::is_lifetime_marker;
+use crate::analysis::walk::{BlockSet, successors};
+use crate::edit::duplicate::rewrite_uses;
+use crate::edit::emit::Emitter;
+use crate::edit::{make_jump, rewrite_insts};
+
+pub(super) struct Plan<'a> {
+    pub coroutine: Symbol,
+    pub frame: FrameInfo,
+    /// What `coro.size` gives.
+    pub allocated_size: u64,
+    pub whole: &'a Body,
+    pub shape: &'a Shape,
+    pub crossing: &'a Crossing,
+    pub layout: &'a Layout,
+    /// The instructions that can run before the frame exists.
+    pub is_early: &'a SecondaryMap<Inst, bool>,
+}
+
+impl Plan<'_> {
+    pub fn ramp(&self) -> Body {
+        let mut body = self.whole.clone();
+        self.end_activations(&mut body, true);
+        if let Some((_, begin)) = self.shape.begin {
+            let handle = body.result(begin);
+            self.store_at_forks(&mut body, handle);
+            self.use_frame_slots(&mut body, handle, true);
+        }
+        self.lower_operations(&mut body, true);
+        body
+    }
+
+    /// `edge` says which of a suspend's continuations the function leads to.
+    pub fn continuation(&self, resumed: &Body, edge: usize) -> Body {
+        let mut body = resumed.clone();
+        let entry = body.entry();
+        let loc = body[body.terminator(entry)].loc;
+        body[entry] = Default::default();
+        let pointer = body.add_param(entry, Type::Ptr);
+        let mut out = Emitter::new(&mut body, loc);
+        let handle = out.frame_of(pointer, self.coroutine);
+        let state = self.layout.state.map(|(offset, ty)| out.load(ty, handle, offset as i64));
+        out.insert_at(entry, 0);
+        let reachable = self
+            .shape
+            .suspends
+            .iter()
+            .zip(0..)
+            .filter(|(suspend, _)| edge == Edge::DESTROY || !suspend.is_final);
+        let (mut states, edges): (Vec<u128>, Vec<Edge>) = reachable
+            .map(|(suspend, state)| (state, self.whole.edges(suspend.block)[edge].clone()))
+            .unzip();
+        let starts = BlockSet::reached(edges.iter().map(|edge| edge.block), |_| None);
+        match (states.pop(), state.filter(|_| !states.is_empty())) {
+            (None, _) => body.terminate(entry, Op::Unreachable, &[], edges, loc),
+            (_, None) => body.terminate(entry, Op::Jump, &[], edges, loc),
+            (_, Some(state)) => {
+                body.terminate(entry, Op::Switch(states.into()), &[state], edges, loc)
+            }
+        };
+        if let Some((_, begin)) = self.shape.begin {
+            body.replace(body.result(begin), handle);
+            body.resolve_aliases();
+        }
+        self.end_activations(&mut body, false);
+        self.store_at_forks(&mut body, handle);
+        self.reload(&mut body, handle, &starts);
+        self.use_frame_slots(&mut body, handle, false);
+        self.lower_operations(&mut body, false);
+        body
+    }
+
+    /// Makes each suspend take its suspended edge. The terminator keeps its number, as it may be a fork.
+    fn end_activations(&self, body: &mut Body, in_ramp: bool) {
+        let mut transfers = Vec::new();
+        for suspend in &self.shape.suspends {
+            let last = self.whole.terminator(suspend.block);
+            if body[suspend.block].insts.last() == Some(&last) {
+                let (target, onward) =
+                    (body[last].args[1], body[last].edges[Edge::SUSPENDED].clone());
+                make_jump(body, last, onward);
+                if body.as_bits(target) != Some(0) {
+                    transfers
+                        .push((body.split_edge(EdgeId { from: suspend.block, index: 0 }), target));
+                }
+            }
+        }
+        body.remove_unreachable_blocks(&Cfg::new(body));
+        transfers.retain(|&(block, _)| !body[block].insts.is_empty());
+        if in_ramp {
+            transfer::by_calls(body, &transfers)
+        } else {
+            transfer::by_tail_calls(body, &transfers)
+        }
+    }
+
+    fn spills(&self) -> impl Iterator<Item = (Value, &Resident, i64)> {
+        self.crossing.residents.iter().zip(&self.layout.offsets).filter_map(
+            |(resident, &offset)| match resident.content {
+                Content::Value(value) => Some((value, resident, offset as i64)),
+                Content::Slot(_) => None,
+            },
+        )
+    }
+
+    fn store_at_forks(&self, body: &mut Body, handle: Value) {
+        let homes = defining_blocks(body);
+        let mut stores: Vec<Vec<(Value, i64)>> = vec![Vec::new(); self.shape.suspends.len()];
+        let mut late = Vec::new();
+        let (mut crosses_later, mut changed) = (BlockSet::default(), BlockSet::default());
+        for (value, resident, offset) in self.spills() {
+            let Some(home) = homes[value] else { continue };
+            crosses_later.fill(resident.blocks.iter().copied(), |_| None);
+            changed.fill([home], |block| {
+                successors(body, block).filter(|&next| crosses_later.contains(next))
+            });
+            for &index in &resident.across {
+                let suspend = &self.shape.suspends[index as usize];
+                if is_defined_after_fork(self.whole, suspend, Some(home), value) {
+                    late.push((home, value, offset));
+                } else if changed.contains(suspend.fork.block) {
+                    stores[index as usize].push((value, offset));
+                }
+            }
+        }
+        for (home, value, offset) in late {
+            let defines = |&inst: &Inst| {
+                body[inst].results.contains(&value) || matches!(body[inst].op, Op::LandingPad(_))
+            };
+            let position =
+                body[home].insts.iter().rposition(defines).map_or(0, |position| position + 1);
+            let mut out = Emitter::new(body, body[body[home].insts[position]].loc);
+            out.store(value, handle, offset);
+            out.insert_at(home, position);
+        }
+        let forks = self
+            .shape
+            .suspends
+            .iter()
+            .map(|suspend| self.whole[suspend.fork.block].insts[suspend.fork.index]);
+        let forks: FxHashMap<Inst, usize> = forks.zip(0..).collect();
+        rewrite_insts(body, |out, inst| {
+            if let Some(&index) = forks.get(&inst) {
+                stores[index].iter().for_each(|&(value, offset)| out.store(value, handle, offset));
+                if let Some((offset, ty)) = self.layout.state {
+                    let state = out.body.int(ty, index as i128);
+                    out.store(state, handle, offset as i64);
+                }
+                if self.shape.suspends[index].is_final {
+                    let null = out.body.null();
+                    out.store(null, handle, header::RESUME.into());
+                }
+            }
+            out.keep(inst);
+        });
+    }
+
+    fn reload(&self, body: &mut Body, handle: Value, starts: &BlockSet) {
+        let cfg = Cfg::new(body);
+        let homes = defining_blocks(body);
+        let offsets = self.spills().map(|(value, _, offset)| (value, offset)).collect();
+        let mut reloads = Reloads {
+            whole: self.whole,
+            handle,
+            offsets,
+            loaded: FxHashMap::default(),
+            code: SecondaryMap::new(),
+        };
+        let mut crosses = SecondaryMap::<Value, bool>::new();
+        reloads
+            .offsets
+            .keys()
+            .chain(&self.crossing.recomputed)
+            .for_each(|&value| crosses[value] = true);
+        let mut variables = FxHashMap::<Value, Variable>::default();
+        rewrite_uses(body, &cfg, &crosses, |body, block, value| {
+            if homes[value] == Some(block) {
+                return value;
+            }
+            let variable = variables.entry(value).or_insert_with(|| {
+                let mut variable = Variable::new(body.ty(value), body.names.get(&value).cloned());
+                homes[value].into_iter().for_each(|home| variable.assign(home, value));
+                variable
+            });
+            variable.on_entry_with(body, &cfg, block, |body, start| {
+                starts.contains(start).then(|| reloads.get(body, start, value))
+            })
+        });
+        for (block, code) in reloads.code.iter_mut().filter(|(_, code)| !code.is_empty()) {
+            body[block].insts.splice(0..0, std::mem::take(code));
+        }
+        for tagged in &self.whole.annotations {
+            let copies = starts
+                .members()
+                .iter()
+                .filter_map(|&start| reloads.loaded.get(&(start, tagged.value)));
+            body.annotations
+                .extend(copies.map(|&value| coro_ir::Annotation { value, ..tagged.clone() }));
+        }
+    }
+
+    fn slot_offsets(&self) -> SecondaryMap<Slot, Option<i64>> {
+        let mut offsets = SecondaryMap::new();
+        for (resident, &offset) in self.crossing.residents.iter().zip(&self.layout.offsets) {
+            if let Content::Slot(slot) = resident.content {
+                offsets[slot] = Some(offset as i64);
+            }
+        }
+        self.shape
+            .promise(self.whole)
+            .into_iter()
+            .for_each(|promise| offsets[promise] = Some(self.layout.promise as i64));
+        offsets
+    }
+
+    /// Moves the slots that cross into the frame. One that is used before the frame exists is copied there.
+    fn use_frame_slots(&self, body: &mut Body, handle: Value, in_ramp: bool) {
+        let offsets = self.slot_offsets();
+        let in_frame = |body: &Body, value| {
+            body.as_slot(value).and_then(|(slot, inner)| Some((slot, offsets[slot]?, inner)))
+        };
+        let is_early = |inst: Inst| in_ramp && self.is_early[inst];
+        let early = body.live_insts().filter(|&inst| {
+            is_early(inst) && !is_lifetime_marker(&body[inst]) && !body[inst].is(Intrinsic::CoroId)
+        });
+        let mut copied: Vec<_> = early
+            .flat_map(|inst| body[inst].uses())
+            .filter_map(|value| in_frame(body, value))
+            .map(|(slot, offset, _)| (slot, offset))
+            .collect();
+        copied.sort_unstable();
+        copied.dedup();
+        rewrite_insts(body, |out, inst| {
+            let names_frame =
+                out.body[inst].uses().any(|value| in_frame(out.body, value).is_some());
+            if names_frame && is_lifetime_marker(&out.body[inst]) {
+                return;
+            }
+            if names_frame && !is_early(inst) {
+                let mut data = out.body[inst].clone();
+                for value in data.uses_mut() {
+                    let Some((slot, offset, inner)) = in_frame(out.body, *value) else { continue };
+                    *value = out.offset(handle, offset.wrapping_add(inner));
+                    if let Some(child) = out.body[slot].frame.filter(|_| inner == 0) {
+                        *value = out.frame_of(*value, child.coroutine);
+                    }
+                }
+                out.body[inst] = data;
+            }
+            out.keep(inst);
+            for &(slot, offset) in
+                copied.iter().filter(|_| self.shape.begin.is_some_and(|(_, begin)| begin == inst))
+            {
+                let (to, from) = (out.offset(handle, offset), out.body.slot_address(slot));
+                out.copy(to, from, out.body[slot].size);
+            }
+        });
+        for index in 0..body.annotations.len() {
+            if in_frame(body, body.annotations[index].value).is_some() {
+                body.annotations[index].value = handle;
+            }
+        }
+    }
+
+    fn lower_operations(&self, body: &mut Body, in_ramp: bool) {
+        // A resume may use these without running the instruction that defines them.
+        for inst in self.whole.live_insts() {
+            let constant = match self.whole[inst].op {
+                Op::Intrinsic(Intrinsic::CoroSize) => self.allocated_size,
+                Op::Intrinsic(Intrinsic::CoroAlign) => self.frame.align,
+                Op::Intrinsic(Intrinsic::CoroInRamp) => in_ramp.into(),
+                _ => continue,
+            };
+            let result = body.result(inst);
+            let constant = body.constant(body.ty(result), Const::Bits(constant.into()));
+            body.replace(result, constant);
+        }
+        rewrite_insts(body, |out, inst| match out.body[inst].op {
+            Op::Intrinsic(Intrinsic::CoroBegin) => {
+                let handle = out.frame_of(out.body[inst].args[1], self.coroutine);
+                for (function, offset) in
+                    [(self.frame.resume, header::RESUME), (self.frame.destroy, header::DESTROY)]
+                {
+                    let function = out.body.symbol_address(function);
+                    out.store(function, handle, offset.into());
+                }
+                out.stand_for(inst, handle);
+            }
+            Op::Intrinsic(intrinsic)
+                if intrinsic.needs_coroutine() || intrinsic == Intrinsic::CoroDead => {}
+            _ => out.keep(inst),
+        });
+        body.resolve_aliases();
+        body.slots.values_mut().for_each(|slot| slot.outside_frame = false);
+    }
+}
+
+/// The code at the start of each continuation that brings values back.
+struct Reloads<'a> {
+    whole: &'a Body,
+    handle: Value,
+    offsets: FxHashMap<Value, i64>,
+    loaded: FxHashMap<(Block, Value), Value>,
+    code: SecondaryMap<Block, Vec<Inst>>,
+}
+
+impl Reloads<'_> {
+    fn get(&mut self, body: &mut Body, start: Block, value: Value) -> Value {
+        if let Some(&loaded) = self.loaded.get(&(start, value)) {
+            return loaded;
+        }
+        let value = body.resolve(value);
+        let (ty, loc) = (body.ty(value), body[body[start].insts[0]].loc);
+        let (loaded, code) = match (self.offsets.get(&value), body.values[value].def) {
+            (Some(&offset), _) => {
+                let mut out = Emitter::new(body, loc);
+                (out.load(ty, self.handle, offset), out.finish())
+            }
+            (None, ValueDef::Result(inst))
+                if value != self.handle && !is_known_everywhere(body, value) =>
+            {
+                let data = self.whole[inst].clone();
+                let args: Vec<Value> =
+                    data.args.iter().map(|&operand| self.get(body, start, operand)).collect();
+                let mut out = Emitter::new(body, data.loc);
+                (out.value(data.op, &args, ty), out.finish())
+            }
+            _ => return value,
+        };
+        self.code[start].extend(code);
+        self.loaded.insert((start, value), loaded);
+        loaded
+    }
+}
