@@ -35,7 +35,7 @@ template <typename S, typename U, int bits>
     mix(__builtin_elementwise_min(x, y)), mix(__builtin_elementwise_max(a, b));
     mix(__builtin_elementwise_abs(S(x | 1))), mix(__builtin_elementwise_bitreverse(a));
   }
-  mix(S(static_cast<double>(x) / 2)), mix(U(static_cast<float>(a) / 2));
+  mix(S(static_cast<double>(x) / 2)), mix(U(static_cast<float>(a >> 1) / 2));
 }
 
 template <typename S, typename U, int bits>
