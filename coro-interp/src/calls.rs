@@ -141,6 +141,20 @@ impl<'m> Machine<'m> {
             Reply::Nothing => self.proceed(then, Scalars::new()),
             Reply::Value(value) => self.proceed(then, [value].into_iter().collect()),
             Reply::Throw(exception) => self.throw(exception),
+            Reply::Forward(symbol, positions) => {
+                let passed = || {
+                    positions
+                        .iter()
+                        .filter_map(|&at| Some((*args.get(at)?, call.signature.params[at].ty)))
+                };
+                let call = plain_call(&passed().map(|(_, ty)| ty).collect::<Vec<_>>());
+                self.call(
+                    Callee::Function(symbol),
+                    passed().map(|(arg, _)| arg).collect(),
+                    &call,
+                    then,
+                )
+            }
             Reply::Destroy { exception, destructor } => {
                 let then = Continuation::FreeException(exception);
                 self.call_with_pointer(self.callee_at(destructor)?, Scalar::new(exception), then)

@@ -39,7 +39,7 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self { args: vec![b"main".to_vec()], fuel: 200_000_000 }
+        Self { args: vec![b"main".to_vec()], fuel: 50_000_000 }
     }
 }
 

@@ -125,7 +125,7 @@ impl<'m> Machine<'m> {
             stack: Vec::new(),
             coroutines: Coroutines::default(),
             promises: Promises::default(),
-            host: Host::default(),
+            host: Host::new(module),
             fuel,
             codes: SecondaryMap::new(),
             addresses: SecondaryMap::new(),

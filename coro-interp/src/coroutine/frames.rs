@@ -159,7 +159,8 @@ impl Machine<'_> {
     /// Checks an access against the frames that have ended in a live object.
     ///
     /// The program's allocator may put such memory to a new use, which starts with a write. Only the
-    /// frame of an unsplit coroutine that was declared dead is known not to have been given back.
+    /// frame of an unsplit coroutine that was declared dead is known not to have been given back, and the
+    /// allocator may have read a split one before that is said of it.
     pub fn touch_frames(&mut self, address: u64, length: u64, touch: Touch) -> Step {
         let offset = offset_of(address);
         let frames = &self.memory[address].frames;
@@ -170,11 +171,18 @@ impl Machine<'_> {
         }
         for frame in frames.iter().filter(|frame| has_ended(frame)) {
             let is_kept = frame.coroutine.is_some() && matches!(frame.fate, Fate::DeclaredDead(_));
-            if touch != Touch::Write || is_kept {
+            let is_misuse = match touch {
+                Touch::Write => is_kept,
+                Touch::Read | Touch::Copy => frame.coroutine.is_some(),
+                Touch::Resume | Touch::Destroy => true,
+            };
+            if is_misuse {
                 return self.ended_frame(frame, touch).map_or(Ok(()), Err);
             }
         }
-        self.memory[address].frames.retain(|frame| !has_ended(frame));
+        if touch == Touch::Write {
+            self.memory[address].frames.retain(|frame| !has_ended(frame));
+        }
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use coro_ir::Type;
 use rustc_hash::FxHashMap;
 
-use super::{Args, Reply};
+use super::{Args, Reply, exported_function};
 use crate::FaultCode::{InvalidCall, UseAfterFree};
 use crate::machine::{Machine, Step, Stop, fault};
 use crate::memory::Allocator;
@@ -27,12 +27,41 @@ pub(super) struct Exceptions {
     in_flight: u32,
 }
 
+const ALIGNED: &str = "St11align_val_t";
+
+/// What the library's version of a form of `new` or `delete` calls.
+fn simpler_form(name: &str) -> Option<&'static str> {
+    let is_aligned = name.contains(ALIGNED);
+    let [single, array] = match name.get(..4)? {
+        "_Znw" | "_Zna" if is_aligned => ["_ZnwmSt11align_val_t", "_ZnamSt11align_val_t"],
+        "_Znw" | "_Zna" => ["_Znwm", "_Znam"],
+        "_Zdl" | "_Zda" if is_aligned => ["_ZdlPvSt11align_val_t", "_ZdaPvSt11align_val_t"],
+        "_Zdl" | "_Zda" => ["_ZdlPv", "_ZdaPv"],
+        _ => return None,
+    };
+    let is_array = name.as_bytes()[3] == b'a';
+    (name != single).then_some(if is_array && name != array { array } else { single })
+}
+
 fn terminate(why: &str) -> Box<Stop> {
     Box::new(Stop::Abort(why.into()))
 }
 
 impl Machine<'_> {
     pub(super) fn call_cxx(&mut self, args: Args) -> Step<Option<Reply>> {
+        let mut forms =
+            std::iter::successors(simpler_form(args.function), |form| simpler_form(form));
+        if let Some((name, symbol)) =
+            forms.find_map(|name| Some((name, exported_function(self.module, name)?)))
+        {
+            // The alignment comes behind a size to delete, but before `std::nothrow`.
+            let positions: &[usize] = match name.ends_with(ALIGNED) {
+                true if args.function.contains("PvmSt") => &[0, 2],
+                true => &[0, 1],
+                false => &[0],
+            };
+            return Ok(Some(Reply::Forward(symbol, positions)));
+        }
         Ok(Some(match args.function {
             name if name.starts_with("_Znwm") || name.starts_with("_Znam") => {
                 Reply::Value(self.allocate_on_heap(Allocator::C, args.word(0)?)?)

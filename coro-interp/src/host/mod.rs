@@ -9,7 +9,7 @@ mod stdexcept;
 mod stdio;
 
 use coro_ir::runtime::RuntimeFunction;
-use coro_ir::{Call, Signature, Symbol, Type};
+use coro_ir::{Call, Linkage, Module, Signature, Symbol, Type};
 
 pub(crate) use self::stdexcept::standard_base;
 use crate::FaultCode::InvalidCall;
@@ -31,13 +31,15 @@ pub(crate) struct Host {
     /// The `FILE` of stdout and of stderr, or zero until the program names it.
     streams: [u64; 2],
     exceptions: cxx::Exceptions,
+    replaces_malloc: bool,
     /// The virtual functions of the standard exceptions, or zero until one is made.
     exception_table: u64,
 }
 
-impl Default for Host {
-    fn default() -> Self {
+impl Host {
+    pub fn new(module: &Module) -> Self {
         Self {
+            replaces_malloc: exported_function(module, "malloc").is_some(),
             output: Default::default(),
             exit_handlers: Vec::new(),
             thread_exit_handlers: Vec::new(),
@@ -51,11 +53,20 @@ impl Default for Host {
     }
 }
 
+/// A function of the program that takes the place of the library's.
+fn exported_function(module: &Module, name: &str) -> Option<Symbol> {
+    module.lookup(name).filter(|&symbol| {
+        module.body(symbol).is_some() && module[symbol].linkage != Linkage::Internal
+    })
+}
+
 /// How a library call ends.
 pub(crate) enum Reply {
     Nothing,
     Value(Scalar),
     Throw(u64),
+    /// Calls this function of the program in its stead, with the arguments at these positions.
+    Forward(Symbol, &'static [usize]),
     /// Returns once the program's destructor has run and the exception is freed.
     Destroy {
         exception: u64,
@@ -114,6 +125,9 @@ impl<'m> Machine<'m> {
         signature: &Signature,
     ) -> Step<Reply> {
         let args = Args { function, values, signature };
+        if self.host.replaces_malloc {
+            return Err(not_modelled("a library on top of the program's own `malloc`"));
+        }
         if let Some(function) = RuntimeFunction::from_word(function) {
             return self.call_runtime(function, args);
         }

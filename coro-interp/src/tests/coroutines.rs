@@ -94,6 +94,8 @@ raw coro @f() -> i32 {
   %old = coro.free %id, %self
   coro.dead %self
   store ptr null, %old
+  coro.dead %self
+  load ptr %old
   call @free(%old)
   coro.end
   %r = load i32 $result

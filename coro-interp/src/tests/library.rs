@@ -94,3 +94,22 @@ fn what_is_not_modelled_is_named() {
         assert!(matches!(&end, End::NotModelled { what, .. } if what == expected), "{end:?}");
     }
 }
+
+#[test]
+fn the_librarys_new_and_delete_go_to_the_programs() {
+    let source = "
+fn @_Znam(i64) -> ptr
+fn @_ZdaPvm(ptr, i64)
+fn @_Znwm(%size: i64) -> ptr {
+  call @coro_print_i64(%size)
+  return @cell
+}
+fn @_ZdlPv(%block: ptr) {
+  call @coro_print_i32(0)
+  return
+}";
+    check_output(
+        &format!("{source}\n{}", main_of("%p = call @_Znam(8) | call @_ZdaPvm(%p, 8)")),
+        "8 0",
+    );
+}
