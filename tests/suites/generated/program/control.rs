@@ -16,7 +16,8 @@ pub const STATEMENTS: &[(usize, Statement)] = &[
     (1, shared_cleanup),
     (2, try_catch),
     (4, may_throw),
-    (1, throw),
+    (2, throw),
+    (1, loop_until_thrown),
 ];
 
 fn block(w: &mut Writer) -> Option<()> {
@@ -119,6 +120,9 @@ impl Writer<'_> {
         }
         let object = value!(self, "call @__cxa_begin_catch({})", cargo[0]);
         let code = value!(self, "load i32 {object}");
+        if self.plan.kind == Kind::Main {
+            emit!(self, "call @transplant(@exported, {})", value!(self, "ptradd {object}, 8"));
+        }
         emit!(self, "call @__cxa_end_catch() nounwind");
         self.print(&code);
         self.scoped(handle);
@@ -166,6 +170,22 @@ fn irreducible_loop(w: &mut Writer) -> Option<()> {
     }
     let result = w.open(&done, &["i32"]).remove(0);
     w.offer(Item::Number(result));
+    Some(())
+}
+
+/// A loop that only an exception, or a statement in it, gets out of.
+fn loop_until_thrown(w: &mut Writer) -> Option<()> {
+    w.may_nest()?;
+    w.side_exit(|w| {
+        let head = w.name("for_ever");
+        emit!(w, "jump {head}(0)");
+        let count = w.open(&head, &["i32"]).remove(0);
+        w.scoped(|w| {
+            w.some_statements();
+            emit!(w, "call @may_throw({}){}", value!(w, "icmp eq {count}, 2"), w.unwind());
+        });
+        emit!(w, "jump {head}({})", value!(w, "add {count}, 1"));
+    });
     Some(())
 }
 
@@ -219,9 +239,14 @@ pub fn may_throw(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
+/// An exception holds a number, and may take over a coroutine. `main` destroys that.
 fn throw(w: &mut Writer) -> Option<()> {
     w.side_exit(|w| {
-        let exception = value!(w, "call @__cxa_allocate_exception(4)");
+        let exception = value!(w, "call @__cxa_allocate_exception(16)");
+        let cargo = w.random.percent(30).then(|| w.owner()).flatten();
+        let handle = cargo.as_ref().map_or("null".into(), |owner| value!(w, "load ptr {owner}"));
+        cargo.inspect(|owner| emit!(w, "store ptr null, {owner}"));
+        emit!(w, "store ptr {handle}, {exception}+8");
         emit!(w, "store {}, {exception}", w.number());
         emit!(w, "call @__cxa_throw({exception}, @_ZTIi, null){}", w.unwind());
         emit!(w, "unreachable");

@@ -38,6 +38,7 @@ pub enum Takes {
     Owned,
     /// The address of a handle or of null.
     Owner,
+    Mailbox,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -167,6 +168,7 @@ impl<'a> Writer<'a> {
                 Some(())
             }),
             Takes::Owner => self.offer(Item::Owner("%x".into())),
+            Takes::Mailbox => self.offer(Item::Mailbox("%x".into())),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::writer::{Item, Statement, Writer, emit, value};
 
 pub const STATEMENTS: &[(usize, Statement)] =
-    &[(8, use_handle), (2, derive_handle), (2, point_into_frame), (2, use_global), (1, drain)];
+    &[(8, use_handle), (2, derive_handle), (2, point_into_frame), (2, use_mailbox), (1, drain)];
 
 impl Writer<'_> {
     pub fn borrowed_handle(&mut self) -> Option<String> {
@@ -24,7 +24,7 @@ impl Writer<'_> {
                 self.unless_null(&handle, |w| write(w, &handle));
             }
             Item::Handle(handle) => write(self, &handle),
-            Item::Number(_) | Item::Pointer(_) => unreachable!("they were filtered out"),
+            _ => unreachable!("they were filtered out"),
         }
         Some(())
     }
@@ -122,13 +122,13 @@ fn point_into_frame(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
-/// Runs whatever waits in a global, as a scheduler would.
-fn use_global(w: &mut Writer) -> Option<()> {
-    let global = w.global();
-    let handle = value!(w, "load ptr {global}");
+/// Runs whatever waits in a mailbox, as a scheduler would.
+pub fn use_mailbox(w: &mut Writer) -> Option<()> {
+    let mailbox = w.mailbox();
+    let handle = value!(w, "load ptr {mailbox}");
     w.unless_null(&handle, |w| {
         if w.random.percent(50) {
-            emit!(w, "store ptr null, {global}");
+            emit!(w, "store ptr null, {mailbox}");
         }
         w.unless_done(&handle, |w| w.resume(&handle));
     });

@@ -9,6 +9,7 @@ mod control;
 mod data;
 mod function;
 mod handles;
+mod holders;
 mod owners;
 mod scope;
 mod suspends;
@@ -94,6 +95,7 @@ impl<'a> Design<'a> {
             control::STATEMENTS,
             owners::STATEMENTS,
             handles::STATEMENTS,
+            holders::STATEMENTS,
             suspends::STATEMENTS,
         ];
         let mut repertoire = Vec::new();
@@ -124,9 +126,14 @@ impl Plan {
         };
         let takes = match index {
             0 | 1 => Takes::Nothing,
-            _ if kind == Kind::Plain || random.percent(35) => {
-                random.one_of(&[Takes::Nothing, Takes::Borrowed, Takes::Owned, Takes::Owner])
-            }
+            _ if kind == Kind::Coroutine(Style::Detached) && random.percent(40) => Takes::Mailbox,
+            _ if kind == Kind::Plain || random.percent(45) => random.one_of(&[
+                Takes::Nothing,
+                Takes::Borrowed,
+                Takes::Owned,
+                Takes::Owner,
+                Takes::Mailbox,
+            ]),
             _ => Takes::Nothing,
         };
         Self { kind, takes, copies_pointee: random.percent(12), seed: random.next() }

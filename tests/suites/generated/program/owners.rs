@@ -11,7 +11,7 @@ pub const STATEMENTS: &[(usize, Statement)] = &[
     (2, empty_owner),
     (3, assign),
     (2, relay),
-    (3, lend_to_global),
+    (3, lend_to_mailbox),
     (2, abandon),
     (2, exchange),
     (1, reset),
@@ -20,7 +20,7 @@ pub const STATEMENTS: &[(usize, Statement)] = &[
 
 impl Writer<'_> {
     /// A function further down the list.
-    fn callee(&mut self, wanted: impl Fn(Kind) -> bool) -> Option<usize> {
+    pub fn callee(&mut self, wanted: impl Fn(Kind) -> bool) -> Option<usize> {
         let later = self.design.plans.iter().enumerate().skip(self.index + 1);
         self.random.among(
             later.filter(|(_, plan)| wanted(plan.kind)).map(|(index, plan)| (plan.seed, index)),
@@ -40,6 +40,7 @@ impl Writer<'_> {
         match self.design.plans[callee].takes {
             Takes::Nothing => "null".into(),
             Takes::Owned => new(self),
+            Takes::Mailbox => self.local_mailbox().unwrap_or_else(|| self.new_mailbox()),
             Takes::Borrowed => self.borrowed_handle().unwrap_or_else(|| {
                 let handle = new(self);
                 self.own(handle.clone());
@@ -77,10 +78,14 @@ impl Writer<'_> {
     }
 
     /// A new coroutine for the caller to destroy: from one call, or from one of two.
-    fn make(&mut self, maker: usize) -> String {
+    pub fn make(&mut self, maker: usize) -> String {
         let other = self.callee(Kind::gives_handle).unwrap_or(maker);
-        let lends =
-            |index: usize| matches!(self.design.plans[index].takes, Takes::Borrowed | Takes::Owner);
+        let lends = |index: usize| {
+            matches!(
+                self.design.plans[index].takes,
+                Takes::Borrowed | Takes::Owner | Takes::Mailbox
+            )
+        };
         if self.random.percent(85) || lends(maker) || lends(other) {
             return self.call_function(maker, "");
         }
@@ -176,12 +181,12 @@ impl Writer<'_> {
             }
             6 => {
                 let (owned, flag) = (handle.clone(), self.condition());
-                let global = self.global();
+                let mailbox = self.mailbox();
                 self.defer(move |w| {
                     let kept = value!(w, "select {flag}, {owned}, null");
                     w.unless_null(&kept, |w| w.destroy(&kept));
                     let is_given = value!(w, "icmp eq {kept}, null");
-                    w.when(&is_given, |w| emit!(w, "store {owned}, {global}"));
+                    w.when(&is_given, |w| emit!(w, "store {owned}, {mailbox}"));
                 });
             }
             _ => {
@@ -192,7 +197,7 @@ impl Writer<'_> {
         self.offer(Item::Handle(handle));
     }
 
-    fn use_new_handle(&mut self) {
+    pub fn use_new_handle(&mut self) {
         for _ in 0..self.random.below(3) {
             self.statement(super::handles::use_handle);
         }
@@ -225,6 +230,9 @@ fn call(w: &mut Writer) -> Option<()> {
     let result = w.call_function(callee, "");
     if w.design.plans[callee].kind != Kind::Coroutine(Style::Detached) {
         w.print(&result);
+    }
+    if w.design.plans[callee].takes == Takes::Mailbox {
+        (0..w.random.below(3)).for_each(|_| w.statement(super::handles::use_mailbox));
     }
     Some(())
 }
@@ -290,12 +298,12 @@ fn relay(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
-/// A global holds the handle while its scope lasts. On a way out that skips the cleanup, the global owns it.
-fn lend_to_global(w: &mut Writer) -> Option<()> {
-    let (maker, global) = (w.callee(Kind::gives_handle)?, w.global());
+/// A mailbox holds the handle while its scope lasts. On a way out that skips the cleanup, the mailbox owns it.
+fn lend_to_mailbox(w: &mut Writer) -> Option<()> {
+    let (maker, mailbox) = (w.callee(Kind::gives_handle)?, w.mailbox());
     let handle = w.make(maker);
-    let previous = value!(w, "load ptr {global}");
-    emit!(w, "store {handle}, {global}");
+    let previous = value!(w, "load ptr {mailbox}");
+    emit!(w, "store {handle}, {mailbox}");
     if w.random.percent(50) {
         w.statement(|w| {
             w.unless_null(&previous, |w| w.use_directly(&previous));
@@ -305,10 +313,10 @@ fn lend_to_global(w: &mut Writer) -> Option<()> {
     w.offer(Item::Handle(handle.clone()));
     w.defer_carelessly(move |w| {
         if w.random.percent(25) {
-            emit!(w, "call @reset({global})");
+            emit!(w, "call @reset({mailbox})");
             emit!(w, "coro.dead {handle}");
         } else {
-            emit!(w, "store ptr null, {global}");
+            emit!(w, "store ptr null, {mailbox}");
             w.destroy(&handle);
         }
     });
@@ -328,7 +336,7 @@ fn abandon(w: &mut Writer) -> Option<()> {
     w.statement(|w| {
         let copy = if w.random.percent(40) { w.launder(&handle) } else { handle.clone() };
         match w.random.below(6) {
-            0 => emit!(w, "store {copy}, {}", w.global()),
+            0 => emit!(w, "store {copy}, {}", w.mailbox()),
             1 => {
                 let promise = value!(w, "coro.promise {copy}, 8");
                 w.remember(&promise, 20);
@@ -345,11 +353,11 @@ fn abandon(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
-/// Swaps what two owners hold. One may be a global, or a new owner that thereby takes the handle over.
+/// Swaps what two owners hold. One may be a mailbox, or a new owner that thereby takes the handle over.
 fn exchange(w: &mut Writer) -> Option<()> {
     let first = w.owner()?;
     let second = match w.random.below(3) {
-        0 => w.global().to_owned(),
+        0 => w.mailbox(),
         1 => w.owner()?,
         _ => w.own_in_cell("null"),
     };
@@ -378,7 +386,7 @@ fn exchange(w: &mut Writer) -> Option<()> {
 }
 
 fn reset(w: &mut Writer) -> Option<()> {
-    let owner = if w.random.percent(25) { w.global().to_owned() } else { w.owner()? };
+    let owner = if w.random.percent(25) { w.mailbox() } else { w.owner()? };
     let condition = w.condition();
     w.when(&condition, |w| {
         w.destroy_held(&owner);

@@ -33,11 +33,11 @@ impl Writer<'_> {
         self.print_promise(child);
     }
 
-    /// Takes this coroutine out of a global if it is still there when the scope ends.
-    fn withdraw_at_exit(&mut self, global: &'static str) {
+    /// Takes this coroutine out of a mailbox if it is still there when the scope ends.
+    fn withdraw_at_exit(&mut self, mailbox: String) {
         self.defer(move |w| {
-            let is_there = value!(w, "icmp eq {}, %self", value!(w, "load ptr {global}"));
-            w.when(&is_there, |w| emit!(w, "store ptr null, {global}"));
+            let is_there = value!(w, "icmp eq {}, %self", value!(w, "load ptr {mailbox}"));
+            w.when(&is_there, |w| emit!(w, "store ptr null, {mailbox}"));
         });
     }
 }
@@ -45,9 +45,9 @@ impl Writer<'_> {
 /// Now and then a promise registers itself as it is made, or its end is told.
 pub fn enrol(w: &mut Writer) -> Option<()> {
     if w.random.percent(8) {
-        let global = w.global();
-        emit!(w, "store {}, {global}", value!(w, "coro.from_promise $promise, 8"));
-        w.withdraw_at_exit(global);
+        let mailbox = w.mailbox();
+        emit!(w, "store {}, {mailbox}", value!(w, "coro.from_promise $promise, 8"));
+        w.withdraw_at_exit(mailbox.clone());
     }
     if w.random.percent(50) {
         w.defer(|w| w.print("%a"));
@@ -83,16 +83,16 @@ fn yield_for_ever(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
-/// Waits in a global for whoever comes by.
+/// Waits in a mailbox for whoever comes by.
 fn park(w: &mut Writer) -> Option<()> {
     w.in_coroutine()?;
     w.scoped(|w| {
-        let global = w.global();
-        w.withdraw_at_exit(global);
+        let mailbox = w.mailbox();
+        w.withdraw_at_exit(mailbox.clone());
         let save = value!(w, "coro.save");
         match w.random.below(3) {
-            0 => emit!(w, "call {}({global}, %self)", w.random.one_of(&["@put", "@unseen_put"])),
-            _ => emit!(w, "store %self, {global}"),
+            0 => emit!(w, "call {}({mailbox}, %self)", w.random.one_of(&["@put", "@unseen_put"])),
+            _ => emit!(w, "store %self, {mailbox}"),
         }
         w.suspend(&format!("save {save} "));
     });
@@ -143,14 +143,14 @@ fn destroy_before_suspending(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
-/// Takes the place of whatever waits in a global, and transfers to that.
+/// Takes the place of whatever waits in a mailbox, and transfers to that.
 fn hand_over(w: &mut Writer) -> Option<()> {
     w.in_coroutine()?;
     w.scoped(|w| {
-        let global = w.global();
-        w.withdraw_at_exit(global);
-        let (save, waiting) = (value!(w, "coro.save"), value!(w, "load ptr {global}"));
-        emit!(w, "store %self, {global}");
+        let mailbox = w.mailbox();
+        w.withdraw_at_exit(mailbox.clone());
+        let (save, waiting) = (value!(w, "coro.save"), value!(w, "load ptr {mailbox}"));
+        emit!(w, "store %self, {mailbox}");
         let is_empty = value!(w, "icmp eq {waiting}, null");
         let next = value!(w, "select {is_empty}, {}, {waiting}", value!(w, "coro.noop"));
         w.suspend(&format!("save {save} transfer {next} "));

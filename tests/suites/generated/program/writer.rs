@@ -41,6 +41,8 @@ pub enum Item {
     Handle(String),
     /// The address of a handle or of null. Whoever takes the handle out has to destroy it.
     Owner(String),
+    /// The address of a handle or of null, which coroutines wait in. It owns nothing.
+    Mailbox(String),
 }
 
 pub struct Writer<'a> {
@@ -150,9 +152,15 @@ impl<'a> Writer<'a> {
         self.pick(|item| if let Item::Owner(name) = item { Some(name.clone()) } else { None })
     }
 
-    /// A global that holds a handle or null.
-    pub fn global(&mut self) -> &'static str {
-        self.random.one_of(&["@parked", "@parked", "@exported"])
+    pub fn local_mailbox(&mut self) -> Option<String> {
+        self.pick(|item| if let Item::Mailbox(name) = item { Some(name.clone()) } else { None })
+    }
+
+    /// A mailbox in scope, or a global one. `main` destroys what is left in those.
+    pub fn mailbox(&mut self) -> String {
+        let (global, is_local) =
+            (self.random.one_of(&["@parked", "@parked", "@exported"]), self.random.percent(75));
+        self.local_mailbox().filter(|_| is_local).unwrap_or_else(|| global.into())
     }
 
     /// A test that the compiler may or may not be able to decide, or to relate to another.
