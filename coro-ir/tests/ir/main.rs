@@ -2,7 +2,6 @@
 
 mod dominators;
 mod errors;
-mod fuzz;
 mod reference;
 mod round_trip;
 mod ssa;

@@ -1,4 +1,4 @@
-//! Real LLVM IR with one line damaged gets a result or an error with its place, and never a panic.
+//! Real LLVM IR or `.coro` text with one line damaged gets a result or an error with its place, and never a panic.
 
 use std::panic::catch_unwind;
 
@@ -75,11 +75,27 @@ fn check(name: &str, clang: &Clang) {
     let source = tests_dir().join("corpus").join(name);
     let text =
         read(&if name.ends_with(".ll") { source } else { clang.ir(&source).unwrap() }).unwrap();
+    check_copies(name, &text, |text| Module::import_llvm(text, "damaged.ll"));
+}
+
+/// What parses must also read back from its printed form.
+fn check_coro(name: &str) {
+    let text = read(&coro_tests::root_dir().join(name)).unwrap();
+    let code = text.lines().filter_map(|line| line.split(';').next().filter(|it| !it.is_empty()));
+    check_copies(name, &code.collect::<Vec<_>>().join("\n"), |text| {
+        let module = Module::parse(text, "damaged.coro")?;
+        let printed = module.to_string();
+        assert_eq!(Module::parse(&printed, "printed.coro").unwrap().to_string(), printed);
+        Ok(module)
+    });
+}
+
+fn check_copies(name: &str, text: &str, read: fn(&str) -> coroc::Result<Module>) {
     let copies = std::env::var("COROC_DAMAGE").map_or(COPIES, |count| count.parse().unwrap());
     let (mut compiled, mut faults) = (0, Vec::new());
     for seed in 0..copies {
-        let text = damaged(&text, &mut Rng::with_seed(seed));
-        let compile = || Module::import_llvm(&text, "damaged.ll")?.object(&Options::default());
+        let text = damaged(text, &mut Rng::with_seed(seed));
+        let compile = || read(&text)?.object(&Options::default());
         let fault = match catch_unwind(compile) {
             Ok(Ok(_)) => {
                 compiled += 1;
@@ -90,7 +106,7 @@ fn check(name: &str, clang: &Clang) {
             Err(_) => "a panic".into(),
         };
         let kept =
-            coro_tests::profile_dir().join(format!("damaged-{}-{seed}.ll", name.replace('/', "-")));
+            coro_tests::profile_dir().join(format!("damaged-{seed}-{}", name.replace('/', "-")));
         std::fs::write(&kept, text).unwrap();
         faults.push(format!("{}: {fault}", kept.display()));
     }
@@ -121,4 +137,11 @@ fn clang_19s_exceptions() {
 #[test]
 fn debug_information() {
     check("hazards/runs_off_the_end.cpp", &Clang::v22().with(&["-gline-tables-only"]));
+}
+
+#[test]
+fn coro_text() {
+    ["coro-ir/tests/files/tour.coro", "examples/generator.coro", "examples/task.coro"]
+        .into_iter()
+        .for_each(check_coro);
 }

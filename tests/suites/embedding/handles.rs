@@ -172,13 +172,23 @@ fn a_look_up_checks_the_signature() {
             jit.function::<i64, *mut u8>("range").err(),
         ]
     };
-    expect_test::expect![[""]].assert_eq(&errors.map(|error| format!("{error:?}\n")).concat());
+    expect_test::expect![[r#"
+        Some(`range` is `(i64) generator(i64)` in the module, but `(i32) generator(i64)` in Rust)
+        Some(`range` is `(i64) generator(i64)` in the module, but `(i64) generator(f64)` in Rust)
+        Some(`outer` is `(i64) task(i64)` in the module, but `(i64) generator(i64)` in Rust)
+        Some(`outer` is `(i64) task(i64)` in the module, but `(i64) task()` in Rust)
+        Some(`plain` is `() -> ptr` in the module, but `() generator(i64)` in Rust)
+        Some(`plain` is `() -> ptr` in the module, but `()` in Rust)
+        Some(the module exports no function `note`)
+        None
+    "#]]
+    .assert_eq(&errors.map(|error| format!("{error:?}\n")).concat());
 }
 
 #[test]
 fn a_host_function_must_match_its_declaration() {
     let error = |declaration: &str, host: &Host| {
-        let module = Module::parse(declaration, "f.coro").unwrap();
+        let module = Module::parse(&format!("{declaration}\nglobal @user = @f"), "f.coro").unwrap();
         format!("{}\n", module.jit(&Options::default(), host).unwrap_err())
     };
     let (mut function, mut task) = (Host::new(), Host::new());
