@@ -1,4 +1,5 @@
 // A word count whose tokeniser is a generator, with iostreams, strings and containers.
+// not-with: -stdlib=libc++ Debian 12 has libc++ 22's headers but 19's shared library, which lacks what this uses
 #include <algorithm>
 #include <iomanip>
 #include <iostream>
