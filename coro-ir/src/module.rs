@@ -40,6 +40,8 @@ bitflags::bitflags! {
         const NO_INLINE = 1;
         const ALWAYS_INLINE = 1 << 1;
         const COLD = 1 << 2;
+        /// Whatever its name, it is not a function of the C or C++ library.
+        const NO_BUILTIN = 1 << 3;
     }
 }
 

@@ -14,7 +14,8 @@ pub struct Jit {
 
 impl Module {
     /// Compiles the module into this process. None of it runs yet.
-    pub fn jit(self, options: &Options, host: &Host) -> Result<Jit> {
+    pub fn jit(mut self, options: &Options, host: &Host) -> Result<Jit> {
+        host.functions.iter().for_each(|function| function.claim_name_in(&mut self.ir));
         self.lower(options)?.jit(host)
     }
 }

@@ -14,7 +14,7 @@ use super::parse_module::Header;
 use crate::short_form::ShortForm;
 use crate::{
     Annotation, AnnotationKind, Block, Body, Const, EntityRef, FrameSlot, InlineSite, InlinedCall,
-    Loc, Name, Slot, SlotData, Type, Value, ValueData, ValueDef,
+    Loc, Name, Op, Slot, SlotData, Type, Value, ValueData, ValueDef,
 };
 
 /// What is known of one spelling. Its first character says which arena `index` is of.
@@ -130,18 +130,23 @@ impl<'a> BodyParser<'a, '_> {
 
     fn label(&mut self) -> Result<()> {
         let (token, entry) = (self.cursor.peek(), self.body.entry());
-        let first = self.short_form.as_ref().map_or(entry, |form| form.start);
-        let names_first = self.block == Some(first)
+        let is_first = self.block.is_some()
             && self.unfinished.is_empty()
             && self.cursor.kind_after_next() == Kind::Colon;
-        if names_first {
-            let binding = Binding { index: first.index(), first_use: token, is_defined: false };
+        let start = self.short_form.as_ref().map(|form| form.start);
+        if is_first && self.block == Some(entry) {
+            let binding = Binding { index: entry.index(), first_use: token, is_defined: false };
             self.bindings.entry(self.cursor.text(token)).or_insert(binding);
-            self.body[first].name = self.source_name(token)?;
-        } else {
+            self.body[entry].name = self.source_name(token)?;
+        } else if !is_first || self.block != start {
             self.expect_terminated()?;
         }
         let block = self.block_name()?;
+        // The short form's own code comes before its first label, so a loop may start there.
+        if let Some(start) = start.filter(|&start| self.block == Some(start)) {
+            let loc = self.cursor.loc(token);
+            self.body.terminate(start, Op::Jump, &[], vec![block.into()], loc);
+        }
         self.define(token)?;
         if self.cursor.eat(Kind::OpenParen) {
             while !self.cursor.eat(Kind::CloseParen) {

@@ -55,6 +55,7 @@ impl Words for FunctionHints {
         ("noinline", Self::NO_INLINE),
         ("alwaysinline", Self::ALWAYS_INLINE),
         ("cold", Self::COLD),
+        ("nobuiltin", Self::NO_BUILTIN),
     ];
 }
 

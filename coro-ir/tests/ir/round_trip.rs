@@ -119,6 +119,11 @@ fn the_short_form_catches_what_may_unwind() {
 }
 
 #[test]
+fn a_short_form_may_start_with_a_loop() {
+    assert_round_trips(&valid("coro @f() {\nagain:\n suspend resume again\n}"));
+}
+
+#[test]
 fn a_function_of_100_000_blocks() {
     // Written last block first, so that each type is known only at the end.
     let mut source = "coro @f(%v0: i64) {\n jump b0\nb100000:\n suspend final\n".to_owned();

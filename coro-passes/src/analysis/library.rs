@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use coro_ir::runtime::RuntimeFunction;
-use coro_ir::{Effects, Guarantees, Module, Symbol, Type};
+use coro_ir::{Effects, FunctionHints, Guarantees, Module, Symbol, Type};
 
 const QUIET: Effects = Effects::NO_UNWIND.union(Effects::NO_SYNC).union(Effects::NO_CALLBACK);
 
@@ -30,17 +30,24 @@ fn promises(name: &str) -> Option<(Effects, bool)> {
     })
 }
 
+/// The name by which a function may be the library's. It is empty for one that is known not to be.
+fn library_name(module: &Module, symbol: Symbol) -> &str {
+    let hints = module.function(symbol).map(|function| function.hints).unwrap_or_default();
+    if hints.contains(FunctionHints::NO_BUILTIN) { "" } else { &module[symbol].name }
+}
+
 /// Whether this declaration is a function of the runtime or the C library that makes no coroutine.
 pub(crate) fn is_known(module: &Module, symbol: Symbol) -> bool {
-    let name = &module[symbol].name;
+    let name = library_name(module, symbol);
     promises(name).is_some() || RuntimeFunction::from_word(name).is_some()
 }
 
 /// Adds to the declarations of library functions what their headers do not say.
 pub(crate) fn annotate_declarations(module: &mut Module) {
     let declared = module.symbols().filter(|(_, data)| !data.is_defined());
-    let known: Vec<_> =
-        declared.filter_map(|(symbol, data)| Some((symbol, promises(&data.name)?))).collect();
+    let known: Vec<_> = declared
+        .filter_map(|(symbol, _)| Some((symbol, promises(library_name(module, symbol))?)))
+        .collect();
     for (symbol, (effects, keeps_nothing)) in known {
         let Some(function) = module.function_mut(symbol) else { continue };
         function.effects |= effects;
@@ -66,7 +73,7 @@ pub(crate) enum HeapRole {
 /// A program's own `operator new` and `operator delete` are bound by the same rules as the library's.
 pub(crate) fn heap_role(module: &Module, symbol: Symbol) -> Option<HeapRole> {
     let is_library = !module[symbol].is_defined();
-    match &*module[symbol].name {
+    match library_name(module, symbol) {
         "_Znwm" | "_Znam" | "_ZnwmSt11align_val_t" | "_ZnamSt11align_val_t" => {
             Some(HeapRole::Allocates)
         }

@@ -1,6 +1,6 @@
 //! Types, and what a declaration says of a function.
 
-use coro_ir::{Abi, Effects, Function, Protocol};
+use coro_ir::{Abi, Effects, Function, FunctionHints, Protocol};
 
 /// The type of a value. An integer has no sign of its own; the operation decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -141,6 +141,8 @@ impl Signature {
             [&self.params, &self.results].map(|it| it.iter().map(param).collect());
         Function {
             effects: if self.may_unwind { Effects::empty() } else { Effects::NO_UNWIND },
+            // A language may well have a `free` or an `exit` of its own.
+            hints: FunctionHints::NO_BUILTIN,
             is_coroutine: self.kind != Kind::Function && linkage != Linkage::Import,
             protocol: match self.kind {
                 Kind::Generator(item) => Some(Protocol::Generator(item.in_ir())),

@@ -212,6 +212,47 @@ fn many_variables_and_cleanups_take_linear_space() {
 }
 
 #[test]
+fn a_host_function_may_have_a_name_of_the_c_library() {
+    let mut fixture = Fixture::new();
+    let signature = Signature::function(&[], &[I64]);
+    let abort = fixture.module.declare("abort", Linkage::Import, &signature).unwrap();
+    fixture.host.function("abort", || 7_i64);
+    fixture.define("f", signature, |b| {
+        let results = b.call(abort, &[]);
+        b.return_(&results);
+    });
+    let text = "fn @abort() -> i64\nfn @f() -> i64 {\n %n = call @abort()\n return %n\n}";
+    let options = Options::default();
+    let built = fixture.module.finish().unwrap().lower(&options).unwrap().jit(&fixture.host);
+    let parsed = coroc::Module::parse(text, "f.coro").unwrap().jit(&options, &fixture.host);
+    for jit in [built.unwrap(), parsed.unwrap()] {
+        // SAFETY: the code has no undefined behaviour.
+        assert_eq!(unsafe { jit.function::<(), i64>("f") }.unwrap().call(()), 7);
+    }
+}
+
+#[test]
+fn a_module_may_have_an_allocator_of_its_own() {
+    let mut fixture = Fixture::new();
+    fixture.range();
+    let (allocated, freed) = (fixture.log.clone(), fixture.log.clone());
+    fixture.host.function("coro_alloc", move |size: usize, _align: usize| {
+        allocated.note(1);
+        // SAFETY: `malloc` takes any size, and aligns enough for this frame.
+        unsafe { libc::malloc(size) }
+    });
+    fixture.host.function("coro_free", move |frame: *mut libc::c_void, _: usize, _: usize| {
+        freed.note(2);
+        // SAFETY: the frame came from `malloc`.
+        unsafe { libc::free(frame) }
+    });
+    fixture.run(|code| {
+        let frames = frames_of(|| assert!(code.generator::<i64, i64>("range").call(2).eq(0..2)));
+        assert_eq!((code.log.take(), frames), (vec![1, 99, 2], 0));
+    });
+}
+
+#[test]
 fn a_built_module_links_with_one_from_text() {
     let mut module = ModuleBuilder::new();
     let one = module.declare("one", Linkage::Import, &Signature::generator(&[], I64)).unwrap();

@@ -5,6 +5,7 @@ mod cleanups;
 mod handles;
 mod memory;
 mod misuse;
+mod objects;
 mod panics;
 
 use std::process::{Command, Output};
