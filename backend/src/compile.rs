@@ -10,11 +10,16 @@ use coro_ir::{Block, Body, Convention, Inst, Loc, SecondaryMap, SourceError, Sym
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{self, ExternalName, LibCall, TrapCode};
+use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::isa::unwind::{UnwindInfo, systemv};
-use cranelift_codegen::{CompiledCode, Context, FinalizedMachReloc, FinalizedRelocTarget};
+use cranelift_codegen::settings::OptLevel;
+use cranelift_codegen::{
+    CodegenResult, CompiledCode, Context, FinalizedMachReloc, FinalizedRelocTarget,
+};
 
 use crate::lower::{self, Legend};
 use crate::program::{Program, Referent, Role};
+use crate::rematerialize::rematerialize;
 use crate::unwind::HandlerTable;
 use crate::{Error, Options, target};
 
@@ -49,10 +54,10 @@ pub(crate) struct Code {
 
 /// Every defined function, in the module's order.
 pub(crate) fn compile(program: &Program, options: &Options) -> Result<Vec<Code>, Error> {
-    for_each_function(program, options, |symbol, context| {
-        let legend = lower::lower(program, symbol, &mut context.func)?;
-        let compiled = run_cranelift(program, symbol, context)?;
-        Ok(package(program, symbol, &context.func, &compiled, legend))
+    for_each_function(program, options, |symbol, worker| {
+        let legend = lower::lower(program, symbol, &mut worker.context.func)?;
+        let compiled = worker.run(program, symbol)?;
+        Ok(package(program, symbol, &worker.context.func, &compiled, legend))
     })
 }
 
@@ -60,7 +65,7 @@ pub(crate) fn compile(program: &Program, options: &Options) -> Result<Vec<Code>,
 pub(crate) fn for_each_function<T: Send>(
     program: &Program,
     options: &Options,
-    job: impl Fn(Symbol, &mut Context) -> Result<T, SourceError> + Sync,
+    job: impl Fn(Symbol, &mut Worker) -> Result<T, SourceError> + Sync,
 ) -> Result<Vec<T>, Error> {
     let size_of = |body: &Body| body.blocks.values().map(|block| block.insts.len()).sum::<usize>();
     let mut queue: Vec<(usize, Symbol)> = program
@@ -78,10 +83,11 @@ pub(crate) fn for_each_function<T: Send>(
     };
     let next = AtomicUsize::new(0);
     let work = || {
-        let (mut context, mut done) = (Context::new(), Vec::new());
+        let mut worker = Worker { context: Context::new(), registers: Default::default() };
+        let mut done = Vec::new();
         while let Some(&(_, symbol)) = queue.get(next.fetch_add(1, Ordering::Relaxed)) {
-            context.clear();
-            done.push((symbol, job(symbol, &mut context)));
+            worker.context.clear();
+            done.push((symbol, job(symbol, &mut worker)));
         }
         done
     };
@@ -101,20 +107,36 @@ pub(crate) fn for_each_function<T: Send>(
     done.into_iter().map(|(_, result)| Ok(result?)).collect()
 }
 
-pub(crate) fn run_cranelift(
-    program: &Program,
-    symbol: Symbol,
-    context: &mut Context,
-) -> Result<CompiledCode, SourceError> {
-    let is_too_deep = program.module.body(symbol).is_some_and(is_too_deep_to_optimize);
-    let plain = is_too_deep.then(|| target::without_optimizer(&*program.isa));
-    let isa = plain.as_ref().unwrap_or(&program.isa);
-    if let Err(error) = context.compile(&**isa, &mut ControlPlane::default()) {
-        let data = &program.module[symbol];
-        let message = format!("Cranelift cannot compile `{}`: {:?}", data.name, error.inner);
-        return Err(program.module.error_at(data.loc, message));
+/// One thread's compiler, which keeps its memory from one function to the next.
+pub(crate) struct Worker {
+    pub context: Context,
+    registers: regalloc2::Ctx,
+}
+
+impl Worker {
+    /// Compiles the context's function, which is the lowering of `symbol`.
+    pub fn run(&mut self, program: &Program, symbol: Symbol) -> Result<CompiledCode, SourceError> {
+        let is_too_deep = program.module.body(symbol).is_some_and(is_too_deep_to_optimize);
+        let plain = is_too_deep.then(|| target::without_optimizer(&*program.isa));
+        self.run_for(&**plain.as_ref().unwrap_or(&program.isa)).map_err(|error| {
+            let data = &program.module[symbol];
+            let message = format!("Cranelift cannot compile `{}`: {error:?}", data.name);
+            program.module.error_at(data.loc, message)
+        })
     }
-    Ok(context.take_compiled_code().expect("it has just been compiled"))
+
+    fn run_for(&mut self, isa: &dyn TargetIsa) -> CodegenResult<CompiledCode> {
+        let (context, control) = (&mut self.context, &mut ControlPlane::default());
+        context.optimize(isa, control)?;
+        if isa.flags().opt_level() != OptLevel::None {
+            rematerialize(&mut context.func);
+            context.verify_if(isa)?;
+        }
+        let Context { func, domtree, want_disasm, .. } = context;
+        let code =
+            isa.compile_function(func, domtree, &mut self.registers, *want_disasm, control)?;
+        Ok(code.apply_params(&func.params))
+    }
 }
 
 /// Cranelift's optimiser walks up the dominator tree for each instruction.

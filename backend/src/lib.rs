@@ -14,6 +14,7 @@ mod lower;
 mod object;
 mod options;
 mod program;
+mod rematerialize;
 mod section;
 mod startup;
 mod target;

@@ -3,18 +3,17 @@
 use std::fmt::Write;
 
 use coro_ir::{Module, Symbol};
-use cranelift_codegen::Context;
 
-use crate::compile::{entry_code, for_each_function, run_cranelift};
+use crate::compile::{Worker, entry_code, for_each_function};
 use crate::lower::{self, Legend};
 use crate::program::{Program, Referent};
 use crate::{Error, Options, object};
 
 /// The Cranelift IR of each function that an object would hold, after Cranelift's optimiser.
 pub fn clif(module: Module, options: &Options) -> Result<String, Error> {
-    list(module, options, |program, symbol, context, legend| {
-        run_cranelift(program, symbol, context)?;
-        let function = &mut context.func;
+    list(module, options, |program, symbol, worker, legend| {
+        worker.run(program, symbol)?;
+        let function = &mut worker.context.func;
         function.stencil.srclocs.clear();
         let text = function.display().to_string();
         let (_, after_name) = text.split_once('(').expect("a function has a signature");
@@ -27,9 +26,9 @@ pub fn clif(module: Module, options: &Options) -> Result<String, Error> {
 
 /// The machine instructions of each function that an object would hold, in Cranelift's notation.
 pub fn assembly(module: Module, options: &Options) -> Result<String, Error> {
-    list(module, options, |program, symbol, context, legend| {
-        context.set_disasm(true);
-        let compiled = run_cranelift(program, symbol, context)?;
+    list(module, options, |program, symbol, worker, legend| {
+        worker.context.set_disasm(true);
+        let compiled = worker.run(program, symbol)?;
         let mut text = format!("{}:\n", program.module[symbol].name);
         for word in entry_code(program, symbol).as_chunks().0 {
             let _ =
@@ -48,13 +47,12 @@ pub fn assembly(module: Module, options: &Options) -> Result<String, Error> {
 fn list(
     module: Module,
     options: &Options,
-    show: impl Fn(&Program, Symbol, &mut Context, &Legend) -> Result<String, coro_ir::SourceError>
-    + Sync,
+    show: impl Fn(&Program, Symbol, &mut Worker, &Legend) -> Result<String, coro_ir::SourceError> + Sync,
 ) -> Result<String, Error> {
     let program = object::prepare(module, options)?;
-    let functions = for_each_function(&program, options, |symbol, context| {
-        let legend = lower::lower(&program, symbol, &mut context.func)?;
-        show(&program, symbol, context, &legend)
+    let functions = for_each_function(&program, options, |symbol, worker| {
+        let legend = lower::lower(&program, symbol, &mut worker.context.func)?;
+        show(&program, symbol, worker, &legend)
     })?;
     Ok(functions.join("\n"))
 }

@@ -223,6 +223,14 @@ fn odd_signatures_and_names_compile() {
 }
 
 #[test]
+fn constants_and_addresses_take_no_saved_register() {
+    let source = "fn @g(i64, ptr, ptr)\nfn @f() {\n$s = slot i8\n\
+        call @g(24, @f, $s)\ncall @g(24, @f, $s)\nreturn\n}";
+    let code = assembly(parse(source), &for_target(Target::X86_64)).unwrap();
+    assert!(!code.contains("%rbx") && !code.contains("%r1"), "{code}");
+}
+
+#[test]
 fn switches_of_every_density_pick_the_right_edge() {
     let numbers = (-3..9).chain((100..900).step_by(97)).chain((0..6).map(|n| (1 << 40) + n));
     let numbers: Vec<i64> = numbers.collect();
