@@ -74,7 +74,10 @@ impl<'a> Cursor<'a> {
 
     pub fn eat(&mut self, kind: Kind) -> bool {
         let found = self.at(kind);
-        self.position += usize::from(found);
+        // Not `+= usize::from(found)`: optimising, rustc 1.95 loses that use when the caller branches on the result.
+        if found {
+            self.position += 1;
+        }
         found
     }
 
