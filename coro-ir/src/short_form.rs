@@ -91,6 +91,7 @@ impl ShortForm {
             ["unwound", "in_ramp", "failed", "never", "rethrow"]
                 .map(|name| named_block(body, name));
         let (pad, landed) = body.add_cleanup_pad(self.loc);
+        body[pad].name = Some("coro.pad".into());
         let exception = [Ptr, I32].map(|ty| body.add_param(unwound, ty));
         let nothing = [body.constant(Token, Const::ZERO), body.null()];
         let token = body.result(self.id);

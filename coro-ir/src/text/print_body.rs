@@ -46,6 +46,23 @@ fn write_numbered(
     }
 }
 
+/// Each is followed by those that it leads to, so that the order is the same once the text is read back.
+fn unreachable_blocks(body: &Body, cfg: &Cfg) -> Vec<Block> {
+    let (mut order, mut is_listed) = (Vec::new(), SecondaryMap::<Block, bool>::new());
+    let mut pending = Vec::new();
+    for root in body.live_blocks() {
+        pending.push(root);
+        while let Some(block) = pending.pop() {
+            let is_dead = !cfg.is_reachable(block) && !body[block].insts.is_empty();
+            if is_dead && !std::mem::replace(&mut is_listed[block], true) {
+                order.push(block);
+                pending.extend(body.edges(block).iter().rev().map(|edge| edge.block));
+            }
+        }
+    }
+    order
+}
+
 pub(super) struct BodyPrinter<'a> {
     body: &'a Body,
     signature: &'a Signature,
@@ -62,8 +79,7 @@ pub(super) struct BodyPrinter<'a> {
 impl<'a> BodyPrinter<'a> {
     pub fn new(body: &'a Body, signature: &'a Signature) -> Self {
         let cfg = Cfg::new(body);
-        let mut order = cfg.order().to_vec();
-        order.extend(body.live_blocks().filter(|&block| !cfg.is_reachable(block)));
+        let order = [cfg.order(), &unreachable_blocks(body, &cfg)].concat();
         let (mut values, mut blocks, mut slots) =
             (SecondaryMap::new(), SecondaryMap::new(), SecondaryMap::new());
         let [mut value_names, mut block_names, mut slot_names] = <[Numbering; 3]>::default();

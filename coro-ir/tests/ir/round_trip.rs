@@ -124,6 +124,11 @@ fn a_short_form_may_start_with_a_loop() {
 }
 
 #[test]
+fn unreachable_blocks_keep_their_order() {
+    assert_round_trips(&valid("coro @f() {\n unreachable\n}"));
+}
+
+#[test]
 fn a_function_of_100_000_blocks() {
     // Written last block first, so that each type is known only at the end.
     let mut source = "coro @f(%v0: i64) {\n jump b0\nb100000:\n suspend final\n".to_owned();
