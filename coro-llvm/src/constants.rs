@@ -98,6 +98,18 @@ impl<'s> Unit<'s> {
                 pieces.extend((0..len).map(piece));
                 return cursor.expect(b')');
             }
+            Kind::Wide { .. } => {
+                let scalars = self.types.scalars(ty, at)?;
+                let limbs = wide_integer(cursor, scalars.len())?;
+                let piece = |(&scalar, limb): (&Scalar, u64)| {
+                    Piece::Scalar(
+                        scalar,
+                        Constant::Known(Const::Bits(u128::from(limb) & scalar.mask())),
+                    )
+                };
+                pieces.extend((offset..).step_by(8).zip(scalars.iter().zip(limbs).map(piece)));
+                return Ok(());
+            }
             Kind::Vector(..) if cursor.peek().is_ascii_alphabetic() => {
                 return Err(unsupported(at, "a constant expression on vectors"));
             }
@@ -319,6 +331,26 @@ fn integer(cursor: &mut Cursor<'_>) -> Result<u128> {
         .ok_or_else(|| cursor.expected("an integer"))?;
     cursor.pass(word);
     Ok(if digits.len() < word.len() { magnitude.wrapping_neg() } else { magnitude })
+}
+
+/// Reads an integer, and gives its lowest 64-bit limbs in two's complement.
+fn wide_integer(cursor: &mut Cursor<'_>, count: usize) -> Result<Vec<u64>> {
+    let word = cursor.peek_word();
+    let digits = word.strip_prefix(b"-").unwrap_or(word);
+    if digits.is_empty() || !digits.iter().all(u8::is_ascii_digit) {
+        return Err(cursor.expected("an integer"));
+    }
+    cursor.pass(word);
+    let sign = if digits.len() < word.len() { -1 } else { 1 };
+    let mut limbs = vec![0; count];
+    for digit in digits {
+        let mut carry = sign * i128::from(digit - b'0');
+        for limb in &mut limbs {
+            carry += i128::from(*limb) * 10;
+            (*limb, carry) = (carry as u64, carry >> 64);
+        }
+    }
+    Ok(limbs)
 }
 
 fn wrapped(constant: Constant, scalar: Scalar) -> Constant {

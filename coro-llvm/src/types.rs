@@ -86,6 +86,11 @@ pub enum Kind {
     Void,
     Metadata,
     Scalar(Scalar),
+    /// An integer of more than 128 bits. Its scalars are `i64`, but for the highest, whose type is `top`.
+    Wide {
+        bits: u32,
+        top: TypeId,
+    },
     Vector(u64, Scalar),
     Array(u64, TypeId),
     Struct {
@@ -182,6 +187,7 @@ impl<'s> Types<'s> {
                 let bytes = len.saturating_mul(lane.bits.into()).div_ceil(8);
                 (bytes, bytes.next_power_of_two().min(limits::ALIGNMENT), *len)
             }
+            Kind::Wide { bits, .. } => (bits.div_ceil(8).into(), 16, bits.div_ceil(64).into()),
             Kind::Foreign(name) => {
                 let bits = name.strip_prefix('i').and_then(|bits| decimal(bits.as_bytes()));
                 bits.map_or((0, 1, 1), |bits| (bits.div_ceil(8), 16, 1))
@@ -268,6 +274,10 @@ impl<'s> Types<'s> {
             word => match word.split_first().map(|(letter, bits)| (letter, decimal(bits))) {
                 Some((b'i' | b'b', Some(bits @ 1..=128))) => {
                     self.of_scalar(Scalar::int(bits as u32))
+                }
+                Some((b'i', Some(bits @ 129..=limits::INTEGER_BITS))) => {
+                    let top = self.of_scalar(Scalar::int((bits as u32 - 1) % 64 + 1));
+                    self.intern(Kind::Wide { bits: bits as u32, top }, start.position())?
                 }
                 Some((b'i', Some(129..))) => {
                     self.intern(Kind::Foreign(shown(word).into()), start.position())?
@@ -358,6 +368,11 @@ impl<'s> Types<'s> {
                     self.for_each_part(field, offset + place.offset, visit);
                 }
             }
+            Kind::Wide { top, .. } => {
+                let last = self[ty].scalar_count - 1;
+                (0..last).for_each(|limb| visit(offset + 8 * limb, TypeId::of(Type::I64)));
+                visit(offset + 8 * last, *top);
+            }
             _ => visit(offset, ty),
         }
     }
@@ -421,6 +436,7 @@ impl<'s> Types<'s> {
             Kind::Void => "void".into(),
             Kind::Metadata => "metadata".into(),
             Kind::Scalar(own) => scalar(own),
+            Kind::Wide { bits, .. } => format!("i{bits}"),
             Kind::Vector(len, lane) => format!("<{len} x {}>", scalar(lane)),
             Kind::Array(len, _) => format!("[{len} x ...]"),
             Kind::Struct { .. } => "{ ... }".into(),

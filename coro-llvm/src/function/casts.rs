@@ -12,6 +12,9 @@ impl Translator<'_, '_> {
         self.cursor.expect_word("to")?;
         let ty = self.ty()?;
         let lanes = self.unit.types.scalars(ty, self.at)?;
+        if self.is_wide(operand.ty) || self.is_wide(ty) {
+            return self.wide_cast(op, &operand, ty);
+        }
         let (from, to) = (self.lane(operand.ty, |_| true)?, self.lane(ty, |_| true)?);
         let (from_count, to_count) = (operand.values.len(), lanes.len());
         let is_valid = match op {

@@ -79,6 +79,9 @@ impl<'s> Translator<'_, 's> {
     }
 
     pub(super) fn wrong_type(&self, ty: TypeId) -> Box<crate::fault::Fault> {
+        if self.is_wide(ty) {
+            return self.unsupported("this use of an integer of more than 128 bits");
+        }
         self.fault(format!("this instruction does not work on `{}`", self.unit.types.describe(ty)))
     }
 
@@ -105,6 +108,9 @@ impl<'s> Translator<'_, 's> {
 
     fn binary_instruction(&mut self, op: BinaryOp) -> Result<Typed> {
         let (left, right) = self.operand_pair()?;
+        if self.is_wide(left.ty) {
+            return self.wide_binary(op, &left, &right);
+        }
         let lane =
             self.lane(left.ty, |lane| if op.is_float() { lane.is_float() } else { lane.is_int() })?;
         let values =
@@ -132,6 +138,9 @@ impl<'s> Translator<'_, 's> {
         let cond = str::from_utf8(self.cursor.word()).ok().and_then(IntCond::from_word);
         let cond = cond.ok_or_else(|| start.expected("a condition"))?;
         let (left, right) = self.operand_pair()?;
+        if self.is_wide(left.ty) {
+            return self.wide_compare(cond, &left, &right);
+        }
         let lane = self.lane(left.ty, |lane| lane.is_int() || lane.ty == Type::Ptr)?;
         let values =
             self.zip(&left, &right, |this, left, right| this.int_compare(cond, lane, left, right));

@@ -17,6 +17,7 @@ mod memory;
 mod sse;
 mod terminators;
 mod vectors;
+mod wide;
 
 use coro_ir::cfg::{Cfg, EdgeId};
 use coro_ir::{Block, Body, EntityRef, Inst, Intrinsic, Loc, Op, Symbol, Type, Values};

@@ -126,7 +126,7 @@ fn what_cannot_be_compiled_is_named_and_stops_nothing_else() {
         "%a = call token @llvm.coro.id(i32 8, ptr null, ptr @f, ptr @f)",
         "%a = call i32 @setjmp(ptr %p)",
         "%a = call i64 @llvm.x86.rdtsc()",
-        "%a = load i256, ptr %p\nbr label %next\nnext:\n%b = trunc i256 %a to i8",
+        "%a = load i2048, ptr %p\nbr label %next\nnext:\n%b = trunc i2048 %a to i8",
         "%a = load [5000 x i8], ptr %p",
         "%a = load <vscale x 4 x i32>, ptr %p",
         "call swiftcc void %p()",
@@ -150,7 +150,7 @@ fn what_cannot_be_compiled_is_named_and_stops_nothing_else() {
         line 2: a coroutine that LLVM has begun to split (compile with `-Xclang -disable-llvm-passes`)
         line 2: a call that returns twice (`setjmp`)
         line 2: the intrinsic `llvm.x86.rdtsc`
-        line 2: a value of type `i256`
+        line 2: a value of type `i2048`
         line 2: a value of more than 1024 scalars
         line 2: a scalable vector
         line 2: the calling convention `swiftcc`

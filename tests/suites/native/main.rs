@@ -44,8 +44,12 @@ fn add_corpus(trials: &mut Vec<Trial>) {
     for program in Program::all().into_iter().filter(is_wanted) {
         let is_emulated =
             emulates_all || ALWAYS_EMULATED.iter().any(|start| program.name.starts_with(start));
-        let is_portable = program.is_cpp() && program.suits(&Arch::Aarch64.clang())
-            || program.sources.iter().all(|it| read(it).is_ok_and(|text| !text.contains("x86_64")));
+        let is_portable = program.suits(&Arch::Aarch64.clang())
+            && (program.is_cpp()
+                || program
+                    .sources
+                    .iter()
+                    .all(|it| read(it).is_ok_and(|text| !text.contains("x86_64"))));
         // The `programs` suite has the x86-64 JIT.
         for way in
             Way::ALL.into_iter().skip(1).filter(|way| way.arch == Arch::X86_64 || is_portable)
