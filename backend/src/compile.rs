@@ -208,7 +208,11 @@ fn package(
     }
 }
 
-fn referent(function: &ir::Function, legend: &Legend, reloc: &FinalizedMachReloc) -> Referent {
+pub(crate) fn referent(
+    function: &ir::Function,
+    legend: &Legend,
+    reloc: &FinalizedMachReloc,
+) -> Referent {
     match reloc.target {
         FinalizedRelocTarget::ExternalName(ExternalName::User(name)) => {
             legend.referents[function.params.user_named_funcs()[name].index as usize]

@@ -6,7 +6,7 @@ use cranelift_codegen::ir;
 use cranelift_codegen::isa::CallConv;
 use cranelift_module::{self as clif, DataDescription, DataId, FuncId, FuncOrDataId, ModuleReloc};
 use gimli::write::{Address, FrameDescriptionEntry, RelocationTarget};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Error;
 use crate::abi::Assignment;
@@ -19,14 +19,24 @@ use crate::unwind::{self, Pointers};
 pub(crate) struct Emitter<'a> {
     program: &'a Program,
     sink: &'a mut dyn clif::Module,
+    /// The names that a private symbol may not take, or `None` if it may take none.
+    reserved: Option<FxHashSet<&'static str>>,
+    routines: FxHashMap<Referent, FuncOrDataId>,
     pub emitted: Emitted,
+}
+
+/// Who else defines symbols in the Cranelift module.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    /// Nobody, so private symbols keep their names for debuggers and profilers.
+    Alone,
+    WithUser,
 }
 
 /// What everything is called in the Cranelift module.
 #[derive(Default)]
 pub(crate) struct Emitted {
     symbols: Vec<Option<FuncOrDataId>>,
-    routines: FxHashMap<Referent, FuncOrDataId>,
     /// The address of the personality routine, and then every function's handler table.
     handlers: Option<DataId>,
     /// Where in `handlers` each compiled function's table is.
@@ -51,11 +61,6 @@ impl Emitted {
             FuncOrDataId::Data(id) => id,
             FuncOrDataId::Func(_) => unreachable!("a global is declared as data"),
         }
-    }
-
-    /// The stubs and the library functions, in no fixed order.
-    pub fn routines(&self) -> impl Iterator<Item = (Referent, FuncOrDataId)> {
-        self.routines.iter().map(|(&referent, &id)| (referent, id))
     }
 
     /// The unwind tables. `place` gives a symbol for gimli's relocations, and an offset from it.
@@ -102,8 +107,17 @@ impl<'a> Emitter<'a> {
         code: &[Code],
         unwind_tables: Option<Symbol>,
         sink: &'a mut dyn clif::Module,
+        sharing: Sharing,
     ) -> Result<Self, Error> {
-        let mut emitter = Self { program, sink, emitted: Emitted::default() };
+        let libraries = || library_calls(program, code).map(|(name, _)| name).collect();
+        let reserved = (sharing == Sharing::Alone).then(libraries);
+        let mut emitter = Self {
+            program,
+            sink,
+            reserved,
+            routines: FxHashMap::default(),
+            emitted: Emitted::default(),
+        };
         emitter.emitted.symbols.resize(program.module.symbol_count(), None);
         for (symbol, _) in program.module.symbols() {
             emitter.emitted.symbols[symbol.index()] = emitter.declare(symbol)?;
@@ -122,13 +136,18 @@ impl<'a> Emitter<'a> {
         Ok(emitter)
     }
 
-    /// Private symbols are anonymous, so that they clash with nothing.
+    /// Gives nothing if the symbol is to be anonymous.
+    fn private_linkage(&self, name: &str) -> Option<clif::Linkage> {
+        let is_free = self.reserved.as_ref().is_some_and(|reserved| !reserved.contains(name));
+        (is_free && self.sink.get_name(name).is_none()).then_some(clif::Linkage::Local)
+    }
+
     fn declare(&mut self, symbol: Symbol) -> Result<Option<FuncOrDataId>, Error> {
         let data = &self.program.module[symbol];
         let linkage = match (self.program.roles[symbol], data.linkage) {
             (Role::Unused, _) => return Ok(None),
             (Role::Imported, _) => Some(clif::Linkage::Import),
-            (_, Linkage::Internal) => None,
+            (_, Linkage::Internal) => self.private_linkage(&data.name),
             (_, Linkage::External) if data.hidden => Some(clif::Linkage::Hidden),
             (_, Linkage::External) => Some(clif::Linkage::Export),
             _ => Some(clif::Linkage::Preemptible),
@@ -144,10 +163,8 @@ impl<'a> Emitter<'a> {
                     (_, Some(FuncOrDataId::Func(id))) => {
                         self.sink.declarations().get_function_decl(id).signature.clone()
                     }
-                    (Some(_), _) => {
-                        Assignment::new(machine, &function.signature).caller_signature(machine)
-                    }
-                    (None, _) => unknown_signature(),
+                    (None | Some(clif::Linkage::Local), _) => unknown_signature(),
+                    _ => Assignment::new(machine, &function.signature).caller_signature(machine),
                 };
                 FuncOrDataId::Func(match linkage {
                     Some(linkage) => self.sink.declare_function(&data.name, linkage, &signature)?,
@@ -167,7 +184,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn resolve(&mut self, referent: Referent) -> Result<FuncOrDataId, Error> {
-        if let Some(&id) = self.emitted.routines.get(&referent) {
+        if let Some(&id) = self.routines.get(&referent) {
             return Ok(id);
         }
         let id = match referent {
@@ -183,14 +200,18 @@ impl<'a> Emitter<'a> {
                 )?),
             },
             Referent::Stub(stub) => {
-                let id = self.sink.declare_anonymous_function(&unknown_signature())?;
+                let (name, signature) = (self.program.name(referent), unknown_signature());
+                let id = match self.private_linkage(&name) {
+                    Some(linkage) => self.sink.declare_function(&name, linkage, &signature)?,
+                    None => self.sink.declare_anonymous_function(&signature)?,
+                };
                 let code = (self.program.machine.stub)(stub);
                 self.sink.define_function_bytes(id, 16, &code.bytes, &[])?;
                 self.emitted.stubs.push((id, code));
                 FuncOrDataId::Func(id)
             }
         };
-        self.emitted.routines.insert(referent, id);
+        self.routines.insert(referent, id);
         Ok(id)
     }
 
@@ -284,8 +305,23 @@ impl<'a> Emitter<'a> {
     }
 }
 
+/// The library functions that lowering itself has called for, each with a function that needs it.
+pub(crate) fn library_calls(
+    program: &Program,
+    code: &[Code],
+) -> impl Iterator<Item = (&'static str, Symbol)> {
+    let called = code.iter().flat_map(|code| {
+        code.relocations.iter().filter_map(|reloc| match reloc.referent {
+            Referent::Library(name) => Some((name, code.symbol)),
+            _ => None,
+        })
+    });
+    let handling = code.iter().find(|code| code.handlers.is_some()).map(|code| code.symbol);
+    called.chain(personality(program, code).zip(handling))
+}
+
 /// The routine that reads the handler tables, if there are any. Mere cleanups need no C++ library.
-pub(crate) fn personality(program: &Program, code: &[Code]) -> Option<&'static str> {
+fn personality(program: &Program, code: &[Code]) -> Option<&'static str> {
     code.iter().any(|code| code.handlers.is_some()).then(|| {
         if program::is_cxx(&program.module) {
             "__gxx_personality_v0"

@@ -3,7 +3,7 @@
 use coro_ir::{Definition, Module};
 use cranelift_module::FuncId;
 
-use crate::emit::Emitter;
+use crate::emit::{Emitter, Sharing};
 use crate::program::{self, Program, Role};
 use crate::startup::Startup;
 use crate::{Error, Options, Target, compile, target};
@@ -33,7 +33,8 @@ pub fn define(
     let program = Program::new(module, target, isa, &startup.roots());
     refuse_what_needs_a_linker(&program)?;
     let code = compile::compile(&program, options)?;
-    let mut emitter = Emitter::emit(&program, &code, Some(startup.unwind_tables), into)?;
+    let mut emitter =
+        Emitter::emit(&program, &code, Some(startup.unwind_tables), into, Sharing::WithUser)?;
     emitter.define_unwind_tables(startup.unwind_tables, &code)?;
     let emitted = emitter.emitted;
     Ok(Defined { start: emitted.function(startup.start), finish: emitted.function(startup.finish) })

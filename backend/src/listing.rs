@@ -3,10 +3,11 @@
 use std::fmt::Write;
 
 use coro_ir::{Module, Symbol};
+use cranelift_codegen::binemit::Reloc;
 
-use crate::compile::{Worker, entry_code, for_each_function};
+use crate::compile::{Worker, entry_code, for_each_function, referent};
 use crate::lower::{self, Legend};
-use crate::program::{Program, Referent};
+use crate::program::Program;
 use crate::{Error, Options, object};
 
 /// The Cranelift IR of each function that an object would hold, after Cranelift's optimiser.
@@ -17,7 +18,7 @@ pub fn clif(module: Module, options: &Options) -> Result<String, Error> {
         function.stencil.srclocs.clear();
         let text = function.display().to_string();
         let (_, after_name) = text.split_once('(').expect("a function has a signature");
-        let names = |index: usize| format!("%{}", name(program, legend.referents[index]));
+        let names = |index: usize| format!("%{}", program.name(legend.referents[index]));
         let body = replace_numbered(after_name, "u0:", "", names);
         let body = replace_numbered(&body, "userextname", "", names);
         Ok(format!("function %{}({body}", program.module[symbol].name))
@@ -34,10 +35,18 @@ pub fn assembly(module: Module, options: &Options) -> Result<String, Error> {
             let _ =
                 writeln!(text, "  .inst {:#010x} // the entry for C", u32::from_le_bytes(*word));
         }
-        let listing = compiled.vcode.unwrap_or_default();
+        // For AArch64 Cranelift leaves the callee out of a call. The relocations have them, in the same order.
+        let calls = compiled.buffer.relocs().iter().filter(|reloc| reloc.kind == Reloc::Arm64Call);
+        let mut callees = calls.map(|reloc| referent(&worker.context.func, legend, reloc));
+        let listing = compiled.vcode.as_deref().unwrap_or_default();
         for line in listing.lines().filter(|line| !line.trim_start().starts_with("unwind ")) {
-            let names = |index: usize| name(program, legend.referents[index]);
-            let line = replace_numbered(line, "User(userextname", ")", names);
+            let names = |index: usize| program.name(legend.referents[index]);
+            let is_call = line.starts_with("  bl 0") || line.starts_with("  return_call ");
+            let line = match is_call.then(|| callees.next()).flatten() {
+                Some(callee) => line.replacen("bl 0", &format!("bl {}", program.name(callee)), 1),
+                None => line.to_owned(),
+            };
+            let line = replace_numbered(&line, "User(userextname", ")", names);
             let _ = writeln!(text, "{}", replace_numbered(&line, "userextname", "", names));
         }
         Ok(text)
@@ -55,21 +64,6 @@ fn list(
         show(&program, symbol, worker, &legend)
     })?;
     Ok(functions.join("\n"))
-}
-
-pub(crate) fn name(program: &Program, referent: Referent) -> String {
-    match referent {
-        Referent::Symbol(symbol) => program.module[symbol].name.to_string(),
-        Referent::TailEntry(symbol) => {
-            format!("{}+{}", program.module[symbol].name, program.machine.tail_entry.len())
-        }
-        Referent::Library(name) => name.to_owned(),
-        Referent::Stub(stub) => {
-            let words = format!("{stub:?}").to_lowercase();
-            let words = words.split(|letter: char| !letter.is_alphanumeric());
-            words.filter(|word| !word.is_empty()).fold("coroc".into(), |all, word| all + "." + word)
-        }
-    }
 }
 
 /// Replaces each number that stands between `prefix` and `suffix`, along with them.

@@ -80,6 +80,23 @@ impl Program {
             }
     }
 
+    pub fn name(&self, referent: Referent) -> String {
+        match referent {
+            Referent::Symbol(symbol) => self.module[symbol].name.to_string(),
+            Referent::TailEntry(symbol) => {
+                format!("{}+{}", self.module[symbol].name, self.machine.tail_entry.len())
+            }
+            Referent::Library(name) => name.to_owned(),
+            Referent::Stub(stub) => {
+                let words = format!("{stub:?}").to_lowercase();
+                let words = words.split(|letter: char| !letter.is_alphanumeric());
+                words
+                    .filter(|word| !word.is_empty())
+                    .fold("coroc".into(), |all, word| all + "." + word)
+            }
+        }
+    }
+
     pub fn describe_missing(&self, symbols: impl Iterator<Item = Symbol>) -> Vec<Unresolved> {
         let uses = self.first_uses();
         let describe = |symbol: Symbol| {

@@ -231,6 +231,31 @@ fn constants_and_addresses_take_no_saved_register() {
 }
 
 #[test]
+fn listings_name_what_is_called() {
+    let source = "fn @first()\nfn @second(ptr)\nfn @third()\nfn @f(%p: ptr) tail {\n\
+        call @first() unwind pad\ntailcall @second(%p)\n\
+        pad:\n%e, %s = landingpad cleanup\ncall @third()\nrethrow %e, %s\n}";
+    for target in Target::ALL {
+        for text in [clif, assembly].map(|list| list(parse(source), &for_target(target)).unwrap()) {
+            assert!(text.contains("second"), "{text}");
+            let places = ["first", "third", "_Unwind_Resume"].map(|name| text.find(name));
+            assert!(places[0].is_some() && places.is_sorted(), "{text}");
+        }
+    }
+}
+
+#[test]
+fn the_perf_map_has_each_function() {
+    let options = Options { perf_map: true, ..Options::default() };
+    let jit = Jit::compile(parse("fn @f() {\nreturn\n}"), &options).unwrap();
+    let path = format!("/tmp/perf-{}.map", std::process::id());
+    let map = std::fs::read_to_string(&path).unwrap();
+    std::fs::remove_file(path).unwrap();
+    let start = format!("{:x} ", jit.lookup("f").unwrap().addr());
+    assert!(map.lines().any(|line| line.starts_with(&start) && line.ends_with(" f")), "{map}");
+}
+
+#[test]
 fn switches_of_every_density_pick_the_right_edge() {
     let numbers = (-3..9).chain((100..900).step_by(97)).chain((0..6).map(|n| (1 << 40) + n));
     let numbers: Vec<i64> = numbers.collect();

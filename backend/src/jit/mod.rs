@@ -17,8 +17,8 @@ pub use self::crash::Crash;
 pub use self::exec::ExecHooks;
 use self::libraries::Libraries;
 use crate::compile::{self, Code};
-use crate::emit::{self, Emitter};
-use crate::program::{self, Program, Referent, Role};
+use crate::emit::{self, Emitter, Sharing};
+use crate::program::{self, Program, Role};
 use crate::startup::Startup;
 use crate::{Error, Options, Target, target};
 
@@ -64,7 +64,13 @@ impl Jit {
         resolve_routines(&program, &code, &libraries, &mut builder)?;
         builder.memory_provider(Box::new(memory::Arena::new(&code, data_size)?));
         let mut memory = JITModule::new(builder);
-        let mut emitter = Emitter::emit(&program, &code, Some(startup.unwind_tables), &mut memory)?;
+        let mut emitter = Emitter::emit(
+            &program,
+            &code,
+            Some(startup.unwind_tables),
+            &mut memory,
+            Sharing::Alone,
+        )?;
         emitter.define_unwind_tables(startup.unwind_tables, &code)?;
         let emitted = emitter.emitted;
         memory.finalize_definitions()?;
@@ -216,22 +222,14 @@ fn resolve_imports(
     Err(Error::Unresolved(program.describe_missing(missing.into_iter())))
 }
 
-/// The functions that lowering itself has called for.
 fn resolve_routines(
     program: &Program,
     code: &[Code],
     libraries: &Libraries,
     builder: &mut JITBuilder,
 ) -> Result<(), Error> {
-    let called = code.iter().flat_map(|code| {
-        code.relocations.iter().filter_map(|reloc| match reloc.referent {
-            Referent::Library(name) => Some((name, code.symbol)),
-            _ => None,
-        })
-    });
-    let handling = code.iter().find(|code| code.handlers.is_some()).map(|code| code.symbol);
     let mut seen = HashSet::new();
-    for (name, user) in called.chain(emit::personality(program, code).zip(handling)) {
+    for (name, user) in emit::library_calls(program, code) {
         if seen.insert(name) {
             let place = (user, program.module[user].loc);
             let missing = || Error::Unresolved(vec![program.unresolved(name.into(), place)]);

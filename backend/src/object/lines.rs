@@ -69,7 +69,9 @@ impl ObjectFile<'_> {
             let entry = dwarf.unit.add(root, gimli::DW_TAG_subprogram);
             let entry = dwarf.unit.get_mut(entry);
             let name = AttributeValue::String(string(&data.name).into());
-            entry.set(gimli::DW_AT_name, name);
+            // A debugger demangles only a linkage name.
+            let is_mangled = data.name.starts_with("_Z");
+            entry.set(if is_mangled { gimli::DW_AT_linkage_name } else { gimli::DW_AT_name }, name);
             entry.set(gimli::DW_AT_low_pc, AttributeValue::Address(address(start)));
             entry.set(gimli::DW_AT_high_pc, AttributeValue::Udata(size));
 
@@ -102,6 +104,7 @@ impl ObjectFile<'_> {
         let unit = dwarf.unit.get_mut(root);
         unit.set(gimli::DW_AT_producer, AttributeValue::String("coroc".into()));
         unit.set(gimli::DW_AT_name, AttributeValue::String(path(first_file)));
+        unit.set(gimli::DW_AT_language, AttributeValue::Language(gimli::DW_LANG_C_plus_plus));
         unit.set(gimli::DW_AT_comp_dir, AttributeValue::String(DIRECTORY.into()));
         unit.set(gimli::DW_AT_low_pc, AttributeValue::Address(address(0)));
         unit.set(gimli::DW_AT_high_pc, AttributeValue::Udata(end));

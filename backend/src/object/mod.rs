@@ -15,11 +15,11 @@ use gimli::write::RelocationTarget;
 
 pub use self::link::{executable, runtime_library};
 use crate::compile::{self, Code};
-use crate::emit::{Emitted, Emitter};
+use crate::emit::{Emitted, Emitter, Sharing};
 use crate::program::{self, Program, Role};
 use crate::section::Section;
 use crate::unwind::Pointers;
-use crate::{Error, Options, Target, listing};
+use crate::{Error, Options, Target};
 
 /// The priority of a constructor or destructor that was given none.
 const DEFAULT_PRIORITY: u32 = 65535;
@@ -39,7 +39,7 @@ fn write_object(program: &Program, options: &Options) -> Result<Vec<u8>, Error> 
     let libcall_names = cranelift_module::default_libcall_names();
     let mut sink =
         ObjectModule::new(ObjectBuilder::new(program.isa.clone(), "coroc", libcall_names)?);
-    let emitted = Emitter::emit(program, &code, None, &mut sink)?.emitted;
+    let emitted = Emitter::emit(program, &code, None, &mut sink, Sharing::Alone)?.emitted;
     let mut file = ObjectFile { program, emitted, product: sink.finish() };
     file.complete_symbols();
     file.add_hooks(".init_array", elf::SHT_INIT_ARRAY, &program.module.constructors)?;
@@ -105,16 +105,9 @@ impl ObjectFile<'_> {
             let entry = self.object().symbol_mut(id);
             entry.weak = !matches!(data.linkage, Linkage::Internal | Linkage::External);
             if data.linkage == Linkage::Internal {
-                (entry.name, entry.scope) = (data.name.as_bytes().into(), SymbolScope::Compilation);
+                entry.scope = SymbolScope::Compilation;
             } else if data.hidden {
                 entry.scope = SymbolScope::Linkage;
-            }
-        }
-        for (routine, id) in self.emitted.routines().collect::<Vec<_>>() {
-            let id = self.symbol_of(id);
-            let entry = self.object().symbol_mut(id);
-            if entry.is_local() {
-                entry.name = listing::name(program, routine).into();
             }
         }
     }
