@@ -110,6 +110,10 @@ pub enum Event {
     StoredToMemory,
     /// A pointer to the frame is stored to memory of the caller's caller.
     StoredToCaller,
+    /// The handle is stored in the function's result.
+    ReturnedInMemory,
+    /// The handle's owner goes to this function, or to an indirect call, which may take the handle out of it.
+    OwnerPassedTo(Option<Name>),
     /// A pointer to the frame goes to this function, or to an indirect call, which may keep it.
     PassedTo(Option<Name>),
     /// The address of the handle's owner gets away here, so the analysis cannot tell what becomes of the handle.

@@ -1,14 +1,12 @@
 //! Splits one coroutine. `@f` becomes the ramp, and `@f.resume` and `@f.destroy` are added. If any call
 //! brings storage, the ramp is `@f.in`, which takes it as a last parameter, and `@f` calls that with null.
 
-use std::sync::Arc;
-
 use coro_ir::cfg::Cfg;
 use coro_ir::dominators::Dominators;
 use coro_ir::runtime::RuntimeFunction;
 use coro_ir::{
-    Body, Definition, Edge, FrameInfo, Function, FunctionHints, Inst, Intrinsic, Linkage, Module,
-    Op, SecondaryMap, Signature, SourceError, Symbol, Type, Value,
+    Body, Definition, Edge, FrameInfo, Function, Inst, Intrinsic, Linkage, Module, Op,
+    SecondaryMap, Signature, SourceError, Symbol, Type, Value,
 };
 
 use super::crossing::{self, Content, Crossing};
@@ -18,6 +16,7 @@ use crate::analysis::coroutine::{Shape, slots_behind};
 use crate::analysis::walk::points;
 use crate::edit::copy::compact;
 use crate::edit::emit::Emitter;
+use crate::edit::variant;
 use crate::{Options, Report};
 
 #[derive(Default)]
@@ -92,22 +91,10 @@ pub(super) fn split(
     define(module, resume, plan.continuation(&resumed, Edge::RESUME));
     define(module, destroy, plan.continuation(&resumed, Edge::DESTROY));
 
-    let ramp =
-        Function { signature: signature.clone(), hints, frame: Some(frame), ..Function::default() };
+    let ramp = Function { signature, hints, frame: Some(frame), ..Function::default() };
     module[symbol].definition = Definition::Function(ramp);
-    let in_storage = takes_storage.then(|| {
-        let mut extended = Signature::clone(&signature);
-        extended.params.push(Type::Ptr.into());
-        add_part(module, symbol, "in", Function { hints, ..Function::declared(extended) })
-    });
-    define(module, in_storage.unwrap_or(symbol), plan.ramp());
-    if let Some(in_storage) = in_storage {
-        define(module, symbol, forward_with_null(module, &signature, in_storage));
-        module
-            .function_mut(symbol)
-            .into_iter()
-            .for_each(|function| function.hints -= FunctionHints::NO_INLINE);
-    }
+    define(module, symbol, plan.ramp());
+    let in_storage = takes_storage.then(|| variant::with_storage(module, symbol, 1));
     Ok(Parts {
         functions: [destroy, resume].into_iter().chain(in_storage).chain([symbol]).collect(),
         in_storage,
@@ -130,22 +117,6 @@ fn define(module: &mut Module, symbol: Symbol, mut body: Body) {
     if let Some(function) = module.function_mut(symbol) {
         function.body = Some(body.into());
     }
-}
-
-fn forward_with_null(module: &Module, signature: &Signature, ramp: Symbol) -> Body {
-    let mut body = Body::default();
-    let entry = body.add_block();
-    let mut args: Vec<Value> =
-        signature.params.iter().map(|param| body.add_param(entry, param.ty)).collect();
-    args.push(body.null());
-    let extended =
-        module.function(ramp).map_or_else(Arc::default, |function| function.signature.clone());
-    let mut out = Emitter::new(&mut body, module[ramp].loc);
-    let call = out.call(ramp, &extended, &args);
-    let results = out.body[call].results.clone();
-    out.inst(Op::Return, &results, &[]);
-    out.insert_at_entry();
-    body
 }
 
 fn count_frame(module: &mut Module, body: &mut Body, storage: Option<Value>) {

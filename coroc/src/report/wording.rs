@@ -39,7 +39,13 @@ impl<'a> Wording<'a> {
 
     pub fn is_inconclusive(&self) -> bool {
         let lost = |event: &Event| {
-            matches!(event, Event::LostTrack(_) | Event::UnknownDestroy | Event::PassedTo(_))
+            matches!(
+                event,
+                Event::LostTrack(_)
+                    | Event::UnknownDestroy
+                    | Event::PassedTo(_)
+                    | Event::OwnerPassedTo(_)
+            )
         };
         match self.remark.verdict {
             Verdict::Heap(Reason::UnknownCallee) => true,
@@ -88,7 +94,7 @@ impl<'a> Wording<'a> {
     /// The first call that the handle or its owner goes to and that the analysis cannot follow.
     fn opaque_callee(&self) -> Option<&Option<Name>> {
         self.events().find_map(|event| match event {
-            Event::PassedTo(callee) | Event::LostTrack(callee) => Some(callee),
+            Event::PassedTo(callee) | Event::OwnerPassedTo(callee) => Some(callee),
             _ => None,
         })
     }
@@ -114,6 +120,11 @@ impl<'a> Wording<'a> {
             Event::StoredToGlobal(global) => {
                 format!("stored to the global {} here", quoted(global))
             }
+            Event::ReturnedInMemory => "stored in the function's result here".to_owned(),
+            Event::OwnerPassedTo(callee) => format!(
+                "the analysis loses track here: the owner goes to {}",
+                quoted_or(callee, "an indirect call")
+            ),
             Event::StoredToMemory => "stored here to memory that others can reach".to_owned(),
             Event::StoredToCaller => {
                 format!("stored here to memory that outlives {}", self.caller)
@@ -208,10 +219,10 @@ impl<'a> Wording<'a> {
             Event::StoredToCaller => {
                 Some(format!("{destroy}, or create it in the function that goes on to own it"))
             }
-            Event::PassedTo(callee) | Event::LostTrack(callee @ Some(_)) => {
+            Event::PassedTo(callee) | Event::OwnerPassedTo(callee) => {
                 Some(format!("{destroy}, or {}", self.reveal(callee)))
             }
-            Event::LostTrack(None) | Event::UnknownDestroy => {
+            Event::LostTrack(_) | Event::UnknownDestroy => {
                 Some(format!("keep the handle in a local of {caller}, and destroy it through that"))
             }
             _ => None,

@@ -1,0 +1,193 @@
+//! The proofs *destroyed* and *completes*: follows one instance from its creation along every path, until it is
+//! dead or reaches an exit.
+//!
+//! It is an abstract interpreter. It knows constants and pointers in values and in memory that has not escaped,
+//! keeps apart the paths on which the handle is in different places, and enters the calls that are given the
+//! handle or its owner, so it needs nothing inlined. Each call's result is kept for the next time it gets the same.
+
+mod calls;
+mod coroutines;
+mod state;
+mod step;
+mod walk;
+
+use std::rc::Rc;
+
+use coro_ir::{Abi, Inst, Symbol, Type};
+use rustc_hash::FxHashMap;
+
+use self::state::{Known, Life, Path, State};
+use self::walk::{Role, Walk};
+use super::facts::AllFacts;
+use super::lending::Loans;
+use super::sites::{Site, SiteId};
+use super::unwinding::Unwinding;
+use crate::remark::{Event, Proof, Reason, Step};
+
+/// The quick way is tried first. The thorough way enters every call that is given a known object, and keeps
+/// states apart until a block has many, which unrolls short loops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Effort {
+    Quick,
+    Thorough,
+}
+
+/// Where the instance is sure to be dead: after an instruction, or on one of its edges.
+pub(super) type End = (Inst, Option<usize>);
+
+pub(super) struct Proven {
+    pub proof: Proof,
+    pub steps: Vec<Step>,
+    pub ends: Vec<End>,
+    pub crosses_suspend: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Refuted {
+    pub reason: Reason,
+    pub steps: Vec<Step>,
+    /// On some path the handle goes to the function's caller, which may be able to do better.
+    pub reaches_caller: bool,
+}
+
+pub(super) struct Tracker<'a> {
+    all: &'a AllFacts<'a>,
+    loans: &'a Loans,
+    unwinding: &'a Unwinding,
+    explains: bool,
+    /// The state before each call, in the function whose sites are being tried.
+    before_calls: FxHashMap<(Symbol, Effort), FxHashMap<Inst, State>>,
+    summaries: calls::Summaries,
+}
+
+/// The instance that is being followed.
+#[derive(Clone, Copy)]
+struct Quarry<'s> {
+    sites: &'s [Site],
+    /// None while no instance is, and only the function's own state is wanted.
+    coroutine: Option<Symbol>,
+    /// Whether `coro.dead` counts. It says nothing of children that live in the frame.
+    trusts_dead: bool,
+    effort: Effort,
+}
+
+impl<'a> Tracker<'a> {
+    pub fn new(
+        all: &'a AllFacts<'a>,
+        loans: &'a Loans,
+        unwinding: &'a Unwinding,
+        explains: bool,
+    ) -> Self {
+        Self {
+            all,
+            loans,
+            unwinding,
+            explains,
+            before_calls: FxHashMap::default(),
+            summaries: Default::default(),
+        }
+    }
+
+    pub fn prove(
+        &mut self,
+        sites: &[Site],
+        site: SiteId,
+        trusts_dead: bool,
+    ) -> Result<Proven, Refuted> {
+        let quarry =
+            |effort| Quarry { sites, coroutine: Some(sites[site].coroutine), trusts_dead, effort };
+        match self.attempt(quarry(Effort::Quick), site) {
+            Err((first, true)) => {
+                self.attempt(quarry(Effort::Thorough), site).map_err(|(second, _)| Refuted {
+                    reaches_caller: first.reaches_caller || second.reaches_caller,
+                    ..second
+                })
+            }
+            quick => quick.map_err(|(refuted, _)| refuted),
+        }
+    }
+
+    /// A failure comes with whether more effort might help.
+    fn attempt(&mut self, quarry: Quarry, id: SiteId) -> Result<Proven, (Refuted, bool)> {
+        let site = &quarry.sites[id];
+        let facts = self.all.of(site.function);
+        self.summaries.inputs.clear();
+        let before = self.state_before(quarry, site);
+        self.summaries.inputs.clear();
+        let mut walk =
+            Walk::new(self, quarry, facts, Role::Home { site: id, on_stack: site.is_on_stack });
+        if let Some(mut state) = before {
+            if site.is_on_stack {
+                facts
+                    .shape
+                    .pinned_slots(facts.body)
+                    .into_iter()
+                    .for_each(|slot| state.escape(Known::start_of(state::Name::Slot(slot))));
+            }
+            walk.run_from(site.point, Path { state, trail: Rc::default() });
+        }
+        let found = walk.findings;
+        if let Some((_, reason, steps)) = found.failure {
+            let is_hopeless =
+                found.is_surely_lost || (found.reaches_caller && reason == Reason::Returned);
+            return Err((
+                Refuted { reason, steps, reaches_caller: found.reaches_caller },
+                !is_hopeless,
+            ));
+        }
+        let is_destroyed = found
+            .deaths
+            .iter()
+            .any(|step| matches!(step.event, Event::Destroyed | Event::DeclaredDead));
+        let completes = found.has_finished || (!is_destroyed && !found.deaths.is_empty());
+        let mut ends: Vec<End> = found.reached.difference(&found.passed).copied().collect();
+        ends.sort_unstable();
+        Ok(Proven {
+            proof: if completes { Proof::Completes } else { Proof::Destroyed },
+            steps: found.deaths,
+            ends,
+            crosses_suspend: found.crosses_suspend,
+        })
+    }
+
+    /// None if no path reaches the site.
+    fn state_before(&mut self, quarry: Quarry, site: &Site) -> Option<State> {
+        let key = (site.function, quarry.effort);
+        if !self.before_calls.contains_key(&key) {
+            self.before_calls.retain(|(function, _), _| *function == site.function);
+            let facts = self.all.of(site.function);
+            let (body, mut state) = (facts.body, State::new(Life::Unborn, Some(true)));
+            let params = self
+                .all
+                .module
+                .function(site.function)
+                .map_or(&[][..], |function| &function.signature.params);
+            for (&value, param) in body[body.entry()]
+                .params
+                .iter()
+                .zip(params)
+                .filter(|(_, param)| param.ty == Type::Ptr)
+            {
+                state.bind(value, Known::Caller { is_result: param.abi == Abi::StructReturn });
+            }
+            let wanted = quarry
+                .sites
+                .iter()
+                .rev()
+                .take_while(|other| other.function == site.function)
+                .map(|other| other.call);
+            let mut walk =
+                Walk::new(self, Quarry { coroutine: None, ..quarry }, facts, Role::Survey);
+            walk.findings.before_calls = wanted.map(|call| (call, None)).collect();
+            walk.run_from_entry(Path { state, trail: Rc::default() });
+            let found = walk
+                .findings
+                .before_calls
+                .into_iter()
+                .filter_map(|(call, state)| Some((call, state?)))
+                .collect();
+            self.before_calls.insert(key, found);
+        }
+        self.before_calls[&key].get(&site.call).cloned()
+    }
+}

@@ -1,0 +1,149 @@
+//! Which calls, resumes and destroys can unwind, found for the whole module at once.
+//!
+//! Unlike the effects of single functions, this knows what an unknown handle or callee can be: in a module
+//! that nothing foreign can enter, only one of its own.
+
+use coro_ir::{Block, Body, Edge, EntityRef, Inst, Intrinsic, Module, Op, Symbol};
+
+use super::facts::{AllFacts, resumed_blocks};
+use crate::analysis::library;
+use crate::analysis::operands::can_bypass_handler;
+use crate::analysis::walk::{BlockSet, successors_now};
+
+#[derive(Clone, Copy)]
+pub(super) enum Entry {
+    Call(Symbol),
+    Resume(Symbol),
+    Destroy(Symbol),
+    AnyCall,
+    AnyHandle,
+}
+
+impl Entry {
+    fn index(self) -> usize {
+        match self {
+            Self::AnyCall => 0,
+            Self::AnyHandle => 1,
+            Self::Call(symbol) => 2 + 3 * symbol.index(),
+            Self::Resume(symbol) => 3 + 3 * symbol.index(),
+            Self::Destroy(symbol) => 4 + 3 * symbol.index(),
+        }
+    }
+
+    /// The code that an instruction runs, if its own effects allow that to unwind.
+    pub fn of(module: &Module, body: &Body, inst: Inst) -> Option<Self> {
+        match body[inst].op {
+            _ if !module.effects(body, inst).may_unwind() => None,
+            Op::Call(_) | Op::TailCall => {
+                Some(body.direct_callee(inst).map_or(Self::AnyCall, Self::Call))
+            }
+            Op::Intrinsic(Intrinsic::CoroResume | Intrinsic::CoroDestroy) | Op::Suspend { .. } => {
+                Some(Self::AnyHandle)
+            }
+            _ => None,
+        }
+    }
+}
+
+pub(super) struct Unwinding(Vec<bool>);
+
+impl Unwinding {
+    pub fn new(all: &AllFacts, address_taken: &[Symbol]) -> Self {
+        let module = all.module;
+        // An edge from callee to caller: if the first unwinds, so does the second.
+        let mut spreads = vec![(Entry::AnyCall.index(), Entry::AnyHandle.index())];
+        let mut pending = Vec::new();
+        for (symbol, data) in module.symbols() {
+            let is_foreign = if data.is_defined() {
+                !data.linkage.is_discardable() && &*data.name != "main"
+            } else {
+                !library::is_known(module, symbol)
+            };
+            pending.extend(is_foreign.then_some(Entry::AnyCall.index()));
+            let function = module.function(symbol);
+            if module.trusted_body(symbol).is_none() {
+                pending.extend(
+                    function
+                        .is_none_or(|function| function.effects.may_unwind())
+                        .then_some(Entry::Call(symbol).index()),
+                );
+            }
+            let Some(function) = function else { continue };
+            if let Some(frame) = function.frame {
+                spreads.push((Entry::Call(frame.resume).index(), Entry::Resume(symbol).index()));
+            }
+            let Some(body) = function.body.as_deref() else { continue };
+            if !function.is_coroutine {
+                add_sources(
+                    module,
+                    body,
+                    &body.live_blocks().collect::<Vec<_>>(),
+                    Entry::Call(symbol),
+                    &mut spreads,
+                );
+                continue;
+            }
+            let ramp = BlockSet::reached([body.entry()], |block| successors_now(body, block));
+            add_sources(module, body, ramp.members(), Entry::Call(symbol), &mut spreads);
+            for (edge, entry) in
+                [(Edge::RESUME, Entry::Resume(symbol)), (Edge::DESTROY, Entry::Destroy(symbol))]
+            {
+                add_sources(
+                    module,
+                    body,
+                    resumed_blocks(body, &all.of(symbol).shape, edge..edge + 1).members(),
+                    entry,
+                    &mut spreads,
+                );
+                spreads.push((entry.index(), Entry::AnyHandle.index()));
+            }
+        }
+        spreads.extend(
+            address_taken
+                .iter()
+                .map(|&symbol| (Entry::Call(symbol).index(), Entry::AnyCall.index())),
+        );
+        // A handle's header can be called like any function pointer.
+        spreads.push((Entry::AnyHandle.index(), Entry::AnyCall.index()));
+        spreads.sort_unstable();
+        let mut unwinds = vec![false; 2 + 3 * module.symbol_count()];
+        while let Some(entry) = pending.pop() {
+            if !std::mem::replace(&mut unwinds[entry], true) {
+                let callers = &spreads[spreads.partition_point(|edge| edge.0 < entry)..];
+                pending
+                    .extend(callers.iter().take_while(|edge| edge.0 == entry).map(|edge| edge.1));
+            }
+        }
+        Self(unwinds)
+    }
+
+    pub fn may_unwind(&self, entry: Entry) -> bool {
+        self.0[entry.index()]
+    }
+}
+
+fn add_sources(
+    module: &Module,
+    body: &Body,
+    blocks: &[Block],
+    entry: Entry,
+    spreads: &mut Vec<(usize, usize)>,
+) {
+    let rethrows = blocks.iter().any(|&block| body[body.terminator(block)].op == Op::Rethrow);
+    let unhandled = blocks
+        .iter()
+        .flat_map(|&block| &body[block].insts)
+        .copied()
+        .filter(|&inst| can_bypass_handler(body, &body[inst]));
+    // What is rethrown may have been caught before a suspend.
+    let handled = body
+        .live_blocks()
+        .map(|block| body.terminator(block))
+        .filter(|&inst| rethrows && body[inst].has_handler());
+    spreads.extend(
+        unhandled
+            .chain(handled)
+            .filter_map(|inst| Entry::of(module, body, inst))
+            .map(|callee| (callee.index(), entry.index())),
+    );
+}
