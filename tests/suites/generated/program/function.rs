@@ -255,7 +255,11 @@ impl<'a> Writer<'a> {
         if matches!(style, Style::Lazy | Style::Task) {
             self.suspend("");
         }
-        let count = 1 + self.random.below(4);
+        if self.random.percent(40) {
+            self.statement(super::owners::create);
+            self.statement(super::suspends::yield_number);
+        }
+        let count = 1 + self.random.below(3);
         if self.random.percent(40) {
             self.catching("catch any", |w| w.random_statements(count), |_| ());
         } else {
@@ -277,6 +281,7 @@ impl<'a> Writer<'a> {
             emit!(self, "store i32 6, $promise+4");
             self.has_early_promise = true;
         }
+        self.sometimes_create_without_frame();
         emit!(self, "%id = coro.id $promise");
         if self.random.percent(95) {
             emit!(self, "%needed = coro.alloc %id");
@@ -301,7 +306,9 @@ impl<'a> Writer<'a> {
             release(w);
             emit!(w, "jump suspended");
             w.open("suspended", &[]);
+            w.sometimes_create_without_frame();
             emit!(w, "coro.end");
+            w.sometimes_create_without_frame();
             let handle =
                 if returns_from_slot { value!(w, "load ptr {result}") } else { "%self".into() };
             emit!(w, "return {handle}");
@@ -317,6 +324,12 @@ impl<'a> Writer<'a> {
             w.open("throw_on", &[]);
             emit!(w, "rethrow {}", cargo.join(", "));
         });
+    }
+
+    pub fn sometimes_create_without_frame(&mut self) {
+        if self.random.percent(8) {
+            self.statement(super::owners::create_without_frame);
+        }
     }
 
     /// A suspend with these words, each followed by a space. Unless it is final, code goes on after it.

@@ -3,8 +3,15 @@
 use super::function::Kind;
 use super::writer::{Item, Statement, Writer, emit, value};
 
-pub const STATEMENTS: &[(usize, Statement)] =
-    &[(2, optional), (1, erased), (1, shared), (2, queue), (2, destroy_in_both_arms), (2, mailbox)];
+pub const STATEMENTS: &[(usize, Statement)] = &[
+    (2, optional),
+    (1, erased),
+    (1, shared),
+    (2, queue),
+    (2, destroy_in_both_arms),
+    (2, mailbox),
+    (1, hand_made_frame),
+];
 
 impl Writer<'_> {
     pub fn new_mailbox(&mut self) -> String {
@@ -17,6 +24,21 @@ impl Writer<'_> {
 
 fn mailbox(w: &mut Writer) -> Option<()> {
     w.new_mailbox();
+    Some(())
+}
+
+/// A slot that passes for a coroutine. Resuming it publishes a handle, and destroying it destroys that.
+fn hand_made_frame(w: &mut Writer) -> Option<()> {
+    let maker = w.callee(Kind::gives_handle)?;
+    let (handle, frame) = (w.make(maker), w.scoped_slot(48, 8));
+    let fields =
+        ["ptr @publish_held", "ptr @end_held", "i64 3", "ptr null", "ptr @numbers", &handle];
+    for (index, field) in fields.into_iter().enumerate() {
+        emit!(w, "store {field}, {frame}+{}", 8 * index);
+    }
+    w.offer(Item::Handle(frame.clone()));
+    w.defer(move |w| w.destroy(&frame));
+    w.use_new_handle();
     Some(())
 }
 

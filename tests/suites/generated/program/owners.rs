@@ -204,6 +204,26 @@ impl Writer<'_> {
     }
 }
 
+/// Makes and uses a coroutine where the frame of the one being written may not exist: with no slot or cleanup.
+pub fn create_without_frame(w: &mut Writer) -> Option<()> {
+    let maker = w.callee(|kind| matches!(kind, Kind::Coroutine(_) | Kind::Factory))?;
+    let plan = w.design.plans[maker];
+    let third = if matches!(plan.takes, Takes::Owner | Takes::Mailbox) {
+        "@exported".into()
+    } else {
+        value!(w, "coro.noop")
+    };
+    w.callees.push(maker);
+    let handle = value!(w, "call @f{maker}(%a, @numbers, {third})");
+    if plan.kind.gives_handle() {
+        emit!(w, "call @advance({handle})");
+        if w.random.percent(85) {
+            w.destroy(&handle);
+        }
+    }
+    Some(())
+}
+
 pub fn create(w: &mut Writer) -> Option<()> {
     let maker = w.callee(Kind::gives_handle)?;
     let handle = w.make(maker);
@@ -361,7 +381,7 @@ fn exchange(w: &mut Writer) -> Option<()> {
         1 => w.owner()?,
         _ => w.own_in_cell("null"),
     };
-    let swap = |w: &mut Writer| match w.random.below(4) {
+    let swap = |w: &mut Writer| match w.random.below(6) {
         0 => emit!(w, "call @transplant({first}, {second})"),
         1 => {
             let spare = w.slot(8, 8);
@@ -369,8 +389,16 @@ fn exchange(w: &mut Writer) -> Option<()> {
             emit!(w, "memcpy {first}, {second}, 8");
             emit!(w, "memcpy {second}, {spare}, 8");
         }
+        2 => {
+            let old = value!(
+                w,
+                "atomicrmw xchg {first}, {} seq_cst",
+                value!(w, "load ptr {second} atomic acquire")
+            );
+            emit!(w, "store {old}, {second} atomic release");
+        }
         way => {
-            let ty = if way == 2 { "i64" } else { "ptr" };
+            let ty = if way == 3 { "i64" } else { "ptr" };
             let held = [&first, &second].map(|owner| value!(w, "load {ty} {owner}"));
             emit!(w, "store {}, {first}", held[1]);
             emit!(w, "store {}, {second}", held[0]);

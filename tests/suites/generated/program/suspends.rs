@@ -55,7 +55,7 @@ pub fn enrol(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
-fn yield_number(w: &mut Writer) -> Option<()> {
+pub fn yield_number(w: &mut Writer) -> Option<()> {
     // Nobody would resume it.
     w.in_coroutine().filter(|&style| style != Style::Detached)?;
     emit!(w, "store {}, $promise", value!(w, "add {}, 100", w.number()));
@@ -126,6 +126,7 @@ fn in_window(w: &mut Writer, act: impl FnOnce(&mut Writer)) {
         emit!(w, "store {number}, {scratch}");
     }
     act(w);
+    w.sometimes_create_without_frame();
     let number = scratch.map_or(number, |scratch| value!(w, "load i32 {scratch}"));
     w.print(&number);
     w.suspend(&format!("save {save} "));
