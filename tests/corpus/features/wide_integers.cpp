@@ -1,4 +1,5 @@
 // Integers of more than 128 bits: _BitInt, and the accesses to a long run of packed bit-fields.
+// not-with: clang-19 which crashes on it
 // not-with: --target=aarch64-linux-gnu where _BitInt ends at 128 bits
 #include <cstdio>
 
