@@ -161,7 +161,7 @@ fn objects_and_executables_run() {
     assert_contains(sandbox.coroc("build --emit clif a.coro").ok(), "block0");
     assert_contains(
         sandbox.coroc("build --emit asm --target aarch64-linux-gnu a.coro").ok(),
-        "x29",
+        "stp fp, lr",
     );
 }
 
