@@ -74,8 +74,8 @@ pub enum Reason {
     Overlaps,
     /// The frame would contain itself.
     Recursive,
-    /// The frame, or the caller's frames together, are over this many bytes.
-    TooLarge { limit: u64 },
+    /// The frame, or the caller's frames together, are over this many bytes. A recursive caller has a lower limit.
+    TooLarge { limit: u64, in_recursion: bool },
     /// The handle goes to the caller's caller, which is out of sight.
     Returned,
     /// The coroutine is called through a pointer or may be replaced at link time, or its owner goes to unknown code.
@@ -118,6 +118,10 @@ pub enum Event {
     PassedTo(Option<Name>),
     /// The address of the handle's owner gets away here, so the analysis cannot tell what becomes of the handle.
     LostTrack(Option<Name>),
+    /// The address of an object that holds the handle is stored where the analysis cannot follow it.
+    OwnerStored,
+    /// The frame's address goes into arithmetic, which the analysis does not follow.
+    Computed,
     /// A destroy whose handle the analysis cannot identify. It may be this coroutine's.
     UnknownDestroy,
     /// The coroutine is suspended here when the call that made it returns.

@@ -64,12 +64,9 @@ impl Settler<'_> {
         let (mut sized, mut refused) = (Vec::new(), SecondaryMap::<Slot, bool>::new());
         for &(slot, frame) in &waiting {
             let placement = self.placement(&body[slot]);
-            let limit = self.options.max_elided_size
-                / if is_recursive && matches!(placement, Some((Placement::Stack, _))) {
-                    RECURSION_DIVISOR
-                } else {
-                    1
-                };
+            let in_recursion = is_recursive && matches!(placement, Some((Placement::Stack, _)));
+            let limit =
+                self.options.max_elided_size / if in_recursion { RECURSION_DIVISOR } else { 1 };
             let exceeded = if frame.size > limit {
                 Some(limit)
             } else {
@@ -77,7 +74,7 @@ impl Settler<'_> {
             };
             if let Some((limit, (_, site))) = exceeded.zip(placement) {
                 let remark = &mut self.report.remarks[site as usize];
-                remark.verdict = Verdict::Heap(Reason::TooLarge { limit });
+                remark.verdict = Verdict::Heap(Reason::TooLarge { limit, in_recursion });
                 remark.steps.retain(|step| step.event == Event::Created);
                 (body[slot].frame, refused[slot]) = (None, true);
             } else {

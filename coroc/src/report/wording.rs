@@ -45,6 +45,8 @@ impl<'a> Wording<'a> {
                     | Event::UnknownDestroy
                     | Event::PassedTo(_)
                     | Event::OwnerPassedTo(_)
+                    | Event::OwnerStored
+                    | Event::Computed
             )
         };
         match self.remark.verdict {
@@ -69,17 +71,27 @@ impl<'a> Wording<'a> {
         };
         let can = if self.is_inconclusive() { "may" } else { "can" };
         let why = match reason {
+            Reason::Escapes
+                if self.events().any(|e| matches!(e, Event::Rethrows | Event::MayThrow(_))) =>
+            {
+                format!("its handle {can} outlive {caller} when an exception is thrown")
+            }
             Reason::Escapes => format!("its handle {can} outlive {caller}"),
             Reason::NotDestroyed => format!("{caller} {can} end without destroying it"),
             Reason::Unwinds => format!("an exception {can} leave {caller} without destroying it"),
             Reason::Overlaps => format!("{caller} {can} make another while this one is alive"),
             Reason::Recursive => "it would have to contain itself".to_owned(),
-            Reason::TooLarge { limit } => match self.remark.frame {
-                Some((size, _)) if size > limit => {
-                    format!("its {size} bytes are over the limit of {limit}")
+            Reason::TooLarge { limit, in_recursion } => {
+                let whose = if in_recursion { " for a recursive function" } else { "" };
+                match self.remark.frame {
+                    Some((size, _)) if size > limit => {
+                        format!("its {size} bytes are over the limit of {limit}{whose}")
+                    }
+                    _ => format!(
+                        "the frames in {caller} would be over their limit of {limit} bytes{whose}"
+                    ),
                 }
-                _ => format!("the frames elided in {caller} would take over {limit} bytes"),
-            },
+            }
             Reason::Returned => format!("{caller} hands it to callers that are out of sight"),
             Reason::UnknownCallee if self.opaque_callee().is_some() => {
                 "its owner goes to code that is out of sight".to_owned()
@@ -107,7 +119,7 @@ impl<'a> Wording<'a> {
                 .map_or_else(|| self.caller.clone(), |(function, _)| quoted(function))
         };
         let alive = if self.remark.verdict == Verdict::Heap(Reason::Returned) {
-            "the handle"
+            "with the handle"
         } else {
             "without a destroy"
         };
@@ -139,10 +151,14 @@ impl<'a> Wording<'a> {
                 format!("the analysis loses track here: the owner goes to {}", quoted(callee))
             }
             Event::LostTrack(None) => "the analysis loses track of the owner here".to_owned(),
+            Event::OwnerStored => {
+                "the address of an object that holds the handle is stored here, and the analysis loses track".to_owned()
+            }
+            Event::Computed => "its address goes into arithmetic here, and the analysis loses track".to_owned(),
             Event::UnknownDestroy => {
                 "the analysis cannot tell which coroutine is destroyed here".to_owned()
             }
-            Event::Suspended => "still suspended here when its call returns".to_owned(),
+            Event::Suspended => "suspends here, and control goes back to its creator".to_owned(),
             Event::MayThrow(callee) => {
                 format!(
                     "{} may throw here, and nothing destroys it",
@@ -150,7 +166,7 @@ impl<'a> Wording<'a> {
                 )
             }
             Event::Rethrows => format!("the exception leaves {} here {alive}", holder(&step.place)),
-            Event::Returns => format!("{} returns {alive} here", holder(&step.place)),
+            Event::Returns => format!("{} returns here {alive}", holder(&step.place)),
             Event::TailCalls => {
                 format!("{} leaves by a tail call here {alive}", holder(&step.place))
             }
@@ -159,31 +175,36 @@ impl<'a> Wording<'a> {
         }
     }
 
+    /// One line for each way to get the frame elided.
     pub fn help(&self) -> Option<String> {
         let Verdict::Heap(reason) = self.remark.verdict else { return None };
         let Self { coroutine, caller, .. } = self;
-        let change = match reason {
-            Reason::Escapes | Reason::NotDestroyed => {
-                return Some(format!("{}\n{}", self.keep_local(), self.promise("before it ends")));
-            }
-            Reason::Unwinds => {
-                let change = if self.is_cpp {
-                    "give the handle to an owner whose destructor destroys it, or make what is called `noexcept`"
-                } else {
-                    "give the call an unwind edge that destroys the coroutine, or mark the callee `nounwind`"
-                };
-                return Some(format!("{change}\n{}", self.promise("as the exception leaves")));
-            }
-            Reason::Overlaps => {
-                let change = "destroy each coroutine before the next is made, or give those that are alive together a call each";
-                return Some(format!("{change}\n{}", self.promise("before the next is made")));
-            }
+        let or_promise = |change: &str, when: &str| format!("{change}\n{}", self.promise(when));
+        let when_it_ends = format!("{caller} ends");
+        Some(match reason {
+            Reason::Escapes | Reason::NotDestroyed => or_promise(&self.keep_local(), &when_it_ends),
+            Reason::Unwinds if self.is_cpp => or_promise(
+                "give the handle to an owner whose destructor destroys it, or make what is called `noexcept`",
+                "the exception leaves",
+            ),
+            Reason::Unwinds => or_promise(
+                "give the call an unwind edge that destroys the coroutine, or mark the callee `nounwind`",
+                "the exception leaves",
+            ),
+            Reason::Overlaps => or_promise(
+                "destroy each coroutine before the next is made, or give each that has to stay a call of its own",
+                "the next is made",
+            ),
             Reason::Recursive => format!(
                 "a frame of fixed size cannot hold a recursion: make {coroutine} a loop, or recurse in a plain function"
             ),
-            Reason::TooLarge { limit } => match self.remark.frame {
+            Reason::TooLarge { limit, in_recursion } => match self.remark.frame {
                 Some((size, _)) if size > limit => format!(
-                    "keep less alive across suspends (`coroc layout` shows what is), or pass `--max-elided-size {size}` if the stack has room"
+                    "keep less alive across suspends (`coroc layout` shows what is), or {} if the stack has room",
+                    match in_recursion {
+                        true => "raise `--max-elided-size`".to_owned(),
+                        false => format!("pass `--max-elided-size {size}`"),
+                    }
                 ),
                 _ => format!(
                     "move some of the coroutines of {caller} into another function, or raise `--max-elided-size`"
@@ -193,9 +214,7 @@ impl<'a> Wording<'a> {
                 "compile {caller} together with its callers, so that the frame can move into the one that destroys it"
             ),
             Reason::UnknownCallee => match self.opaque_callee() {
-                Some(callee) => {
-                    format!("{}\n{}", self.reveal(callee), self.promise("before it ends"))
-                }
+                Some(callee) => or_promise(&self.reveal(callee), &when_it_ends),
                 None => format!(
                     "call {coroutine} by name, and give it a definition that the linker cannot replace"
                 ),
@@ -204,8 +223,7 @@ impl<'a> Wording<'a> {
                 "in {coroutine}, allocate only if `coro.alloc` is true, and free only what `coro.free` gives"
             ),
             Reason::Disabled => "compile without `--no-elide` and `-O0`".to_owned(),
-        };
-        Some(change)
+        })
     }
 
     /// The change for a coroutine that is alive when its caller ends.
@@ -214,15 +232,15 @@ impl<'a> Wording<'a> {
         let destroy = format!("destroy the coroutine on every path out of {caller}");
         let particular = self.events().find_map(|event| match event {
             Event::StoredToGlobal(global) => {
-                Some(format!("{destroy}, or keep its handle out of {}", quoted(global)))
+                Some(format!("{destroy}, or keep it out of {}", quoted(global)))
             }
-            Event::StoredToCaller => {
+            Event::StoredToCaller | Event::StoredToMemory => {
                 Some(format!("{destroy}, or create it in the function that goes on to own it"))
             }
             Event::PassedTo(callee) | Event::OwnerPassedTo(callee) => {
                 Some(format!("{destroy}, or {}", self.reveal(callee)))
             }
-            Event::LostTrack(_) | Event::UnknownDestroy => {
+            Event::LostTrack(_) | Event::UnknownDestroy | Event::OwnerStored | Event::Computed => {
                 Some(format!("keep the handle in a local of {caller}, and destroy it through that"))
             }
             _ => None,
@@ -251,10 +269,13 @@ impl<'a> Wording<'a> {
 
     /// What `coro.dead` would do, and what the user answers for by writing it.
     fn promise(&self, when: &str) -> String {
-        let spelling = if self.is_cpp { " (declared with `asm(\"llvm.coro.dead\")`)" } else { "" };
+        let spelling = if self.is_cpp {
+            "`asm(\"llvm.coro.dead\")` names it in C++"
+        } else {
+            "`coroc check` tests the promise"
+        };
         format!(
-            "or have {} call `coro.dead`{spelling} on the handle {when}: that promises that nothing resumes, destroys or reads the coroutine afterwards",
-            self.caller
+            "if it is in fact dead when {when}, `coro.dead` on its handle promises that nothing resumes, destroys or reads it again ({spelling})"
         )
     }
 }

@@ -127,7 +127,14 @@ impl<'a> Tracker<'a> {
             walk.run_from(site.point, Path { state, trail: Rc::default() });
         }
         let found = walk.findings;
-        if let Some((_, reason, steps)) = found.failure {
+        if let Some((_, mut reason, steps)) = found.failure {
+            // If other paths publish the handle in the same way and then destroy it, the missing destroy is the fault.
+            if let (Reason::Escapes, [.., escape, exit]) = (reason, &steps[..])
+                && exit.event == Event::Returns
+                && found.before_death.as_ref() == Some(escape)
+            {
+                reason = Reason::NotDestroyed;
+            }
             let is_hopeless =
                 found.is_surely_lost || (found.reaches_caller && reason == Reason::Returned);
             return Err((

@@ -1,6 +1,6 @@
 //! What each plain instruction does to a state.
 
-use coro_ir::{BinaryOp, CastOp, Const, Inst, IntCond, Intrinsic, Op, RmwOp, Type};
+use coro_ir::{BinaryOp, CastOp, Const, Inst, IntCond, Intrinsic, Op, RmwOp, Type, Value};
 
 use super::state::{Cell, Known, Life, Name, Path, State};
 use super::walk::{Outcomes, Walk};
@@ -26,6 +26,14 @@ impl Walk<'_, '_> {
         let result = self
             .compute(&mut path.state, inst)
             .unwrap_or_else(|| self.access(point, inst, &mut path));
+        let is_handle =
+            |&value: &Value| self.known(&path.state, value).object() == Some(Name::Frame);
+        if matches!(data.op, Op::Binary(_))
+            && result == Known::Nothing
+            && data.args.iter().any(is_handle)
+        {
+            path.note(self.step_at(point, Event::Computed));
+        }
         data.results.iter().for_each(|&value| path.state.bind(value, Known::Nothing));
         data.results.first().into_iter().for_each(|&value| path.state.bind(value, result));
         Outcomes::just(path)
@@ -245,7 +253,7 @@ impl Walk<'_, '_> {
             _ if !contents().filter_map(Known::object).any(|name| state.is_decisive(name))
                 && !matches!(address, Known::Caller { .. }) =>
             {
-                Some(Event::LostTrack(None))
+                Some(Event::OwnerStored)
             }
             Known::Symbol(global, _) | Known::Within(global) => {
                 Some(Event::StoredToGlobal(self.tracker.all.module[global].name.clone()))

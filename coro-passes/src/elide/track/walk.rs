@@ -40,6 +40,8 @@ pub(super) struct Findings {
     /// The handle went to a global and no other copy was left.
     pub is_surely_lost: bool,
     pub deaths: Vec<Step>,
+    /// The last thing that happened to the handle, on one of the paths that go on to destroy it.
+    pub before_death: Option<Step>,
     /// It died before the call that made it returned, or by running off its end.
     pub has_finished: bool,
     pub crosses_suspend: bool,
@@ -302,7 +304,10 @@ impl<'w, 'a> Walk<'w, 'a> {
             | Event::StoredToMemory
             | Event::StoredToCaller
             | Event::PassedTo(_) => Some(Reason::Escapes),
-            Event::LostTrack(_) | Event::OwnerPassedTo(_) => Some(Reason::Escapes),
+            Event::LostTrack(_)
+            | Event::OwnerPassedTo(_)
+            | Event::OwnerStored
+            | Event::Computed => Some(Reason::Escapes),
             _ => None,
         });
         let (rank, reason) = match (exit, cause) {
@@ -325,6 +330,9 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     /// Ends a path on which the instance has died.
     pub fn bury(&mut self, point: Point, path: &Path, event: Event) -> Outcomes {
+        if let Some(last) = path.trail.last() {
+            self.findings.before_death = Some(last.clone());
+        }
         let owners =
             path.trail.iter().filter(|step| matches!(step.event, Event::OwnedBy(_))).cloned();
         owners.chain([self.step_at(point, event)]).for_each(|step| self.add_death(step));

@@ -94,7 +94,7 @@ impl Painter {
             .id(code)
             .elements(excerpts(marks(remark), &self.sources))
             .elements(notes.iter().map(|text| note(text)))
-            .elements(remark.help.as_deref().map(help));
+            .elements(remark.help.iter().flat_map(|text| text.lines()).map(help));
         self.paint(group)
     }
 }
@@ -111,7 +111,8 @@ fn marks(remark: &Remark) -> Vec<Mark<'_>> {
         let is_primary = !has_site && location == site;
         has_site |= is_primary;
         marks.push(Mark { location, label: format!("{number}{}", step.note), is_primary });
-        marks.extend(step.called_from.last().map(|call| Mark {
+        let through = step.called_from.last().filter(|call| Some(&call.location) != site);
+        marks.extend(through.map(|call| Mark {
             location: Some(&call.location),
             label: format!("{number}through this call"),
             is_primary: false,
