@@ -88,7 +88,11 @@ pub(crate) fn can_enter(module: &Module, callee: coro_ir::Symbol, call: &InstDat
     };
     match &call.op {
         Op::Call(call) => {
-            function.signature.fixed.is_none() && call.signature.passes_like(&function.signature)
+            // A call that passes nothing for a `...` is like any other, and libstdc++ visits variants
+            // through one. But no frame's storage can be passed after it.
+            let makes_frame = function.is_coroutine || function.frame.is_some();
+            (function.signature.fixed.is_none() || !makes_frame)
+                && call.signature.passes_like(&function.signature)
         }
         _ => function.signature.convention == coro_ir::Convention::Tail,
     }
