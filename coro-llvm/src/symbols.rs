@@ -378,6 +378,11 @@ impl<'s> Unit<'s> {
     fn resolve_alias(&mut self, alias: Alias<'s>) -> Result<()> {
         let Alias { id, prefix, lines, mut target } = alias;
         let at = target.position();
+        let named = target.clone().id(b'@').ok().and_then(|named| self.targets.get(named));
+        if let Some(refused @ Target::Refused(_)) = named {
+            self.targets.insert(id, refused);
+            return Ok(());
+        }
         let Constant::Known(Const::Symbol(symbol, offset)) =
             self.scalar_constant(&mut target, Type::Ptr.into(), 0)?
         else {

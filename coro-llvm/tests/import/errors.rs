@@ -10,7 +10,8 @@ fn error(source: &str) -> String {
 
 fn function(code: &str) -> String {
     format!(
-        "define void @f(ptr %p) personality ptr @f {{\n{code}\nret void\n}}\ndeclare i32 @setjmp(ptr) returns_twice"
+        "define void @f(ptr %p) personality ptr @f {{\n{code}\nret void\n}}\ndeclare i32 @setjmp(ptr) returns_twice
+        @chosen = alias void (), ptr @chooser\n@chooser = ifunc void (), ptr @f"
     )
 }
 
@@ -130,6 +131,7 @@ fn what_cannot_be_compiled_is_named_and_stops_nothing_else() {
         "%a = load [5000 x i8], ptr %p",
         "%a = load <vscale x 4 x i32>, ptr %p",
         "call swiftcc void %p()",
+        "call void @chosen()",
         "musttail call void %p(ptr %p, i32 1)",
         "invoke void %p() to label %next unwind label %pad\npad:\n%a = cleanuppad within none []\ncleanupret from %a unwind to caller\nnext:",
         "invoke void %p() to label %next unwind label %pad\npad:\n%a = landingpad { ptr, i32 } cleanup\nunreachable\nnext:",
@@ -154,6 +156,7 @@ fn what_cannot_be_compiled_is_named_and_stops_nothing_else() {
         line 2: a value of more than 1024 scalars
         line 2: a scalable vector
         line 2: the calling convention `swiftcc`
+        line 2: the ifunc `@chosen`
         line 2: a `musttail` call of a type other than `void (ptr)`
         line 4: Windows exception handling (`cleanuppad`)
         line 4: the personality function `f`
