@@ -8,7 +8,7 @@ use coro_ir::{
     BinaryOp, Block, Body, Const, Edge, Inst, Intrinsic, Op, SecondaryMap, Type, Value, ValueData,
     ValueDef, ssa,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::Site;
 use super::{Translator, Typed};
@@ -30,6 +30,8 @@ pub struct Marks {
     /// The resumes that `coro.await.suspend.handle` stands for.
     transfers: FxHashSet<Inst>,
     unwinding_ends: Vec<(Block, Inst)>,
+    /// Whether it uses `coro.await.suspend`, and so has the suspends and the scopes of a C++ coroutine.
+    is_cpp: bool,
 }
 
 impl<'s> Translator<'_, 's> {
@@ -118,6 +120,7 @@ impl<'s> Translator<'_, 's> {
 
     fn call_wrapper(&mut self, site: &Site<'s>, result: TypeId) -> Result<Typed> {
         let [_, _, wrapper] = self.arguments_of(site, [Type::Ptr; 3])?;
+        self.coroutine.is_cpp = true;
         let call = Site {
             result: Passed { ty: result, attributes: Default::default() },
             params: site.params[..2].into(),
@@ -179,6 +182,13 @@ impl<'s> Translator<'_, 's> {
                 final_destroy.get_or_insert_with(|| body.edges(block)[Edge::DESTROY].clone());
             }
         }
+        if marks.is_cpp
+            && !marks.unwinding_ends.is_empty()
+            && let (Some(&initial), Some(last)) = (marks.suspends.first(), &final_destroy)
+        {
+            let initial = body.edges(initial)[Edge::DESTROY].clone();
+            final_destroy = shared_cleanup(body, initial, last.block).or(final_destroy);
+        }
         // Later ones first, as splitting a block moves what follows.
         for &(block, end) in marks.unwinding_ends.iter().rev() {
             let destroy = final_destroy.clone().unwrap_or_else(|| nowhere.into());
@@ -198,8 +208,7 @@ fn absorb_switch(body: &mut Body, block: Block, uses: &SecondaryMap<Value, u32>)
     if switch.args[0] != outcome || uses[outcome] != 1 {
         return;
     }
-    let arm = |outcome| cases.iter().position(|&case| case == outcome).unwrap_or(cases.len());
-    let edges = OUTCOMES.map(|outcome| switch.edges[arm(outcome)].clone());
+    let edges = OUTCOMES.map(|outcome| switch.edges[arm(cases, outcome)].clone());
     body.edges_mut(block).clone_from_slice(&edges);
     body[after] = Default::default();
 }
@@ -232,6 +241,40 @@ fn absorb_transfer(body: &mut Body, cfg: &Cfg, suspending: Block, transfers: &Fx
         }
         return;
     }
+}
+
+/// The way into the clean-up that the initial and the final suspend share: of the promise, the parameters and
+/// the frame. Before it the final suspend destroys its awaiter, which an exception has kept from being made,
+/// and where nothing reaches that suspend clang leaves its code unfit to run.
+fn shared_cleanup(body: &Body, mut edge: Edge, after_final: Block) -> Option<Edge> {
+    let (mut shared, mut pending) = (FxHashSet::default(), vec![after_final]);
+    while let Some(block) = pending.pop() {
+        if shared.insert(block) {
+            pending.extend(body.edges(block).iter().map(|edge| edge.block));
+        }
+    }
+    // Clang threads a constant through its clean-ups, to say where to go after each.
+    let mut known = FxHashMap::default();
+    for _ in 0..body.blocks.len() {
+        edge.args.iter_mut().for_each(|arg| *arg = *known.get(arg).unwrap_or(arg));
+        if shared.contains(&edge.block) {
+            return Some(edge);
+        }
+        known.extend(body[edge.block].params.iter().copied().zip(edge.args));
+        let exit = &body[*body[edge.block].insts.last()?];
+        let taken = match &exit.op {
+            Op::Switch(cases) => arm(cases, body.as_bits(*known.get(&exit.args[0])?)?),
+            // The arms of a conditional clean-up meet again, and a call goes on along its first edge.
+            _ => 0,
+        };
+        edge = exit.edges.get(taken)?.clone();
+    }
+    None
+}
+
+/// The edge that a switch takes.
+fn arm(cases: &[u128], value: u128) -> usize {
+    cases.iter().position(|&case| case == value).unwrap_or(cases.len())
 }
 
 /// Replaces an unwinding `coro.end`: the coroutine is left done, and whoever ran it goes on unwinding.
