@@ -3,6 +3,7 @@
 use coro_ir::{CallHints, Op};
 use coro_passes::Pass;
 
+use crate::report::WaysIn;
 use crate::typed::Exports;
 use crate::{Error, Module, Options, Report, Result};
 
@@ -35,14 +36,14 @@ impl Module {
     pub(crate) fn lower_leniently(mut self, options: &Options) -> Result<Lowered> {
         let mut for_passes = options.for_passes();
         for_passes.explain |= self.has_must_elide();
+        let ways_in = for_passes.explain.then(|| WaysIn::new(&self.ir));
         let (passes, mut exports) = (Pass::pipeline(&for_passes), Exports::prepare(&mut self.ir));
         let note_frames = &mut |_, module: &_| exports.note_frames(module);
         let report = coro_passes::run_passes(&mut self.ir, &passes, &for_passes, note_frames)
             .map_err(Error::from_source)?;
-        let report = if for_passes.explain {
-            Report::explained(report, &self.ir)
-        } else {
-            Report { times: report.times, ..Report::default() }
+        let report = match ways_in {
+            Some(ways_in) => Report::explained(report, &self.ir, &ways_in),
+            None => Report { times: report.times, ..Report::default() },
         };
         Ok(Lowered { ir: self.ir, options: options.clone(), report, exports })
     }

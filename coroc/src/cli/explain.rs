@@ -81,8 +81,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
             let painter = session.stdout_painter();
             // Errors go to stderr below, and each site is told once.
             let allowed = shown.iter().filter(|(_, severity)| *severity != Severity::Error);
-            let sites = allowed.map(|&(remark, severity)| painter.remark(remark, severity) + "\n");
-            sites.chain([render::summary(&remarks, shown.len())]).collect()
+            painter.remarks(allowed.copied()) + &render::summary(&remarks, shown.len())
         }
     });
 

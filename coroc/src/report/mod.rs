@@ -8,6 +8,7 @@ mod wording;
 use std::time::Duration;
 
 pub use layout::{Field, FieldKind, FrameLayout};
+pub(crate) use places::WaysIn;
 pub(crate) use places::user_calls;
 pub use remark::{Call, FrameSize, Placement, Proof, Reason, Remark, Step, Verdict};
 
@@ -25,9 +26,17 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn explained(report: coro_passes::Report, ir: &coro_ir::Module) -> Self {
+    pub(crate) fn explained(
+        report: coro_passes::Report,
+        ir: &coro_ir::Module,
+        ways_in: &WaysIn,
+    ) -> Self {
+        let convert = |remark| {
+            let remark = Remark::new(remark, ir);
+            Remark { reached_from: ways_in.to(&remark, ir), ..remark }
+        };
         Self {
-            remarks: report.remarks.iter().map(|remark| Remark::new(remark, ir)).collect(),
+            remarks: report.remarks.iter().map(convert).collect(),
             layouts: report.layouts.iter().map(|layout| FrameLayout::new(layout, ir)).collect(),
             times: report.times,
         }

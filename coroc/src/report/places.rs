@@ -1,10 +1,11 @@
 //! Chooses, from a chain of inlined calls, the line that the user wrote.
 
+use std::collections::{HashMap, VecDeque};
 use std::path::Path;
 
-use coro_ir::{Loc, Name};
+use coro_ir::{Loc, Name, Symbol};
 
-use super::Call;
+use super::{Call, Remark};
 use crate::{Location, names};
 
 /// Whose code a file holds. The user would rather be shown an earlier kind.
@@ -52,6 +53,43 @@ pub(crate) fn user_calls<'a>(
         .collect();
     calls.dedup_by(|a, b| a.location == b.location);
     calls
+}
+
+/// For library functions, a line of the user's own source that leads there.
+pub(crate) struct WaysIn(HashMap<Name, (Name, Loc)>);
+
+impl WaysIn {
+    /// Reads a module before any pass, while each call is still in the function that the source has it in.
+    pub fn new(ir: &coro_ir::Module) -> Self {
+        let is_source = |loc: Loc| {
+            loc.file.expand().is_some_and(|file| owner(ir.file_name(file)) == Owner::Source)
+        };
+        let calls_in = |function: Symbol| {
+            ir.body(function).into_iter().flat_map(|body| {
+                body.live_insts()
+                    .filter_map(|inst| Some((body.direct_callee(inst)?, body[inst].loc)))
+            })
+        };
+        let (mut ways, mut queue) = (HashMap::new(), VecDeque::new());
+        for (function, data) in ir.symbols().filter(|(_, data)| is_source(data.loc)) {
+            queue
+                .extend(calls_in(function).map(|(callee, loc)| (callee, (data.name.clone(), loc))));
+        }
+        // Breadth first, so that each function gets the line that is fewest calls away.
+        while let Some((function, way)) = queue.pop_front() {
+            if !ways.contains_key(&ir[function].name) && !is_source(ir[function].loc) {
+                queue.extend(calls_in(function).map(|(callee, _)| (callee, way.clone())));
+                ways.insert(ir[function].name.clone(), way);
+            }
+        }
+        Self(ways)
+    }
+
+    /// Nothing if the remark is at a line of the user's source already.
+    pub(super) fn to(&self, remark: &Remark, ir: &coro_ir::Module) -> Option<Call> {
+        remark.location.as_ref().filter(|at| owner(&at.file) != Owner::Source)?;
+        user_calls(self.0.get(&*remark.caller_symbol).into_iter(), ir).pop()
+    }
 }
 
 #[cfg(test)]

@@ -26,6 +26,8 @@ pub struct Remark {
     pub location: Option<Location>,
     /// The calls that lead from the caller to `location`, innermost first.
     pub context: Vec<Call>,
+    /// If the caller is library code, one call in the user's own source that leads to it.
+    pub reached_from: Option<Call>,
     /// Where the frame lives.
     pub verdict: Verdict,
     /// The verdict as a sentence.
@@ -202,7 +204,11 @@ impl Remark {
     pub(crate) fn new(remark: &inner::Remark, ir: &coro_ir::Module) -> Self {
         let calls = site_calls(remark, ir);
         let wording = Wording::new(remark, calls.first());
-        let mut path = Self::every_step(remark, ir);
+        let steps = remark.steps.iter().zip(Self::every_step(remark, ir));
+        let mut path: Vec<Step> = steps
+            .filter(|(step, _)| wording.is_worth_telling(step))
+            .map(|(_, step)| step)
+            .collect();
         // Several copies of one line, as inlining and unwinding make, are one step to the reader.
         let mut seen = std::collections::HashSet::new();
         path.retain(|step| seen.insert((step.location.clone(), step.note.clone())));
@@ -218,6 +224,7 @@ impl Remark {
             creator_symbol: site.as_ref().map_or(&*remark.caller, |site| &site.symbol).to_owned(),
             location: site.map(|site| site.location),
             context: calls.collect(),
+            reached_from: None,
             verdict: Verdict::new(remark.verdict),
             message,
             frame: remark.frame.map(|(size, align)| FrameSize { size, align }),

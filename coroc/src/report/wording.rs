@@ -37,6 +37,13 @@ impl<'a> Wording<'a> {
         self.remark.steps.iter().map(|step| &step.event)
     }
 
+    /// That a coroutine suspends matters only if nobody is handed its handle.
+    pub fn is_worth_telling(&self, step: &Step) -> bool {
+        let hands_over =
+            |event: &Event| matches!(event, Event::StoredToCaller | Event::ReturnedInMemory);
+        step.event != Event::Suspended || !self.events().any(hands_over)
+    }
+
     pub fn is_inconclusive(&self) -> bool {
         let lost = |event: &Event| {
             matches!(
@@ -159,9 +166,12 @@ impl<'a> Wording<'a> {
                 "the analysis cannot tell which coroutine is destroyed here".to_owned()
             }
             Event::Suspended => "suspends here, and control goes back to its creator".to_owned(),
+            Event::MayThrow(Some(callee)) if ["__cxa_throw", "__cxa_rethrow"].contains(&&**callee) => {
+                "an exception is thrown here, with the coroutine alive".to_owned()
+            }
             Event::MayThrow(callee) => {
                 format!(
-                    "{} may throw here, and nothing destroys it",
+                    "{} may throw here, with the coroutine alive",
                     quoted_or(callee, "this call")
                 )
             }
@@ -211,7 +221,7 @@ impl<'a> Wording<'a> {
                 ),
             },
             Reason::Returned => format!(
-                "compile {caller} together with its callers, so that the frame can move into the one that destroys it"
+                "call {caller} by name, and compile it together with its callers, so that the frame can move into the one that destroys it"
             ),
             Reason::UnknownCallee => match self.opaque_callee() {
                 Some(callee) => or_promise(&self.reveal(callee), &when_it_ends),
@@ -245,7 +255,12 @@ impl<'a> Wording<'a> {
             }
             _ => None,
         });
-        if self.events().any(|event| *event == Event::Suspended) {
+        if self
+            .remark
+            .steps
+            .iter()
+            .any(|step| step.event == Event::Suspended && self.is_worth_telling(step))
+        {
             return format!(
                 "give the coroutine an owner in {caller} that waits for it and destroys it"
             );

@@ -25,7 +25,36 @@ fn each_kept_frame_is_explained_at_its_line() {
 
 #[test]
 fn text_shows_the_proof_and_the_witness() {
-    expect![[r#""#]].assert_eq(mixed().coroc("explain a.coro").ok());
+    expect![[r#"
+        elided[destroyed]: the frame of `count` is on the stack of `main`
+          --> a.coro:11:3
+           |
+        11 |   %h = call @count(1)
+           |   ^^^^^^^^^^^^^^^^^^^ created here
+        12 |   coro.resume %h
+        13 |   coro.destroy %h
+           |   --------------- destroyed here
+           |
+           = note: proof: every way out of the caller destroys the coroutine or declares it dead
+           = note: the frame takes 24 bytes, aligned to 8
+
+        heap[escapes]: the frame of `count` stays on the heap: its handle can outlive `park`
+          --> a.coro:22:3
+           |
+        22 |   %h = call @count(7)
+           |   ^^^^^^^^^^^^^^^^^^^ 1. created here
+        23 |   store %h, @parked volatile
+           |   -------------------------- 2. stored to the global `parked` here
+        24 |   return
+           |   ------ 3. `park` returns here without a destroy
+           |
+           = note: the frame takes 24 bytes, aligned to 8
+           = help: destroy the coroutine on every path out of `park`, or keep it out of `parked`
+           = help: if it is in fact dead when `park` ends, `coro.dead` on its handle promises that nothing
+                   resumes, destroys or reads it again (`coroc check` tests the promise)
+
+        2 sites: 1 elided (1 on the stack, 0 inside a parent), 1 on the heap (1 escapes)
+    "#]].assert_eq(mixed().coroc("explain a.coro").ok());
 }
 
 #[test]
@@ -123,7 +152,13 @@ fn stats_rank_the_sites() {
     let sandbox = mixed();
     let text = String::from_utf8(sandbox.read("a.coro")).unwrap();
     sandbox.write("a.coro", text.replace("  coro.resume %h", "  call @once()") + once);
-    expect![[r#""#]].assert_eq(&sandbox.coroc("run --stats a.coro").stderr);
+    expect![[r#"
+        frames: 3 on the heap, 1 on the stack, 0 inside a parent
+          allocations  bytes  reason   coroutine  site
+                    2     48  escapes  count      a.coro:22:3
+                    1     24  escapes  count      a.coro:28:3
+    "#]]
+    .assert_eq(&sandbox.coroc("run --stats a.coro").stderr);
 }
 
 #[test]

@@ -10,20 +10,10 @@ fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str>
     fenced.filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
 }
 
-/// A line `...` stands for any number of lines.
-fn matches(expected: &[&str], actual: &[&str]) -> bool {
-    match (expected, actual) {
-        (["...", rest @ ..], _) => {
-            (0..=actual.len()).any(|skipped| matches(rest, &actual[skipped..]))
-        }
-        ([line, expected @ ..], [same, actual @ ..]) => line == same && matches(expected, actual),
-        _ => expected.is_empty() && actual.is_empty(),
-    }
-}
-
 /// Runs each `$` line of the page's `console` blocks, and compares all that it prints.
 fn check_sessions(name: &str) {
-    let (page, sandbox) = (read(&root_dir().join(name)).unwrap(), Sandbox::new());
+    let path = root_dir().join(name);
+    let (page, sandbox) = (read(&path).unwrap(), Sandbox::new());
     sandbox
         .shell(&format!(
             "cp -r '{0}/examples' . && mkdir tests && cp -r '{0}/tests/corpus' tests",
@@ -37,7 +27,16 @@ fn check_sessions(name: &str) {
             let command = lines[0].replace("cargo run --release -q --", "coroc");
             let printed = sandbox.shell(&format!("exec 2>&1; {command}")).stdout;
             let actual: Vec<&str> = printed.lines().collect();
-            assert!(matches(&lines[1..], &actual), "{name}: `{command}` prints:\n{printed}");
+            if lines[1..] != actual {
+                assert!(
+                    std::env::var_os("UPDATE_EXPECT").is_some(),
+                    "{name}: `{command}` prints:\n{printed}"
+                );
+                let old = format!("$ {}\n", example.trim_end());
+                let updated =
+                    read(&path).unwrap().replacen(&old, &format!("$ {}\n{printed}", lines[0]), 1);
+                std::fs::write(&path, updated).unwrap();
+            }
             count += 1;
         }
     }

@@ -62,7 +62,14 @@ fn an_error_shows_its_line() {
     let text = LOCAL.replace("add %i, 1", "add %i, %k").replace('\n', "\r\n");
     let finished = Sandbox::with("a.coro", utf16(&text, u16::to_le_bytes)).coroc("run a.coro");
     finished.fails(1, "%k");
-    expect![[r#""#]].assert_eq(&finished.stderr);
+    expect![[r#"
+        error: `%k` is not defined
+         --> a.coro:6:16
+          |
+        6 |   %j = add %i, %k
+          |                ^^
+    "#]]
+    .assert_eq(&finished.stderr);
 }
 
 #[test]

@@ -35,8 +35,11 @@ fn location(at: Option<&Location>) -> Value {
         .into()
 }
 
+fn call(call: &Call) -> Value {
+    json!({ "function": call.function, "location": location(Some(&call.location)) })
+}
+
 fn calls(calls: &[Call]) -> Value {
-    let call = |call: &Call| json!({ "function": call.function, "location": location(Some(&call.location)) });
     calls.iter().map(call).collect()
 }
 
@@ -58,6 +61,7 @@ fn site(remark: &Remark, severity: Severity) -> Value {
         "caller": remark.caller,
         "location": location(remark.location.as_ref()),
         "context": calls(&remark.context),
+        "reached_from": remark.reached_from.as_ref().map(call),
         "verdict": verdict,
         "placement": placement,
         "proof": proof,

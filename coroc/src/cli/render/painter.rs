@@ -33,9 +33,8 @@ impl Painter {
         let (message, more) = error.message().split_once('\n').unwrap_or((error.message(), ""));
         let title = Level::ERROR.primary_title(printable(message));
         if !error.remarks().is_empty() {
-            let each =
-                error.remarks().iter().map(|remark| self.remark(remark, Severity::Error) + "\n");
-            return each.chain([self.paint(Group::with_title(title))]).collect();
+            let each = error.remarks().iter().map(|remark| (remark, Severity::Error));
+            return self.remarks(each) + &self.paint(Group::with_title(title));
         }
         let mark = Mark { location: error.location(), label: String::new(), is_primary: true };
         let group = title
@@ -67,7 +66,15 @@ impl Painter {
         self.paint(group)
     }
 
-    pub fn remark(&self, remark: &Remark, severity: Severity) -> String {
+    /// Each remark, and a blank line. Neighbours that would read the same are told once.
+    pub fn remarks<'a>(&self, remarks: impl Iterator<Item = (&'a Remark, Severity)>) -> String {
+        let remarks: Vec<_> = remarks.collect();
+        let alike = remarks
+            .chunk_by(|(a, _), (b, _)| *a == &Remark { counted_as: a.counted_as, ..(*b).clone() });
+        alike.map(|same| self.remark(same[0].0, same[0].1, same.len()) + "\n").collect()
+    }
+
+    fn remark(&self, remark: &Remark, severity: Severity, copies: usize) -> String {
         let level = match severity {
             Severity::Elided => Level::NOTE.with_name("elided"),
             Severity::Heap => Level::WARNING.with_name("heap"),
@@ -81,6 +88,9 @@ impl Painter {
         notes.extend(remark.frame.map(|frame| {
             format!("the frame takes {} bytes, aligned to {}", frame.size, frame.align)
         }));
+        if copies > 1 {
+            notes.push(format!("this place is compiled to {copies} sites, all with this verdict"));
+        }
         if remark.inconclusive {
             notes.push("eliding may be safe here, but the analysis could not tell".to_owned());
         }
@@ -128,6 +138,11 @@ fn marks(remark: &Remark) -> Vec<Mark<'_>> {
         marks.push(Mark { location: Some(&call.location), label, is_primary: false });
         callee = &call.symbol;
     }
+    marks.extend(remark.reached_from.iter().map(|call| Mark {
+        location: Some(&call.location),
+        label: "this call leads there".to_owned(),
+        is_primary: false,
+    }));
     marks
 }
 

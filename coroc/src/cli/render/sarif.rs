@@ -41,7 +41,7 @@ fn result(remark: &Remark, severity: Severity, sources: &Sources) -> Value {
     message.extend(remark.help.iter().map(|help| format!("\nhelp: {help}")));
     let mut site = labelled(remark.location.as_ref(), "created here");
     site["logicalLocations"] = json!([{ "fullyQualifiedName": remark.caller, "kind": "function" }]);
-    let context = (0..).zip(&remark.context).map(|(id, call)| {
+    let context = (0..).zip(remark.context.iter().chain(&remark.reached_from)).map(|(id, call)| {
         let mut location = labelled(Some(&call.location), "called from here");
         location["id"] = id.into();
         location
