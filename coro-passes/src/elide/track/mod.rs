@@ -118,6 +118,8 @@ impl<'a> Tracker<'a> {
             Walk::new(self, quarry, facts, Role::Home { site: id, on_stack: site.is_on_stack });
         if let Some(mut state) = before {
             if site.is_on_stack {
+                // The slot ends with this activation, even if that has already suspended.
+                state.phase = state::Phase::Running;
                 facts
                     .shape
                     .pinned_slots(facts.body)
