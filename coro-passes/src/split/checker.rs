@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Block, Body, Module, Op, SecondaryMap, Value, header};
-use rustc_hash::FxHashMap;
+use coro_ir::{Block, Body, Intrinsic, Module, Op, SecondaryMap, Slot, Value, header};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::crossing::{Content, Resident};
 use super::layout::Layout;
@@ -34,6 +34,8 @@ impl State {
 struct Checker<'a> {
     residents: &'a [Resident],
     layout: &'a Layout,
+    /// The slots that have a `lifetime.start`.
+    marked: FxHashSet<Slot>,
 }
 
 impl Checker<'_> {
@@ -45,6 +47,13 @@ impl Checker<'_> {
         let content = |field: usize| self.residents[field].content;
         if state.overwritten.contains(&field) {
             return Err(format!("{:?} is read after it was overwritten", content(field)));
+        }
+        // Such a slot takes its bytes at its first use. A later use may stand behind a join with a path on which
+        // another slot has them, and a flag then keeps the two apart.
+        if matches!(content(field), Content::Slot(slot) if self.marked.contains(&slot))
+            && state.filled.contains(&field)
+        {
+            return Ok(());
         }
         for &other in state
             .filled
@@ -72,7 +81,9 @@ pub(super) fn check(
     residents: &[Resident],
     layout: &Layout,
 ) -> Result<(), String> {
-    let checker = Checker { residents, layout };
+    let starts = body.live_insts().filter(|&inst| body[inst].is(Intrinsic::LifetimeStart));
+    let marked = starts.filter_map(|inst| Some(body.as_slot(body[inst].args[0])?.0)).collect();
+    let checker = Checker { residents, layout, marked };
     let promise = shape.promise(body).map(|slot| (layout.promise, body[slot].size));
     let fixed =
         [Some((0, header::SIZE)), promise, layout.state.map(|(offset, ty)| (offset, ty.bytes()))];
