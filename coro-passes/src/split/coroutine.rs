@@ -11,7 +11,7 @@ use coro_ir::{
 
 use super::crossing::{self, Content, Crossing};
 use super::parts::Plan;
-use super::{checker, describe, layout, protocol};
+use super::{checker, describe, layout, protocol, storage};
 use crate::analysis::coroutine::{Shape, slots_behind};
 use crate::analysis::walk::points;
 use crate::edit::copy::compact;
@@ -48,9 +48,10 @@ pub(super) fn split(
     let shape = Shape::new(&whole, &cfg);
     let is_early = early_insts(&whole, &cfg, &shape);
     let suspends: Vec<_> = shape.suspends.iter().map(|suspend| suspend.block).collect();
-    let resumed = protocol::resumed_part(module, &whole, &suspends);
+    let mut resumed = protocol::resumed_part(module, &whole, &suspends);
     let crossing = crossing::find(module, &whole, &cfg, &shape, &resumed, &is_early);
     refuse_unsupported(module, &whole, &shape, &crossing, &is_early)?;
+    storage::correct_placements(module, [&mut whole, &mut resumed], &crossing.residents, report);
     let layout = layout::arrange(
         &crossing.residents,
         shape.promise(&whole).map(|slot| &whole[slot]),

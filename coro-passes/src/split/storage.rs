@@ -8,6 +8,7 @@ use coro_ir::{
     Body, CallHints, Intrinsic, Module, Op, SecondaryMap, Slot, SlotData, Symbol, Type, Value,
 };
 
+use super::crossing::{Content, Resident};
 use crate::analysis::operands::{has_hint, is_lifetime_marker};
 use crate::edit::emit::Emitter;
 use crate::edit::{rewrite_insts, with_body};
@@ -166,6 +167,41 @@ impl Settler<'_> {
         let mut out = Emitter::at_entry(body);
         set_flag(&mut out, 0);
         out.insert_at_entry();
+    }
+}
+
+/// A child that turns out to live across no suspend stays on the stack. Its remark, and the check of its place in
+/// each copy of the coroutine, have to say so.
+pub(super) fn correct_placements(
+    module: &Module,
+    bodies: [&mut Body; 2],
+    residents: &[Resident],
+    report: &mut Report,
+) {
+    let mut is_on_stack = SecondaryMap::<Slot, bool>::new();
+    bodies[0].slots.iter().for_each(|(slot, data)| is_on_stack[slot] = data.frame.is_some());
+    for resident in residents {
+        if let Content::Slot(slot) = resident.content {
+            is_on_stack[slot] = false;
+        }
+    }
+    for (_, data) in bodies[0].slots.iter().filter(|&(slot, _)| is_on_stack[slot]) {
+        let remark = data.frame.and_then(|frame| report.remarks.get_mut(frame.site? as usize));
+        if let Some(Verdict::Elided { placement, .. }) = remark.map(|remark| &mut remark.verdict) {
+            *placement = Placement::Stack;
+        }
+    }
+    let Some(hook) = module.lookup(RuntimeFunction::CheckPlace.word()) else { return };
+    for body in bodies {
+        let checks: Vec<_> =
+            body.live_insts().filter(|&inst| body.direct_callee(inst) == Some(hook)).collect();
+        for inst in checks {
+            if let [_, frame, _, _, _] = body[inst].args[..]
+                && body.as_slot(frame).is_some_and(|(slot, _)| is_on_stack[slot])
+            {
+                body[inst].args[3] = body.null();
+            }
+        }
     }
 }
 
