@@ -12,10 +12,11 @@ pub const STATEMENTS: &[(usize, Statement)] = &[
     (3, assign),
     (2, relay),
     (3, lend_to_mailbox),
+    (3, publish_and_throw),
     (2, abandon),
     (2, exchange),
     (1, reset),
-    (1, recurse),
+    (2, recurse),
 ];
 
 impl Writer<'_> {
@@ -347,6 +348,17 @@ fn lend_to_mailbox(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
+/// Only an exception gets past the destroy, and then the mailbox owns the coroutine.
+fn publish_and_throw(w: &mut Writer) -> Option<()> {
+    let (maker, mailbox) = (w.callee(Kind::gives_handle)?, w.mailbox());
+    let handle = w.make(maker);
+    emit!(w, "store {handle}, {mailbox}");
+    w.statement(may_throw);
+    emit!(w, "store ptr null, {mailbox}");
+    w.destroy(&handle);
+    Some(())
+}
+
 /// A coroutine that nobody destroys. A pointer to it may or may not outlive the function.
 fn abandon(w: &mut Writer) -> Option<()> {
     let maker = w.callee(Kind::gives_handle)?;
@@ -425,16 +437,16 @@ fn reset(w: &mut Writer) -> Option<()> {
 
 /// Calls this function or one above it, while a budget for the whole run lasts.
 fn recurse(w: &mut Writer) -> Option<()> {
-    let callee = 1 + w.random.below(w.index);
+    let callee = if w.random.percent(60) { w.index } else { 1 + w.random.below(w.index) };
     let left = value!(w, "load i32 @budget");
     let may = value!(w, "icmp sgt {left}, 0");
     w.when(&may, |w| {
         emit!(w, "store {}, @budget", value!(w, "sub {left}, 1"));
         let result = w.call_function(callee, "");
         if w.design.plans[callee].kind.gives_handle() {
-            w.use_directly(&result);
             w.own(result);
             w.use_new_handle();
+            w.statement(super::suspends::yield_number);
         }
     });
     Some(())
