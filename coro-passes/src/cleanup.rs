@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
+use coro_ir::cfg::Cfg;
 use coro_ir::{
     Annotation, Body, Call, Definition, Effects, Function, Global, Initializer, Intrinsic, Linkage,
     Loc, Module, Op, Relocation, Signature, SourceError, Symbol, Type, header,
 };
 
 use crate::edit::{defined_functions, rewrite_insts, with_body};
+use crate::prepare::lower_handle_operations;
 
 pub(crate) fn run(module: &mut Module) -> Result<(), SourceError> {
     let unsplit = module.symbols().find(|&(symbol, data)| {
@@ -23,8 +25,9 @@ pub(crate) fn run(module: &mut Module) -> Result<(), SourceError> {
         .any(|(_, body)| body.live_insts().any(|inst| body[inst].is(Intrinsic::CoroNoop)));
     let noop = uses_noop.then(|| define_noop_frame(module));
     for symbol in defined_functions(module) {
-        crate::prepare::function(module, symbol);
         with_body(module, symbol, |_, body| {
+            body.remove_unreachable_blocks(&Cfg::new(body));
+            lower_handle_operations(body);
             call_through_headers(body);
             lower(body, noop);
         });

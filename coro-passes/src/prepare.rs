@@ -20,8 +20,7 @@ pub(crate) fn run(module: &mut Module) {
     }
 }
 
-/// Running it twice changes nothing that matters.
-pub(crate) fn function(module: &mut Module, symbol: Symbol) {
+fn function(module: &mut Module, symbol: Symbol) {
     let Some((signature, is_coroutine)) =
         module.function(symbol).map(|function| (function.signature.clone(), function.is_coroutine))
     else {
@@ -30,6 +29,9 @@ pub(crate) fn function(module: &mut Module, symbol: Symbol) {
     with_body(module, symbol, |_, body| {
         body.remove_unreachable_blocks(&Cfg::new(body));
         lower_handle_operations(body);
+        for inst in body.live_insts().collect::<Vec<_>>() {
+            raise_call_through_header(body, inst);
+        }
         if is_coroutine {
             copy_by_value_params(body, &signature);
             close_final_suspends(body);
@@ -46,8 +48,8 @@ pub(crate) fn function(module: &mut Module, symbol: Symbol) {
     }
 }
 
-/// Makes arithmetic and loads of what is just that, and a resume or destroy of what spells one out.
-fn lower_handle_operations(body: &mut Body) {
+/// Makes arithmetic and loads of what is just that.
+pub(crate) fn lower_handle_operations(body: &mut Body) {
     if !body
         .live_insts()
         .any(|inst| matches!(body[inst].op, Op::Intrinsic(own) if own.is_coroutine_operation()))
@@ -71,16 +73,14 @@ fn lower_handle_operations(body: &mut Body) {
                 let resume = out.load(Type::Ptr, handle, header::RESUME.into());
                 out.is_null(resume)
             }
-            _ => {
-                raise_call_through_header(out.body, inst);
-                return out.keep(inst);
-            }
+            _ => return out.keep(inst),
         };
         out.stand_for(inst, lowered);
     });
     body.resolve_aliases();
 }
 
+/// Makes a resume or destroy of a call that spells one out.
 fn raise_call_through_header(body: &mut Body, inst: Inst) {
     let data = &body[inst];
     let (Op::Call(_), &[callee, handle], []) = (&data.op, &data.args[..], &data.results[..]) else {
