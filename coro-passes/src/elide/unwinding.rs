@@ -3,11 +3,14 @@
 //! Unlike the effects of single functions, this knows what an unknown handle or callee can be: in a module
 //! that nothing foreign can enter, only one of its own.
 
-use coro_ir::{Block, Body, Edge, EntityRef, Inst, Intrinsic, Module, Op, Symbol};
+use coro_ir::{
+    Block, Body, Edge, EntityRef, Inst, Intrinsic, Module, Op, SecondaryMap, Symbol, ValueDef,
+};
 
 use super::facts::{AllFacts, resumed_blocks};
+use super::sites::is_coroutine;
 use crate::analysis::library;
-use crate::analysis::operands::can_bypass_handler;
+use crate::analysis::operands::{can_bypass_handler, known_callee};
 use crate::analysis::walk::{BlockSet, successors_now};
 
 #[derive(Clone, Copy)]
@@ -50,6 +53,7 @@ pub(super) struct Unwinding(Vec<bool>);
 impl Unwinding {
     pub fn new(all: &AllFacts, address_taken: &[Symbol]) -> Self {
         let module = all.module;
+        let sources = Sources::new(all);
         // An edge from callee to caller: if the first unwinds, so does the second.
         let mut spreads = vec![(Entry::AnyCall.index(), Entry::AnyHandle.index())];
         let mut pending = Vec::new();
@@ -74,8 +78,7 @@ impl Unwinding {
             }
             let Some(body) = function.body.as_deref() else { continue };
             if !function.is_coroutine {
-                add_sources(
-                    module,
+                sources.add(
                     body,
                     &body.live_blocks().collect::<Vec<_>>(),
                     Entry::Call(symbol),
@@ -84,12 +87,11 @@ impl Unwinding {
                 continue;
             }
             let ramp = BlockSet::reached([body.entry()], |block| successors_now(body, block));
-            add_sources(module, body, ramp.members(), Entry::Call(symbol), &mut spreads);
+            sources.add(body, ramp.members(), Entry::Call(symbol), &mut spreads);
             for (edge, entry) in
                 [(Edge::RESUME, Entry::Resume(symbol)), (Edge::DESTROY, Entry::Destroy(symbol))]
             {
-                add_sources(
-                    module,
+                sources.add(
                     body,
                     resumed_blocks(body, &all.of(symbol).shape, edge..edge + 1).members(),
                     entry,
@@ -122,28 +124,58 @@ impl Unwinding {
     }
 }
 
-fn add_sources(
-    module: &Module,
-    body: &Body,
-    blocks: &[Block],
-    entry: Entry,
-    spreads: &mut Vec<(usize, usize)>,
-) {
-    let rethrows = blocks.iter().any(|&block| body[body.terminator(block)].op == Op::Rethrow);
-    let unhandled = blocks
-        .iter()
-        .flat_map(|&block| &body[block].insts)
-        .copied()
-        .filter(|&inst| can_bypass_handler(body, &body[inst]));
-    // What is rethrown may have been caught before a suspend.
-    let handled = body
-        .live_blocks()
-        .map(|block| body.terminator(block))
-        .filter(|&inst| rethrows && body[inst].has_handler());
-    spreads.extend(
-        unhandled
-            .chain(handled)
-            .filter_map(|inst| Entry::of(module, body, inst))
-            .map(|callee| (callee.index(), entry.index())),
-    );
+/// Finds the code that an exception can come from.
+struct Sources<'a> {
+    module: &'a Module,
+    /// The coroutines whose only result is their handle.
+    returns_handle: SecondaryMap<Symbol, bool>,
+}
+
+impl<'a> Sources<'a> {
+    fn new(all: &AllFacts<'a>) -> Self {
+        let module = all.module;
+        let mut returns_handle = SecondaryMap::new();
+        for (symbol, body) in module.bodies().filter(|&(symbol, _)| is_coroutine(module, symbol)) {
+            let Some((_, begin)) = all.of(symbol).shape.begin else { continue };
+            let mut ends = body.live_blocks().map(|block| &body[body.terminator(block)]);
+            returns_handle[symbol] =
+                ends.all(|end| end.op != Op::Return || end.args[..] == [body.result(begin)]);
+        }
+        Self { module, returns_handle }
+    }
+
+    /// Like `Entry::of`, but a handle that comes straight from a coroutine's call is that coroutine's.
+    fn entry(&self, body: &Body, inst: Inst) -> Option<Entry> {
+        let entry = Entry::of(self.module, body, inst)?;
+        let part = match body[inst].op {
+            Op::Intrinsic(Intrinsic::CoroResume) => Entry::Resume,
+            Op::Intrinsic(Intrinsic::CoroDestroy) => Entry::Destroy,
+            _ => return Some(entry),
+        };
+        let ValueDef::Result(call) = body.values[body[inst].args[0]].def else {
+            return Some(entry);
+        };
+        let maker = known_callee(self.module, body, call);
+        Some(maker.filter(|&maker| self.returns_handle[maker]).map_or(entry, part))
+    }
+
+    fn add(&self, body: &Body, blocks: &[Block], entry: Entry, spreads: &mut Vec<(usize, usize)>) {
+        let rethrows = blocks.iter().any(|&block| body[body.terminator(block)].op == Op::Rethrow);
+        let unhandled = blocks
+            .iter()
+            .flat_map(|&block| &body[block].insts)
+            .copied()
+            .filter(|&inst| can_bypass_handler(body, &body[inst]));
+        // What is rethrown may have been caught before a suspend.
+        let handled = body
+            .live_blocks()
+            .map(|block| body.terminator(block))
+            .filter(|&inst| rethrows && body[inst].has_handler());
+        spreads.extend(
+            unhandled
+                .chain(handled)
+                .filter_map(|inst| self.entry(body, inst))
+                .map(|callee| (callee.index(), entry.index())),
+        );
+    }
 }
