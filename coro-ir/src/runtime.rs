@@ -45,7 +45,7 @@ impl RuntimeFunction {
         for param in &mut signature.params {
             match param.ty {
                 I1 => param.abi = crate::Abi::ZeroExtend,
-                Ptr if self != Self::Free => param.attributes.guarantees |= Guarantees::NO_CAPTURE,
+                Ptr => param.attributes.guarantees |= Guarantees::NO_CAPTURE,
                 _ => {}
             }
         }

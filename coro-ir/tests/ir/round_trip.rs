@@ -113,7 +113,7 @@ fn the_short_form_catches_what_may_unwind() {
         }
 
         fn @coro_alloc(i64, i64) -> ptr nonnull simple argmemory
-        fn @coro_free(ptr, i64, i64) argmemory nounwind willreturn nosync nocallback
+        fn @coro_free(ptr nocapture, i64, i64) argmemory nounwind willreturn nosync nocallback
     "#]]
     .assert_eq(&printed(&valid(source)));
 }

@@ -4,7 +4,8 @@
 use coro_ir::cfg::Cfg;
 use coro_ir::dominators::Dominators;
 use coro_ir::{
-    Annotation, Block, Body, Const, Effects, Inst, IntCond, Intrinsic, Op, Type, Value, Values,
+    Annotation, Block, Body, Const, Effects, Inst, InstData, IntCond, Intrinsic, Op, Type, Value,
+    Values,
 };
 use rustc_hash::FxHashMap;
 
@@ -108,13 +109,23 @@ impl Numbering<'_> {
     fn apply_facts(&self, body: &mut Body, block: Block, inst: Inst) -> bool {
         let mut changed = false;
         if !self.facts.is_empty() {
-            for value in &mut body[inst].args {
-                if let Some(constant) = self.fact(block, *value) {
-                    (*value, changed) = (constant, true);
+            for position in 0..body[inst].args.len() {
+                let value = body[inst].args[position];
+                if let Some(known) = self.fact(block, value).or(self.selected(body, block, value)) {
+                    (body[inst].args[position], changed) = (known, true);
                 }
             }
         }
         changed
+    }
+
+    /// The operand that a select has picked, where a branch has settled its condition. In a coroutine, that
+    /// could make one more value cross a suspend.
+    fn selected(&self, body: &Body, block: Block, value: Value) -> Option<Value> {
+        let is_select = |data: &&InstData| data.op == Op::Select && !self.context.is_coroutine;
+        let args = &body.defining_inst(value).filter(is_select)?.args;
+        let holds = body.as_bits(self.fact(block, args[0])?)? != 0;
+        Some(args[if holds { 1 } else { 2 }])
     }
 
     fn visit(
