@@ -38,7 +38,7 @@ impl<'a> Cursor<'a> {
 
     pub fn advance(&mut self) -> Token {
         let token = self.peek();
-        self.position += usize::from(token.kind != Kind::End);
+        self.position = (self.position + 1).min(self.tokens.len() - 1);
         token
     }
 

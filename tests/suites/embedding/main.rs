@@ -2,6 +2,7 @@
 
 mod building;
 mod cleanups;
+mod examples;
 mod handles;
 mod memory;
 mod misuse;

@@ -36,7 +36,7 @@ fn use_a_module() {
 fn compiling_and_dropping_modules_holds_memory_level() {
     let output = in_own_process(|| {
         let count = std::env::var("COROC_MODULES").map_or(200, |count| count.parse().unwrap());
-        (0..50).for_each(|_| use_a_module());
+        (0..20).for_each(|_| use_a_module());
         let before = holdings();
         (0..count).for_each(|_| use_a_module());
         let after = holdings();
