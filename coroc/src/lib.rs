@@ -7,7 +7,7 @@
 
 #![warn(missing_docs)]
 // A few private items serve only the command line.
-#![cfg_attr(not(feature = "cli"), allow(dead_code))]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 pub mod builder;
 #[cfg(feature = "cli")]
