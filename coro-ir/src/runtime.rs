@@ -15,7 +15,7 @@ crate::worded_enum! {
         PrintF64 = "coro_print_f64",
         /// Prints the bytes up to a zero, and a newline.
         PrintStr = "coro_print_str",
-        /// `site`: the next heap frame that this thread counts is made at this creation site.
+        /// `site`: the next frame that this thread counts, if it is on the heap, is made at this creation site.
         StatsSite = "coro_stats_site",
         /// `storage, size`: counts a new frame. Null storage means the heap; other storage starts with
         /// its site's number as an `i32`.

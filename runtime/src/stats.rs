@@ -50,8 +50,10 @@ pub(crate) extern "C" fn set_site(site: u32) {
 /// `storage` is null, or starts with the number of its site.
 pub(crate) unsafe extern "C" fn count_frame(storage: *const u32, size: u64) {
     let on_heap = storage.is_null();
+    // An elided frame uses the announcement up too, or a later call through a pointer would be counted under it.
+    let announced = NEXT_HEAP_SITE.replace(NO_SITE);
     // SAFETY: the caller promises that other storage holds the number.
-    let site = if on_heap { NEXT_HEAP_SITE.replace(NO_SITE) } else { unsafe { *storage } };
+    let site = if on_heap { announced } else { unsafe { *storage } };
     let mut counts = counts();
     let count = counts.entry(site).or_insert(SiteCount { site, ..SiteCount::default() });
     let tally = if on_heap { &mut count.heap } else { &mut count.storage };
@@ -64,12 +66,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_site_names_only_the_next_heap_frame() {
+    fn a_site_names_only_the_next_frame() {
         set_site(3);
         // SAFETY: the storage is null or holds a site's number.
         unsafe {
-            count_frame(&3, 48);
             count_frame(std::ptr::null(), 32);
+            set_site(3);
+            count_frame(&3, 48);
             count_frame(std::ptr::null(), 16);
         }
         let one = |bytes| Tally { frames: 1, bytes };
