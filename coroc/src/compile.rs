@@ -1,11 +1,11 @@
 //! From a module with coroutines to one with plain functions.
 
-use coro_ir::{CallHints, Op};
+use coro_ir::{Body, CallHints, Inst, Op};
 use coro_passes::Pass;
 
 use crate::report::WaysIn;
 use crate::typed::Exports;
-use crate::{Error, Module, Options, Report, Result};
+use crate::{Error, Module, Options, Report, Result, names};
 
 /// A module whose coroutines have become plain functions, ready for code generation.
 ///
@@ -25,6 +25,7 @@ impl Module {
     /// It is an error if a frame stays on the heap against `must_elide` or
     /// [`Options::require_elision`].
     pub fn lower(self, options: &Options) -> Result<Lowered> {
+        self.refuse_must_elide_out_of_sight()?;
         let lowered = self.lower_leniently(options)?;
         let required = options.require_elision.as_deref();
         let remarks = lowered.report.remarks.iter();
@@ -35,7 +36,7 @@ impl Module {
     /// Lowers the module, and leaves frames that had to be elided for the caller to find.
     pub(crate) fn lower_leniently(mut self, options: &Options) -> Result<Lowered> {
         let mut for_passes = options.for_passes();
-        for_passes.explain |= self.has_must_elide();
+        for_passes.explain |= self.must_elide_calls().next().is_some();
         let ways_in = for_passes.explain.then(|| WaysIn::new(&self.ir));
         let (passes, mut exports) = (Pass::pipeline(&for_passes), Exports::prepare(&mut self.ir));
         let note_frames = &mut |_, module: &_| exports.note_frames(module);
@@ -59,12 +60,27 @@ impl Module {
             .map_err(Error::from_source)
     }
 
-    fn has_must_elide(&self) -> bool {
-        self.ir.bodies().any(|(_, body)| {
-            body.live_insts().any(|inst| {
-                matches!(&body[inst].op, Op::Call(call) if call.hints.contains(CallHints::MUST_ELIDE))
-            })
+    fn must_elide_calls(&self) -> impl Iterator<Item = (&Body, Inst)> {
+        let insts =
+            self.ir.bodies().flat_map(|(_, body)| body.live_insts().map(move |inst| (body, inst)));
+        insts.filter(|&(body, inst)| {
+            matches!(&body[inst].op, Op::Call(call) if call.hints.contains(CallHints::MUST_ELIDE))
         })
+    }
+
+    /// A callee with no body gives no site and so no verdict, which must not pass for an elision.
+    pub(crate) fn refuse_must_elide_out_of_sight(&self) -> Result<()> {
+        for (body, inst) in self.must_elide_calls() {
+            if let Some(callee) = body.direct_callee(inst).filter(|&f| self.ir.body(f).is_none()) {
+                let name = names::short(&self.ir[callee].name);
+                let message = format!(
+                    "this call is `must_elide`, but the definition of `{name}` is out of sight"
+                );
+                let error = Error::from_source(self.ir.error_at(body[inst].loc, message));
+                return Err(error.with_help("compile the file that defines it with this one"));
+            }
+        }
+        Ok(())
     }
 }
 

@@ -57,6 +57,7 @@ pub struct Args {
 
 pub fn main(args: Args, session: &Session) -> Outcome {
     let (module, mut options) = args.analysis.read(Detail::Lines, session)?;
+    module.refuse_must_elide_out_of_sight()?;
     options.require_elision = args.require.require_elision;
     let lowered = session.passes(|| module.lower_leniently(&options), |done| &done.report.times)?;
     args::warn_if_nothing_is_required(&lowered, session);
