@@ -12,6 +12,8 @@ enum Goal {
     Ideal,
 }
 
+type Test = Box<dyn Fn(&Program, &Clang) -> Result + Send>;
+
 fn main() {
     let mut front_ends = vec![
         ("clang-19", Clang::v19(), Goal::Right),
@@ -23,14 +25,13 @@ fn main() {
 
     let mut trials = Vec::new();
     for program in Program::all() {
-        let mut add =
-            |way: &str, clang: &Clang, test: Box<dyn Fn(&Program, &Clang) -> Result + Send>| {
-                let (program, clang) = (program.clone(), clang.clone());
-                if program.suits(&clang) {
-                    let name = format!("{}::{way}", program.name);
-                    trials.push(Trial::test(name, move || Ok(test(&program, &clang)?)));
-                }
-            };
+        let mut add = |way: &str, clang: &Clang, test: Test| {
+            let (program, clang) = (program.clone(), clang.clone());
+            if program.suits(&clang) {
+                let name = format!("{}::{way}", program.name);
+                trials.push(Trial::test(name, move || Ok(test(&program, &clang)?)));
+            }
+        };
         // A benchmark runs for too long to be repeated in every way.
         let is_long = program.folder == "bench";
         let usual = Some(Clang::v22()).filter(|clang| program.suits(clang)).or_else(Clang::v23);

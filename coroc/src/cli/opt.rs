@@ -77,8 +77,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
         Some(named) => named.into_iter().filter_map(|NamedPass(pass)| pass).collect(),
         None => Pass::pipeline(&options.for_passes()),
     };
-    let mut style = PrintOptions::default();
-    style.locations = args.locations;
+    let style = PrintOptions { locations: args.locations };
     let mut printed = String::new();
     let mut after_each = |pass: Pass, ir: &coro_ir::Module| {
         if args.print_after_all {
