@@ -1,5 +1,6 @@
 // A std::function makes the coroutines, and another one borrows an owner.
 // ideal-allocs: 0
+// allocs-today: 5
 #include "../include/probe.h"
 
 #include <functional>
