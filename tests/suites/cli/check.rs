@@ -120,3 +120,10 @@ int main() {
     assert_eq!(finished.ok(), "first\nsecond -1 2 0.5 1!\n");
     assert_contains(&finished.stderr, "ok: no fault");
 }
+
+#[test]
+fn a_child_that_crosses_no_suspend_is_looked_for_on_the_stack() {
+    let declared =
+        "coro @child() {\nsuspend\nreturn\n}\ncoro @parent() {\ncall @child()\nsuspend final\n}";
+    check(declared, "%h = call @parent()\ncoro.destroy %h\nreturn 0", "").ok();
+}

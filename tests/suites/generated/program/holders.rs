@@ -7,6 +7,8 @@ pub const STATEMENTS: &[(usize, Statement)] = &[
     (2, optional),
     (1, erased),
     (1, shared),
+    (2, counted_in_promise),
+    (2, owner_with_public_field),
     (2, queue),
     (2, destroy_in_both_arms),
     (2, mailbox),
@@ -120,6 +122,52 @@ fn shared(w: &mut Writer) -> Option<()> {
     }
     w.offer(Item::Handle(handle));
     w.use_new_handle();
+    Some(())
+}
+
+/// The count of references is in the promise, where the coroutine or a pointer into it may change it too.
+fn counted_in_promise(w: &mut Writer) -> Option<()> {
+    let maker = w.callee(Kind::gives_handle)?;
+    let handle = w.make(maker);
+    let count = value!(w, "ptradd {}, 4", value!(w, "coro.promise {handle}, 8"));
+    emit!(w, "store i32 1, {count}");
+    w.offer(Item::Handle(handle.clone()));
+    let mailbox = w.mailbox();
+    let own = count.clone();
+    w.defer(move |w| {
+        let left = value!(w, "sub {}, 1", value!(w, "load i32 {own}"));
+        emit!(w, "store {left}, {own}");
+        let (is_last, is_shared) = (value!(w, "icmp eq {left}, 0"), value!(w, "icmp ne {left}, 0"));
+        w.when(&is_shared, |w| emit!(w, "store {handle}, {mailbox}"));
+        w.when(&is_last, |w| w.destroy(&handle));
+    });
+    w.use_new_handle();
+    if w.random.percent(50) {
+        let condition = w.condition();
+        w.when(&condition, |w| {
+            let alias = w.launder(&count);
+            emit!(w, "store i32 2, {alias}");
+        });
+    }
+    Some(())
+}
+
+/// An owner beside a field whose address is published. Unknown code may step from the field to the owner.
+fn owner_with_public_field(w: &mut Writer) -> Option<()> {
+    let maker = w.callee(Kind::gives_handle)?;
+    let (handle, holder) = (w.make(maker), w.scoped_slot(16, 8));
+    emit!(w, "store {handle}, {holder}");
+    emit!(w, "store i64 0x5afe00000004, {holder}+8");
+    let owner = holder.clone();
+    w.defer(move |w| w.destroy_held(&owner));
+    w.remember(&format!("{holder}+8"), 100);
+    w.offer(Item::Owner(holder));
+    w.use_new_handle();
+    match w.random.below(3) {
+        0 => emit!(w, "call @steal_beside_remembered()"),
+        1 => emit!(w, "call @bump({})", value!(w, "load ptr @remembered")),
+        _ => {}
+    }
     Some(())
 }
 

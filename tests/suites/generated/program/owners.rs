@@ -134,7 +134,7 @@ impl Writer<'_> {
     }
 
     /// Destroys what an owner holds, if anything, and leaves it as it is.
-    fn destroy_held(&mut self, owner: &str) {
+    pub fn destroy_held(&mut self, owner: &str) {
         let handle = value!(self, "load ptr {owner}");
         self.unless_null(&handle, |w| w.destroy(&handle));
     }

@@ -11,6 +11,7 @@ pub const STATEMENTS: &[(usize, Statement)] = &[
     (2, resume_before_suspending),
     (2, destroy_before_suspending),
     (1, hand_over),
+    (2, add_reference),
     (1, yield_for_ever),
 ];
 
@@ -80,6 +81,13 @@ fn yield_for_ever(w: &mut Writer) -> Option<()> {
         yield_number(w);
         w.some_statements();
     });
+    Some(())
+}
+
+/// Raises the count that a holder may be keeping in the promise.
+fn add_reference(w: &mut Writer) -> Option<()> {
+    w.in_coroutine()?;
+    emit!(w, "store {}, $promise+4", value!(w, "add {}, 1", value!(w, "load i32 $promise+4")));
     Some(())
 }
 
