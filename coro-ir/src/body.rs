@@ -90,6 +90,7 @@ pub struct Body {
 
 impl Body {
     /// The first block. Its parameters are the function's, and no edge leads to it.
+    #[inline]
     pub fn entry(&self) -> Block {
         Block::from_u32(0)
     }
@@ -110,6 +111,7 @@ impl Body {
     }
 
     /// The instructions that stand in a block.
+    #[inline]
     pub fn live_insts(&self) -> impl Iterator<Item = Inst> + '_ {
         self.blocks.values().flat_map(|data| data.insts.iter().copied())
     }
@@ -152,23 +154,28 @@ impl Body {
     }
 
     /// The last instruction of a block that has one.
+    #[inline]
     pub fn terminator(&self, block: Block) -> Inst {
         *self.blocks[block].insts.last().expect("a live block ends with a terminator")
     }
 
+    #[inline]
     pub fn edges(&self, block: Block) -> &[Edge] {
         self.blocks[block].insts.last().map_or(&[], |&inst| &self.insts[inst].edges)
     }
 
+    #[inline]
     pub fn edges_mut(&mut self, block: Block) -> &mut [Edge] {
         self.blocks[block].insts.last().map_or(&mut [], |&inst| &mut self.insts[inst].edges)
     }
 
     /// The first result of an instruction that has one.
+    #[inline]
     pub fn result(&self, inst: Inst) -> Value {
         self.insts[inst].results[0]
     }
 
+    #[inline]
     pub fn ty(&self, value: Value) -> Type {
         self.values[value].ty
     }
@@ -217,6 +224,7 @@ impl Body {
         self.constant(Type::Ptr, Const::Slot(slot, 0))
     }
 
+    #[inline]
     pub fn as_const(&self, value: Value) -> Option<Const> {
         match self.values[value].def {
             ValueDef::Const(constant) => Some(constant),
@@ -224,6 +232,7 @@ impl Body {
         }
     }
 
+    #[inline]
     pub fn as_bits(&self, value: Value) -> Option<u128> {
         match self.values[value].def {
             ValueDef::Const(Const::Bits(bits)) => Some(bits),
@@ -232,6 +241,7 @@ impl Body {
     }
 
     /// The symbol whose very address this is.
+    #[inline]
     pub fn as_symbol(&self, value: Value) -> Option<Symbol> {
         match self.values[value].def {
             ValueDef::Const(Const::Symbol(symbol, 0)) => Some(symbol),
@@ -240,6 +250,7 @@ impl Body {
     }
 
     /// The slot that this constant points into, and the offset.
+    #[inline]
     pub fn as_slot(&self, value: Value) -> Option<(Slot, i64)> {
         match self.values[value].def {
             ValueDef::Const(Const::Slot(slot, offset)) => Some((slot, offset)),
@@ -247,6 +258,7 @@ impl Body {
         }
     }
 
+    #[inline]
     pub fn defining_inst(&self, value: Value) -> Option<&InstData> {
         match self.values[value].def {
             ValueDef::Result(inst) => Some(&self.insts[inst]),
@@ -255,6 +267,7 @@ impl Body {
     }
 
     /// The symbol that a call or a tail call names.
+    #[inline]
     pub fn direct_callee(&self, inst: Inst) -> Option<Symbol> {
         let data = &self.insts[inst];
         matches!(data.op, Op::Call(_) | Op::TailCall).then(|| self.as_symbol(data.args[0]))?
@@ -278,10 +291,12 @@ impl Body {
     }
 
     /// What a value stands for now.
+    #[inline]
     pub fn resolve(&mut self, value: Value) -> Value {
         resolve(&mut self.values, value)
     }
 
+    #[inline]
     pub fn resolve_uses(&mut self, inst: Inst) {
         for value in self.insts[inst].uses_mut() {
             *value = resolve(&mut self.values, *value);

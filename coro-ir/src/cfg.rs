@@ -61,20 +61,24 @@ impl Cfg {
     }
 
     /// Reverse postorder: a block comes before those that it leads to, except along edges that close a cycle.
+    #[inline]
     pub fn order(&self) -> &[Block] {
         &self.order
     }
 
     /// A reachable block's place in [`Self::order`].
+    #[inline]
     pub fn position(&self, block: Block) -> usize {
         self.position[block.index()] as usize
     }
 
+    #[inline]
     pub fn is_reachable(&self, block: Block) -> bool {
         self.position.get(block.index()).is_some_and(|&position| position != UNREACHED)
     }
 
     /// The edges that lead to a block, in the order of the blocks that they leave.
+    #[inline]
     pub fn incoming(&self, block: Block) -> &[EdgeId] {
         &self.incoming[self.starts[block.index()] as usize..self.starts[block.index() + 1] as usize]
     }
@@ -88,6 +92,7 @@ impl Cfg {
 }
 
 impl Body {
+    #[inline]
     pub fn edge(&self, id: EdgeId) -> &Edge {
         &self.edges(id.from)[id.index]
     }

@@ -113,6 +113,7 @@ impl Dominators {
     }
 
     /// Whether every path from the entry to `below` passes `above`. A block dominates itself.
+    #[inline]
     pub fn dominates(&self, above: Block, below: Block) -> bool {
         let (start, size) = self.spans[above.index()];
         self.spans[below.index()].0.wrapping_sub(start) < size

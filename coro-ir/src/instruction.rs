@@ -236,6 +236,7 @@ pub struct InstData {
 }
 
 impl InstData {
+    #[inline]
     pub fn is_terminator(&self) -> bool {
         !self.edges.is_empty()
             || matches!(
@@ -245,19 +246,23 @@ impl InstData {
     }
 
     /// Whether this is a call or an intrinsic with an unwind edge.
+    #[inline]
     pub fn has_handler(&self) -> bool {
         !self.edges.is_empty() && matches!(self.op, Op::Call(_) | Op::Intrinsic(_))
     }
 
+    #[inline]
     pub fn is(&self, intrinsic: Intrinsic) -> bool {
         matches!(self.op, Op::Intrinsic(own) if own == intrinsic)
     }
 
     /// The operands, and then the arguments of each edge.
+    #[inline]
     pub fn uses(&self) -> impl Iterator<Item = Value> + '_ {
         self.args.iter().chain(self.edges.iter().flat_map(|edge| &edge.args)).copied()
     }
 
+    #[inline]
     pub fn uses_mut(&mut self) -> impl Iterator<Item = &mut Value> {
         self.args.iter_mut().chain(self.edges.iter_mut().flat_map(|edge| &mut edge.args))
     }

@@ -226,6 +226,7 @@ impl Module {
         self.symbols.keys().filter_map(|symbol| Some((symbol, self.body(symbol)?)))
     }
 
+    #[inline]
     pub fn function(&self, symbol: Symbol) -> Option<&Function> {
         match &self.symbols[symbol].definition {
             Definition::Function(function) => Some(function),

@@ -27,9 +27,16 @@ pub(crate) fn run(module: &Module, body: &mut Body) -> bool {
         progress |= merge_chains(body, &cfg);
         if progress {
             body.resolve_aliases();
+        }
+        let has_empty_block = body
+            .blocks
+            .values()
+            .skip(1)
+            .any(|data| matches!(data.insts[..], [only] if body[only].op == Op::Jump));
+        if has_empty_block && progress {
             cfg = Cfg::new(body);
         }
-        if skip_empty_blocks(body, &cfg) {
+        if has_empty_block && skip_empty_blocks(body, &cfg) {
             progress = true;
             body.remove_unreachable_blocks(&Cfg::new(body));
         }

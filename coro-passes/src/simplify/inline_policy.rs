@@ -24,6 +24,7 @@ pub(crate) struct Inliner {
     /// Set for the functions that are finished and can be inlined.
     weights: SecondaryMap<Symbol, Option<u32>>,
     references: SecondaryMap<Symbol, u32>,
+    pub spills: super::Spills,
 }
 
 fn weight(body: &Body) -> u32 {
@@ -42,7 +43,7 @@ impl Inliner {
         module
             .symbols()
             .for_each(|(symbol, _)| module.for_each_reference(symbol, |to| references[to] += 1));
-        Self { weights: SecondaryMap::new(), references }
+        Self { weights: SecondaryMap::new(), references, spills: Default::default() }
     }
 
     /// Lets later functions inline this one as it is now.
@@ -71,6 +72,11 @@ impl Inliner {
 
     pub fn run(&self, context: &Context, body: &mut Body, allowance: &mut u32) -> bool {
         let module = context.module;
+        if !body.live_insts().any(|inst| {
+            body.direct_callee(inst).is_some_and(|callee| self.weights[callee].is_some())
+        }) {
+            return false;
+        }
         let shape =
             if context.is_coroutine { Shape::new(body, &Cfg::new(body)) } else { Shape::default() };
         inline::run(context, body, |body, block, index| {

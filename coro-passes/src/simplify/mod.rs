@@ -5,6 +5,7 @@ pub(crate) mod dead_code;
 pub(crate) mod dead_stores;
 pub(crate) mod evaluate;
 mod fold;
+mod frames;
 pub(crate) mod hoist;
 pub(crate) mod infer;
 pub(crate) mod inline;
@@ -20,6 +21,7 @@ mod split_copies;
 pub(crate) mod thread;
 
 use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Value};
+pub(crate) use frames::Spills;
 pub(crate) use inline_policy::Inliner;
 
 use crate::analysis::call_graph;
@@ -34,6 +36,7 @@ const MAX_INLINE_ROUNDS: usize = 24;
 pub(crate) struct Context<'a> {
     pub module: &'a Module,
     pub is_coroutine: bool,
+    spills: &'a Spills,
 }
 
 impl Context<'_> {
@@ -63,7 +66,9 @@ pub(crate) fn apply<R>(
     pass: impl FnOnce(&Context, &mut Body) -> R,
 ) -> Option<R> {
     let is_coroutine = module.function(symbol)?.is_coroutine;
-    with_body(module, symbol, |module, body| pass(&Context { module, is_coroutine }, body))
+    with_body(module, symbol, |module, body| {
+        pass(&Context { module, is_coroutine, spills: &Spills::default() }, body)
+    })
 }
 
 /// Simplifies every function, callees first.
@@ -97,6 +102,7 @@ pub(crate) fn run(module: &mut Module) {
 /// Inlines into one function and simplifies it, until neither finds more to do.
 pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner) {
     apply(module, symbol, |context, body| {
+        let context = &Context { spills: &inliner.spills, ..*context };
         let mut allowance = Inliner::allowance(body);
         // Clang keeps every variable in a slot, which hides the arguments from the inliner.
         promote::run(context, body);
@@ -119,6 +125,10 @@ fn simplify(context: &Context, body: &mut Body) {
             number::run(context, body) && body.blocks.len() > 1 && control_flow::run(module, body);
         dead_code::run(module, body);
         again |= promote::run(context, body) || thread::run(context, body);
+        // The arenas of a large body fill up with what inlining and merging left behind.
+        if again && body.blocks.len() > 64 {
+            compact(body);
+        }
         if !again {
             break;
         }

@@ -19,17 +19,17 @@ pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
     if body.slots.is_empty() {
         return false;
     }
-    let mut changed = split_copies::run(body);
+    let mut changed = split_copies::run(body) | super::frames::lend_copies(context.module, body);
     let cfg = Cfg::new(body);
     body.remove_unreachable_blocks(&cfg);
     let pinned = Shape::of(body, &cfg, context.is_coroutine).pinned_slots(body);
-    let mut pointers = SlotPointers::new(context.module, body, &cfg, &pinned);
+    let mut pointers = SlotPointers::new(context, body, &cfg, &pinned);
     let resolved = resolvable_addresses(context, body, &pointers);
     if !resolved.is_empty() {
         for (inst, position, (slot, offset)) in resolved {
             body[inst].args[position] = body.constant(Type::Ptr, Const::Slot(slot, offset));
         }
-        pointers = SlotPointers::new(context.module, body, &cfg, &pinned);
+        pointers = SlotPointers::new(context, body, &cfg, &pinned);
         changed = true;
     }
     let plan = plan(context, body, &pointers);
@@ -50,12 +50,19 @@ fn resolvable_addresses(
         let position = match body[inst].op {
             Op::Load(_) | Op::Intrinsic(Intrinsic::CoroSubfnAddr) => 0,
             Op::Store(_) => 1,
+            Op::Call(_) | Op::TailCall if is_called_through_header(body, inst) => 1,
             _ => return None,
         };
         let place = pointers.only_place(body[inst].args[position])?;
         (!context.is_on_stack(body, place.0)).then_some((inst, position, place))
     };
     body.live_insts().filter_map(resolvable).collect()
+}
+
+fn is_called_through_header(body: &Body, call: Inst) -> bool {
+    let [callee, handle] = body[call].args[..] else { return false };
+    body.defining_inst(callee)
+        .is_some_and(|lookup| lookup.is(Intrinsic::CoroSubfnAddr) && lookup.args[0] == handle)
 }
 
 struct Cell {
@@ -103,11 +110,13 @@ fn plan(context: &Context, body: &Body, pointers: &SlotPointers) -> Plan {
     }
     accesses.sort_unstable();
     let mut plan = Plan::default();
+    let is_spill = |slot, offset, ty| context.spills.contains(body, slot, offset, ty);
     let mut rest = &accesses[..];
     while let Some(&(slot, start, first_ty, _)) = rest.first() {
         let mut end = start + 1;
         let overlaps = |&&(other, offset, ty, _): &&(Slot, i64, Type, Inst)| {
-            let overlaps = other == slot && offset < end;
+            let is_apart = is_spill(slot, start, first_ty) && (offset, ty) != (start, first_ty);
+            let overlaps = other == slot && offset < end && !is_apart;
             end = if overlaps { end.max(offset + ty.bytes() as i64) } else { end };
             overlaps
         };

@@ -6,12 +6,11 @@
 use std::collections::BTreeMap;
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{
-    Body, Const, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Type, Value, ValueDef,
-};
+use coro_ir::{Body, Const, Inst, Intrinsic, Op, SecondaryMap, Slot, Type, Value, ValueDef};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::Context;
 use crate::analysis::operands::{is_lifetime_marker, pointer_use};
 use crate::analysis::span::Span;
 
@@ -43,7 +42,7 @@ pub(super) struct SlotFacts {
 }
 
 pub(super) struct SlotPointers<'a> {
-    module: &'a Module,
+    context: &'a Context<'a>,
     body: &'a Body,
     /// Whether addresses are followed. If not, each one that is not used at once escapes.
     follows: bool,
@@ -66,20 +65,22 @@ fn add_span(spans: &mut Vec<Span>, span: Span) -> bool {
 }
 
 impl<'a> SlotPointers<'a> {
-    pub fn new(module: &'a Module, body: &'a Body, cfg: &Cfg, pinned: &[Slot]) -> Self {
+    pub fn new(context: &'a Context<'a>, body: &'a Body, cfg: &Cfg, pinned: &[Slot]) -> Self {
         let fresh = |follows| {
             let (values, cells, slots) = Default::default();
-            let mut this = Self { module, body, follows, values, cells, slots, changed: false };
+            let mut this = Self { context, body, follows, values, cells, slots, changed: false };
             pinned.iter().for_each(|&slot| this.slots[slot].escapes = true);
             this
         };
+        if body.live_insts().any(|inst| passes_on_slot_address(body, inst)) {
+            let mut this = fresh(true);
+            if (0..MAX_SWEEPS).any(|_| !this.sweep(cfg)) {
+                return this;
+            }
+        }
         let mut plain = fresh(false);
         plain.sweep(cfg);
-        if !body.live_insts().any(|inst| passes_on_slot_address(body, inst)) {
-            return plain;
-        }
-        let mut this = fresh(true);
-        if (0..MAX_SWEEPS).any(|_| !this.sweep(cfg)) { this } else { plain }
+        plain
     }
 
     /// The only place that a pointer which is not a constant can point to.
@@ -227,7 +228,12 @@ impl<'a> SlotPointers<'a> {
                 body.as_bits(data.args[2])
             }
             Op::Intrinsic(Intrinsic::CoroSubfnAddr) => Some(coro_ir::header::SIZE.into()),
-            _ => None,
+            _ => body
+                .direct_callee(inst)
+                .and_then(|callee| {
+                    crate::analysis::library::pointee_size(self.context.module, callee)
+                })
+                .map(u128::from),
         };
         for (position, &value) in
             data.args.iter().enumerate().filter(|(_, value)| body.ty(**value) == Type::Ptr)
@@ -236,7 +242,7 @@ impl<'a> SlotPointers<'a> {
             if targets.places.is_empty() {
                 continue;
             }
-            let usage = pointer_use(self.module, body, inst, position);
+            let usage = pointer_use(self.context.module, body, inst, position);
             if usage.captures || usage.forwards {
                 self.escape(&targets);
             }
@@ -258,6 +264,13 @@ impl<'a> SlotPointers<'a> {
             let start = span.plus(Span::at(offset.into()));
             if !is_direct {
                 add_span(&mut self.slots[slot].in_memory, start.bytes(ty.bytes()));
+            }
+            if !is_pointer
+                && start
+                    .exact()
+                    .is_some_and(|start| self.context.spills.contains(self.body, slot, start, ty))
+            {
+                continue;
             }
             let Some(start) = start.exact().filter(|_| is_pointer && self.follows) else {
                 self.touch_raw(slot, start.bytes(ty.bytes()), !is_store, is_store);

@@ -34,7 +34,7 @@ pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
         let mut settled: Vec<(usize, EdgeId)> = incoming.iter().filter_map(outcome).collect();
         // Threading only the way into a loop would peel it, once in each round.
         if cfg.closes_cycle(block) && settled.len() != incoming.len() {
-            continue;
+            settled.retain(|(_, edge)| cfg.position(edge.from) >= cfg.position(block));
         }
         settled.sort_unstable();
         for group in settled.chunk_by(|a, b| a.0 == b.0) {

@@ -17,6 +17,7 @@ use crate::analysis::walk::points;
 use crate::edit::copy::compact;
 use crate::edit::emit::Emitter;
 use crate::edit::variant;
+use crate::simplify::Spills;
 use crate::{Options, Report};
 
 #[derive(Default)]
@@ -24,12 +25,14 @@ pub(super) struct Parts {
     /// In the order in which to optimise them.
     pub functions: Vec<Symbol>,
     pub in_storage: Option<Symbol>,
+    pub spills: Vec<(i64, Type)>,
 }
 
 pub(super) fn split(
     module: &mut Module,
     symbol: Symbol,
     takes_storage: bool,
+    known: &Spills,
     options: &Options,
     report: &mut Report,
 ) -> Result<Parts, SourceError> {
@@ -99,6 +102,7 @@ pub(super) fn split(
     Ok(Parts {
         functions: [destroy, resume].into_iter().chain(in_storage).chain([symbol]).collect(),
         in_storage,
+        spills: describe::spills(&whole, &crossing.residents, &layout, known),
     })
 }
 

@@ -1,4 +1,4 @@
-//! Tells of a frame's layout as plain data.
+//! Tells of a frame's layout as plain data, for the user and for the optimiser.
 
 use coro_ir::{Body, Module, Symbol, header};
 
@@ -6,6 +6,10 @@ use super::crossing::{Content, Resident};
 use super::layout::Layout;
 use crate::analysis::coroutine::Shape;
 use crate::remark::{Field, FieldKind, FrameLayout, Place};
+use crate::simplify::Spills;
+
+/// A frame with more slots than this would stay in memory anyway.
+const MAX_SLOTS: usize = 32;
 
 pub(super) fn frame(
     module: &Module,
@@ -68,4 +72,56 @@ pub(super) fn frame(
         suspends,
         fields,
     }
+}
+
+/// The values in a frame, in order, apart from those that share bytes with a slot.
+pub(super) fn spills(
+    body: &Body,
+    residents: &[Resident],
+    layout: &Layout,
+    known: &Spills,
+) -> Vec<(i64, coro_ir::Type)> {
+    let placed = || residents.iter().zip(layout.offsets.iter().map(|&offset| offset as i64));
+    let slots: Vec<_> = placed()
+        .filter(|(resident, _)| matches!(resident.content, Content::Slot(_)))
+        .map(|(resident, offset)| offset..offset + resident.size as i64)
+        .collect();
+    if slots.len() > MAX_SLOTS {
+        return Vec::new();
+    }
+    let (mut spills, mut shared) = (Vec::new(), Vec::new());
+    for (resident, start) in placed() {
+        let (own, inside) = match resident.content {
+            Content::Value(value) => (vec![(0, body.ty(value))], 0),
+            Content::Slot(slot) => {
+                (body[slot].frame.map_or(Vec::new(), |frame| known.0[frame.coroutine].clone()), 1)
+            }
+        };
+        let is_clear = |&(offset, ty): &(i64, coro_ir::Type)| {
+            slots
+                .iter()
+                .filter(|slot| {
+                    slot.start < (offset + ty.bytes() as i64 + 7) / 8 * 8
+                        && offset / 8 * 8 < slot.end
+                })
+                .count()
+                == inside
+        };
+        own.into_iter().map(|(offset, ty)| (start + offset, ty)).for_each(|spill| {
+            if is_clear(&spill) && spill.1.bytes() <= 8 {
+                spills.push(spill)
+            } else {
+                shared.push(spill)
+            }
+        });
+    }
+    // A word is all variables or none, and a value that fills two words is none.
+    let words: rustc_hash::FxHashSet<i64> = shared
+        .iter()
+        .flat_map(|&(offset, ty)| [offset / 8, (offset + ty.bytes() as i64 - 1) / 8])
+        .collect();
+    spills.retain(|&(offset, _)| !words.contains(&(offset / 8)));
+    spills.sort_unstable();
+    spills.dedup();
+    spills
 }

@@ -62,10 +62,17 @@ pub(crate) fn run(
         let mut parts = Vec::new();
         for symbol in children_first(module, &coroutines)? {
             refresh(module, &mut settler, &inliner, symbol, false);
-            let made =
-                coroutine::split(module, symbol, takes_storage[symbol], options, settler.report)?;
+            let made = coroutine::split(
+                module,
+                symbol,
+                takes_storage[symbol],
+                &inliner.spills,
+                options,
+                settler.report,
+            )?;
             settler.ramps[symbol] = made.in_storage;
             parts.extend(made.functions);
+            inliner.spills.0[symbol] = made.spills;
         }
         for (position, &symbol) in parts.iter().chain(&plain).enumerate() {
             let is_part = position < parts.len();

@@ -1,0 +1,51 @@
+//! What lets an elided frame leave memory altogether, once the code that runs it has been inlined.
+
+use coro_ir::{Body, Module, SecondaryMap, Slot, SlotData, Symbol, Type};
+
+use crate::analysis::library;
+use crate::edit::rewrite_insts;
+
+/// For each split coroutine, the offsets and types of the values in its frame, and in its children's.
+///
+/// Each is only ever read as it was written, so it is a variable of its own even where it shares bytes.
+#[derive(Default)]
+pub(crate) struct Spills(pub SecondaryMap<Symbol, Vec<(i64, Type)>>);
+
+impl Spills {
+    pub(super) fn contains(&self, body: &Body, slot: Slot, offset: i64, ty: Type) -> bool {
+        body[slot]
+            .frame
+            .is_some_and(|frame| self.0[frame.coroutine].binary_search(&(offset, ty)).is_ok())
+    }
+}
+
+/// Gives library functions that only touch one pointer of a frame, and keep nothing, a copy of it to work on.
+/// Otherwise the `exception_ptr` in a promise would stay in memory, and could not be seen to be null.
+pub(super) fn lend_copies(module: &Module, body: &mut Body) -> bool {
+    let lent = |body: &Body, inst| {
+        let callee = body
+            .direct_callee(inst)
+            .filter(|_| body[inst].args.len() == 2 && !body[inst].is_terminator())?;
+        let pointer = body[inst].args[1];
+        let is_in_frame = body[body.as_slot(pointer)?.0].frame.is_some();
+        (is_in_frame && library::pointee_size(module, callee) == Some(Type::Ptr.bytes()))
+            .then_some(pointer)
+    };
+    if body.slots.values().all(|slot| slot.frame.is_none())
+        || !body.live_insts().any(|inst| lent(body, inst).is_some())
+    {
+        return false;
+    }
+    rewrite_insts(body, |out, inst| {
+        let Some(pointer) = lent(out.body, inst) else { return out.keep(inst) };
+        let slot = out.body.slots.push(SlotData { outside_frame: true, ..SlotData::new(8, 8) });
+        let copy = out.body.slot_address(slot);
+        let before = out.load(Type::Ptr, pointer, 0);
+        out.store(before, copy, 0);
+        out.body[inst].args[1] = copy;
+        out.keep(inst);
+        let after = out.load(Type::Ptr, copy, 0);
+        out.store(after, pointer, 0);
+    });
+    true
+}
