@@ -39,6 +39,7 @@ pub(super) struct Facts<'m> {
     restarts: OnceCell<SecondaryMap<Slot, u32>>,
     suspended_slots: OnceCell<Vec<Slot>>,
     has_alloc_guard: OnceCell<bool>,
+    published_slots: OnceCell<Vec<Slot>>,
 }
 
 /// The facts of every function.
@@ -78,8 +79,17 @@ impl<'m> Facts<'m> {
         let cfg = Cfg::new(body);
         let shape = Shape::of(body, &cfg, is_coroutine);
         let resumed = resumed_blocks(body, &shape, Edge::RESUME..Edge::SUSPENDED);
-        let (uses, homes, live_in, cycles, may_go_on, restarts, suspended_slots, has_alloc_guard) =
-            Default::default();
+        let (
+            uses,
+            homes,
+            live_in,
+            cycles,
+            may_go_on,
+            restarts,
+            suspended_slots,
+            has_alloc_guard,
+            published_slots,
+        ) = Default::default();
         Self {
             symbol,
             body,
@@ -95,6 +105,7 @@ impl<'m> Facts<'m> {
             restarts,
             suspended_slots,
             has_alloc_guard,
+            published_slots,
         }
     }
 
@@ -208,6 +219,45 @@ impl<'m> Facts<'m> {
             slots.retain(|&slot| !body[slot].outside_frame);
             slots
         })
+    }
+
+    /// The slots whose address is stored to memory, here or by a callee.
+    pub fn published_slots(&self, module: &Module, loans: &super::lending::Loans) -> &[Slot] {
+        self.published_slots.get_or_init(|| {
+            let operands = self.body.live_insts().flat_map(|inst| {
+                self.body[inst]
+                    .args
+                    .iter()
+                    .enumerate()
+                    .map(move |(position, &value)| (inst, position, value))
+            });
+            let slots = operands.filter_map(|(inst, position, value)| {
+                Some((self.body.as_slot(value)?.0, inst, position))
+            });
+            let is_stored = |loan: super::lending::Loan| {
+                loan.is_captured && loan.later.written != Some(crate::analysis::span::Span::ANY)
+            };
+            let mut slots: Vec<Slot> = slots
+                .filter(|&(_, inst, position)| {
+                    is_stored(loans.of_operand(module, self, inst, position))
+                })
+                .map(|(slot, ..)| slot)
+                .collect();
+            slots.sort_unstable();
+            slots.dedup();
+            slots
+        })
+    }
+
+    /// Whether the promise is used other than through the handle, so that it has two names.
+    pub fn names_promise_slot(&self) -> bool {
+        let (body, promise) = (self.body, self.shape.promise(self.body));
+        let uses = body
+            .live_insts()
+            .filter(|&inst| !body[inst].is(Intrinsic::CoroId))
+            .flat_map(|inst| body[inst].uses());
+        promise.is_some()
+            && uses.filter_map(|value| body.as_slot(value)).any(|(slot, _)| Some(slot) == promise)
     }
 
     /// Whether the coroutine asks before it allocates its frame, and asks what to release.

@@ -39,13 +39,12 @@ impl Touched {
 pub(super) struct Loan {
     pub now: Touched,
     pub later: Touched,
-    /// The pointer is put where anyone may find it.
+    /// The pointer is stored where anyone may find it.
     pub is_captured: bool,
 }
 
 impl Loan {
-    pub const CAPTURED: Self =
-        Self { now: Touched::ALL, later: Touched { read: None, written: None }, is_captured: true };
+    pub const CAPTURED: Self = Self { now: Touched::ALL, later: Touched::ALL, is_captured: true };
 
     /// The same, for code whose timing is unknown.
     pub fn at_any_time(self) -> Self {
@@ -165,6 +164,11 @@ impl Loans {
         let is_read = usage.reads || (usage.writes && !matches!(data.op, Op::Store(_)));
         let now =
             Touched { read: is_read.then_some(bytes), written: usage.writes.then_some(bytes) };
-        Loan { now, later: Touched::default(), is_captured: usage.captures || usage.forwards }
+        match (&data.op, usage.captures || usage.forwards) {
+            (Op::Store(_), true) if position == 0 => Loan { is_captured: true, ..Loan::default() },
+            (Op::Intrinsic(Intrinsic::CoroFree), _) => Loan::default(),
+            (_, true) => Loan::CAPTURED,
+            (_, false) => Loan { now, ..Loan::default() },
+        }
     }
 }

@@ -11,6 +11,7 @@ mod rewrite;
 mod sites;
 mod track;
 mod unwinding;
+mod writers;
 
 use std::collections::BTreeMap;
 
@@ -132,7 +133,7 @@ fn judge_all(
         .collect();
     let (loans, unwinding) =
         (lending::Loans::new(&all, groups), unwinding::Unwinding::new(&all, &taken));
-    let tracker = Tracker::new(&all, &loans, &unwinding, options.explain);
+    let tracker = Tracker::new(&all, &loans, &unwinding, references, options.explain);
     let (sites, findings, offers, children) = Default::default();
     let mut judge = Judge {
         all: &all,

@@ -64,6 +64,8 @@ pub(super) fn is_coroutine(module: &Module, symbol: Symbol) -> bool {
 pub(super) struct References {
     pub calls: SecondaryMap<Symbol, u32>,
     pub is_address_taken: SecondaryMap<Symbol, bool>,
+    /// Some call names it, but does not pass what it takes.
+    pub has_odd_calls: SecondaryMap<Symbol, bool>,
 }
 
 impl References {
@@ -73,10 +75,14 @@ impl References {
         module
             .symbols()
             .for_each(|(symbol, _)| module.for_each_reference(symbol, |to| all[to] += 1));
+        let mut has_odd_calls = SecondaryMap::new();
         for (_, body) in module.bodies() {
-            body.live_insts()
-                .filter_map(|inst| body.direct_callee(inst))
-                .for_each(|callee| calls[callee] += 1);
+            for (inst, callee) in
+                body.live_insts().filter_map(|inst| Some((inst, body.direct_callee(inst)?)))
+            {
+                calls[callee] += 1;
+                has_odd_calls[callee] |= known_callee(module, body, inst).is_none();
+            }
             body.slots
                 .values()
                 .filter_map(|slot| slot.frame)
@@ -86,6 +92,6 @@ impl References {
         module
             .symbols()
             .for_each(|(symbol, _)| is_address_taken[symbol] = all[symbol] > calls[symbol]);
-        Self { calls, is_address_taken }
+        Self { calls, is_address_taken, has_odd_calls }
     }
 }

@@ -59,7 +59,7 @@ impl Unwinding {
         let mut pending = Vec::new();
         for (symbol, data) in module.symbols() {
             let is_foreign = if data.is_defined() {
-                !data.linkage.is_discardable() && &*data.name != "main"
+                data.linkage != coro_ir::Linkage::Internal && &*data.name != "main"
             } else {
                 !library::is_known(module, symbol)
             };

@@ -80,7 +80,7 @@ fn excerpt(state: &State, names: &[Name], values: &mut [Known]) -> State {
             .map_or(name, |position| Name::Given(position as u32))
     };
     let mut part = State::new(state.life, Some(true));
-    part.objects.extend(names.iter().filter_map(|name| {
+    part.objects.extend(names.iter().chain([&Name::Frame]).filter_map(|name| {
         Some((rename(*name), renamed_object(state.objects.get(name)?, &rename)))
     }));
     values.iter_mut().for_each(|known| *known = renamed(*known, &rename));
@@ -138,7 +138,7 @@ impl Walk<'_, '_> {
         data.results.iter().for_each(|&value| path.state.bind(value, Known::Nothing));
         let unwinding = may_unwind.then(|| path.clone()).into_iter().collect();
         let is_worth_knowing =
-            self.quarry.effort == Effort::Thorough || path.state.life != Life::Unborn;
+            self.quarry.effort >= Effort::Thorough || path.state.life != Life::Unborn;
         if let (Some(HeapRole::Allocates { may_fail }), &[result], true) =
             (role, &data.results[..], is_worth_knowing)
         {
@@ -171,9 +171,9 @@ impl Walk<'_, '_> {
         let mut names = state.reachable(args.iter().copied());
         let is_followed = |name: &Name| {
             state.is_decisive(*name)
-                || (self.quarry.effort == Effort::Thorough && state.open(*name).written.is_none())
+                || (self.quarry.effort >= Effort::Thorough && state.open(*name).written.is_none())
         };
-        let may_make_holder = self.quarry.effort == Effort::Thorough
+        let may_make_holder = self.quarry.effort >= Effort::Thorough
             && data.results.iter().any(|&value| self.facts.body.ty(value) == coro_ir::Type::Ptr);
         if site.is_none() && !names.iter().any(is_followed) && !may_make_holder {
             return None;
@@ -351,7 +351,7 @@ fn merge_exits(exits: Vec<(Path, Vec<Known>)>, given: usize, effort: Effort) -> 
         let mut results: Vec<Known> = state.values.values().copied().collect();
         let mut part = excerpt(&state, &names, &mut results);
         part.values = state.values.keys().copied().zip(results).collect();
-        let is_apart = effort == Effort::Thorough && merged.len() < MAX_EXITS / 2;
+        let is_apart = effort >= Effort::Thorough && merged.len() < MAX_EXITS / 2;
         let is_full = merged.len() >= MAX_EXITS;
         match merged.iter_mut().rfind(|known| {
             known.state == part || is_full || (!is_apart && known.state.key() == part.key())

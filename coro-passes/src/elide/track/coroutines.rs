@@ -4,6 +4,7 @@ use coro_ir::{Edge, Inst, Intrinsic};
 
 use super::state::{Known, Life, Name, Path, Phase};
 use super::walk::{Outcomes, Role, Walk};
+use crate::analysis::span::Span;
 use crate::analysis::walk::Point;
 use crate::elide::lending::Touched;
 use crate::elide::unwinding::Entry;
@@ -64,8 +65,14 @@ impl Walk<'_, '_> {
             Intrinsic::CoroBegin => {
                 path.state.escape(self.known(&path.state, data.args[1]));
                 result = self.own_frame().map_or(Known::Nothing, Known::start_of);
-                path.state.escape(result);
+                if !is_quarry || self.facts.names_promise_slot() {
+                    path.state.escape(result);
+                }
                 if is_quarry {
+                    // Of its frame only numbers are followed, such as a count of owners in the promise.
+                    let header = Span::at(0).bytes(coro_ir::header::SIZE);
+                    path.state
+                        .expose(Name::Frame, Touched { written: Some(header), ..Touched::ALL });
                     path.state.life = Life::Alive(self.facts.resumes_to_finish());
                 }
             }
@@ -114,7 +121,9 @@ impl Walk<'_, '_> {
             path.note(self.step_at(point, Event::UnknownDestroy));
         }
         // The header of a frame that is not a coroutine's can name any function.
-        path.state.escape(operand);
+        if operand != Known::start_of(Name::Frame) {
+            path.state.escape(operand);
+        }
         let entry = self
             .quarry
             .coroutine
@@ -152,6 +161,10 @@ impl Walk<'_, '_> {
         {
             path.state.object_mut(frame).is_owner = true;
             path.note(self.step_at(point, Event::OwnedBy(module[facts.symbol].name.clone())));
+            if let Some(event) = path.state.object_mut(frame).stored_to_caller.clone() {
+                self.findings.reaches_caller = true;
+                path.note(self.step_at(point, event));
+            }
         }
         for (value, known) in
             path.state.values.clone().into_iter().filter(|(_, known)| known.object().is_some())

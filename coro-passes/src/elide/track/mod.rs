@@ -19,17 +19,21 @@ use rustc_hash::FxHashMap;
 use self::state::{Known, Life, Path, State};
 use self::walk::{Role, Walk};
 use super::facts::AllFacts;
-use super::lending::Loans;
-use super::sites::{Site, SiteId};
+use super::lending::{Loans, Touched};
+use super::sites::{References, Site, SiteId};
 use super::unwinding::Unwinding;
+use super::writers::Writers;
+use crate::analysis::span::Span;
 use crate::remark::{Event, Proof, Reason, Step};
 
 /// The quick way is tried first. The thorough way enters every call that is given a known object, and keeps
 /// states apart until a block has many, which unrolls short loops.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Effort {
     Quick,
     Thorough,
+    /// Thorough, and knowing what the whole module can write through an address that was published.
+    Global,
 }
 
 /// Where the instance is sure to be dead: after an instruction, or on one of its edges.
@@ -54,6 +58,8 @@ pub(super) struct Tracker<'a> {
     all: &'a AllFacts<'a>,
     loans: &'a Loans,
     unwinding: &'a Unwinding,
+    references: &'a References,
+    writers: std::cell::OnceCell<Writers>,
     explains: bool,
     /// The state before each call, in the function whose sites are being tried.
     before_calls: FxHashMap<(Symbol, Effort), FxHashMap<Inst, State>>,
@@ -76,12 +82,15 @@ impl<'a> Tracker<'a> {
         all: &'a AllFacts<'a>,
         loans: &'a Loans,
         unwinding: &'a Unwinding,
+        references: &'a References,
         explains: bool,
     ) -> Self {
         Self {
             all,
             loans,
             unwinding,
+            references,
+            writers: Default::default(),
             explains,
             before_calls: FxHashMap::default(),
             summaries: Default::default(),
@@ -96,15 +105,43 @@ impl<'a> Tracker<'a> {
     ) -> Result<Proven, Refuted> {
         let quarry =
             |effort| Quarry { sites, coroutine: Some(sites[site].coroutine), trusts_dead, effort };
-        match self.attempt(quarry(Effort::Quick), site) {
-            Err((first, true)) => {
-                self.attempt(quarry(Effort::Thorough), site).map_err(|(second, _)| Refuted {
-                    reaches_caller: first.reaches_caller || second.reaches_caller,
-                    ..second
-                })
-            }
-            quick => quick.map_err(|(refuted, _)| refuted),
+        let (first, is_hopeful) = match self.attempt(quarry(Effort::Quick), site) {
+            Ok(proven) => return Ok(proven),
+            Err(failure) => failure,
+        };
+        if !is_hopeful {
+            return Err(first);
         }
+        let mut refuted = match self.attempt(quarry(Effort::Thorough), site) {
+            Ok(proven) => return Ok(proven),
+            Err((second, _)) => {
+                Refuted { reaches_caller: first.reaches_caller || second.reaches_caller, ..second }
+            }
+        };
+        if refuted.reason != Reason::UnknownCallee && self.publishes_slot(sites[site].function) {
+            match self.attempt(quarry(Effort::Global), site) {
+                Ok(proven) => return Ok(proven),
+                Err((third, _)) => refuted.reaches_caller |= third.reaches_caller,
+            }
+        }
+        Err(refuted)
+    }
+
+    /// Whether a slot of the function has its address published, and not all of it can be written that way.
+    fn publishes_slot(&self, function: Symbol) -> bool {
+        let (module, facts) = (self.all.module, self.all.of(function));
+        facts
+            .published_slots(module, self.loans)
+            .iter()
+            .any(|&slot| self.if_found(function, slot).is_some())
+    }
+
+    fn if_found(&self, function: Symbol, slot: coro_ir::Slot) -> Option<Touched> {
+        let written = self
+            .writers
+            .get_or_init(|| Writers::new(self.all, self.references))
+            .written(function, slot);
+        (written != Some(Span::ANY)).then_some(Touched { written, ..Touched::ALL })
     }
 
     /// A failure comes with whether more effort might help.
@@ -178,6 +215,14 @@ impl<'a> Tracker<'a> {
                 .filter(|(_, param)| param.ty == Type::Ptr)
             {
                 state.bind(value, Known::Caller { is_result: param.abi == Abi::StructReturn });
+            }
+            for &slot in facts
+                .published_slots(self.all.module, self.loans)
+                .iter()
+                .filter(|_| quarry.effort == Effort::Global)
+            {
+                state.object_mut(state::Name::Slot(slot)).if_found =
+                    self.if_found(site.function, slot);
             }
             let wanted = quarry
                 .sites

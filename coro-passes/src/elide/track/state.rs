@@ -81,6 +81,10 @@ pub(super) struct Object {
     pub is_owner: bool,
     /// It came from an allocation that may have failed.
     pub may_be_null: bool,
+    /// All that whoever finds its address in memory can do to it, if that is known.
+    pub if_found: Option<Touched>,
+    /// Its address was stored to the memory of the function's caller.
+    pub stored_to_caller: Option<crate::remark::Event>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -152,11 +156,7 @@ impl State {
     }
 
     pub fn open(&self, name: Name) -> Touched {
-        if name == Name::Frame {
-            Touched::ALL
-        } else {
-            self.objects.get(&name).map_or_else(Touched::default, |object| object.open)
-        }
+        self.objects.get(&name).map_or_else(Touched::default, |object| object.open)
     }
 
     /// Whether destroying this coroutine ends the tracked one.
@@ -214,6 +214,15 @@ impl State {
         known.object().into_iter().for_each(|name| self.expose(name, Touched::ALL));
     }
 
+    /// The pointer is in memory that unknown code can read.
+    pub fn publish(&mut self, known: Known) {
+        known.object().into_iter().for_each(|name| self.expose(name, self.if_found(name)));
+    }
+
+    fn if_found(&self, name: Name) -> Touched {
+        self.objects.get(&name).and_then(|object| object.if_found).unwrap_or(Touched::ALL)
+    }
+
     /// Lets unknown code touch these bytes from now on.
     pub fn expose(&mut self, name: Name, touched: Touched) {
         let mut pending = vec![(name, touched)];
@@ -221,7 +230,8 @@ impl State {
             let open = self.open(name).union(touched);
             if open != self.open(name) {
                 self.object_mut(name).open = open;
-                pending.extend(self.touch(name, open).into_iter().map(|name| (name, Touched::ALL)));
+                let found = self.touch(name, open);
+                pending.extend(found.into_iter().map(|name| (name, self.if_found(name))));
             }
         }
     }
@@ -243,13 +253,16 @@ impl State {
 
     /// Unknown code touches these bytes once, now.
     pub fn disturb(&mut self, name: Name, touched: Touched) {
-        self.touch(name, touched).into_iter().for_each(|name| self.expose(name, Touched::ALL));
+        self.touch(name, touched).into_iter().for_each(|name| self.publish(Known::start_of(name)));
     }
 
     pub fn lend(&mut self, pointer: Known, loan: Loan) {
         let Known::Pointer(name, offset) = pointer else { return };
         self.disturb(name, loan.now.shifted(offset));
-        self.expose(name, if loan.is_captured { Touched::ALL } else { loan.later.shifted(offset) });
+        self.expose(name, loan.later.shifted(offset));
+        if loan.is_captured {
+            self.publish(pointer);
+        }
     }
 
     pub fn load(&mut self, address: Known, size: u64) -> Known {
@@ -283,7 +296,7 @@ impl State {
 
     /// Overwrites bytes. The offsets of `cells` count from `address`; other bytes become unknown.
     pub fn store(&mut self, address: Known, size: u64, cells: &[Cell]) {
-        let lose = |state: &mut Self| cells.iter().for_each(|cell| state.escape(cell.content));
+        let lose = |state: &mut Self| cells.iter().for_each(|cell| state.publish(cell.content));
         let Known::Pointer(name, offset) = address else { return lose(self) };
         let bytes = offset.bytes(size);
         let Some(start) = offset
@@ -301,12 +314,12 @@ impl State {
         for cell in cells.iter().filter(|cell| cell.content != Known::Nothing) {
             let (cell, open) = (Cell { offset: start + cell.offset, ..*cell }, self.open(name));
             let hits = |span: Option<Span>| span.is_some_and(|span| span.overlaps(cell.bytes()));
-            if !hits(open.written) {
+            if !hits(open.written) && (name != Name::Frame || cell.content.object().is_none()) {
                 let cells = &mut self.object_mut(name).cells;
                 cells.insert(cells.partition_point(|other| other.offset < cell.offset), cell);
             }
             if hits(open.read) || hits(open.written) {
-                self.escape(cell.content);
+                self.publish(cell.content);
             }
         }
     }
@@ -394,6 +407,8 @@ impl State {
                     open: a.open,
                     is_owner: a.is_owner && b.is_owner,
                     may_be_null: a.may_be_null || b.may_be_null,
+                    if_found: a.if_found.or(b.if_found),
+                    stored_to_caller: a.stored_to_caller.clone().or(b.stored_to_caller.clone()),
                 }),
             );
             opened.push((name, b.open));

@@ -128,9 +128,9 @@ impl Walk<'_, '_> {
                     slot().map(Name::Slot).filter(|name| path.state.objects.contains_key(name))
                 {
                     path.state.object_mut(name).cells.clear();
-                    path.state.objects.retain(|&other, object| {
-                        other != name || object.open != Touched::default()
-                    });
+                    path.state
+                        .objects
+                        .retain(|&other, object| other != name || **object != Default::default());
                 }
             }
             _ if self.races(point) => self.lend_operands(point, inst, path, None),
@@ -266,6 +266,13 @@ impl Walk<'_, '_> {
         if let Some(event) = event {
             self.findings.reaches_caller |= matches!(address, Known::Caller { .. });
             path.note(self.step_at(point, event));
+        }
+        if let Known::Caller { is_result } = address {
+            // A frame is handed back before it turns out to own the instance.
+            for name in cells.iter().filter_map(|cell| cell.content.object()) {
+                path.state.object_mut(name).stored_to_caller =
+                    Some(if is_result { Event::ReturnedInMemory } else { Event::StoredToCaller });
+            }
         }
         path.state.store(address, size, cells);
     }

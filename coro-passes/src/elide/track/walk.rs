@@ -118,7 +118,7 @@ impl<'w, 'a> Walk<'w, 'a> {
                 && (known.state.life == Life::Unborn) == (path.state.life == Life::Unborn)
         };
         let partner = match states.len() {
-            count if count < MAX_UNMERGED && self.quarry.effort == Effort::Thorough => None,
+            count if count < MAX_UNMERGED && self.quarry.effort >= Effort::Thorough => None,
             count => states
                 .iter()
                 .rposition(|(own, known)| is_alike(known) && (*own == key || count >= MAX_KEYS)),
