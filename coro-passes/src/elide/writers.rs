@@ -4,9 +4,7 @@
 //! whoever finds that address writes only the latch. It is an inclusion-based points-to analysis by eight-byte
 //! words, ignoring order and calling context, and it runs only if a proof has lost track of an owner.
 
-use coro_ir::{
-    Body, Const, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Type, Value,
-};
+use coro_ir::{Body, Const, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sites::References;

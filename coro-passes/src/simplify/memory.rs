@@ -194,10 +194,14 @@ impl<'a> Memory<'a> {
     fn load(&mut self, body: &mut Body, inst: Inst, offset: i64) -> Forwarded {
         let (address, result) = (Address::of(body, body[inst].args[0], offset), body.result(inst));
         let ty = body.ty(result);
-        match self.find(address, ty) {
+        // A `coro.subfn.addr` may yet become a constant, which a load of the same bytes must not: that is how a
+        // program asks whether the coroutine is done. So the two are remembered apart.
+        let kind = if body[inst].is(Intrinsic::CoroSubfnAddr) { Type::Token } else { ty };
+        let is_constant = |content: &Content| matches!(content, Content::Value(value) if body.as_const(*value).is_some());
+        match self.find(address, kind).or_else(|| self.find(address, ty).filter(is_constant)) {
             Some(content) => Forwarded::Value(self.materialize(body, content, ty)),
             None => {
-                self.remember(Region::new(body, address, Some(ty.bytes())), ty, result);
+                self.remember(Region::new(body, address, Some(ty.bytes())), kind, result);
                 Forwarded::No
             }
         }
@@ -223,7 +227,10 @@ impl<'a> Memory<'a> {
     /// The one value that is all of a copy's source.
     fn copied_value(&mut self, body: &mut Body, inst: Inst) -> Option<Value> {
         let source = Region::behind_operand(body, inst, 1);
-        let cell = *self.cells.iter().find(|cell| cell.region == source && cell.ty != Type::I1)?;
+        let cell = *self
+            .cells
+            .iter()
+            .find(|cell| cell.region == source && !matches!(cell.ty, Type::I1 | Type::Token))?;
         Some(self.materialize(body, cell.content, cell.ty))
     }
 

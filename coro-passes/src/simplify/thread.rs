@@ -3,6 +3,7 @@
 //! This takes apart clang's `cleanup.dest` switches, and the state switch of an inlined resume.
 
 use coro_ir::cfg::{Cfg, EdgeId};
+use coro_ir::dominators::Dominators;
 use coro_ir::{Block, Body, Module, Op, Value, ValueDef};
 
 use super::{Context, evaluate, fold};
@@ -20,6 +21,11 @@ pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
     }
     let cfg = Cfg::new(body);
     let shape = Shape::of(body, &cfg, context.is_coroutine);
+    let dominators = cfg
+        .order()
+        .iter()
+        .any(|&block| cfg.closes_cycle(block))
+        .then(|| Dominators::new(body, &cfg));
     let mut duplicates = Duplicates::default();
     let mut changed = false;
     // Later blocks go first, so that a copy inherits the edges that were threaded already.
@@ -31,7 +37,11 @@ pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
         let outcome = |&edge: &EdgeId| {
             Some((Arrival { module: context.module, body, block, edge }.outcome()?, edge))
         };
-        let mut settled: Vec<(usize, EdgeId)> = incoming.iter().filter_map(outcome).collect();
+        let again = |&edge: &EdgeId| {
+            Some((repeated_outcome(body, &cfg, dominators.as_ref()?, block, edge)?, edge))
+        };
+        let mut settled: Vec<(usize, EdgeId)> =
+            incoming.iter().filter_map(|edge| outcome(edge).or_else(|| again(edge))).collect();
         // Threading only the way into a loop would peel it, once in each round.
         if cfg.closes_cycle(block) && settled.len() != incoming.len() {
             settled.retain(|(_, edge)| cfg.position(edge.from) >= cfg.position(block));
@@ -49,6 +59,32 @@ pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
         duplicates.finish(body);
     }
     changed
+}
+
+/// The edge that a loop's header takes again after this way round, if its test is of values from outside it.
+fn repeated_outcome(
+    body: &Body,
+    cfg: &Cfg,
+    dominators: &Dominators,
+    header: Block,
+    back: EdgeId,
+) -> Option<usize> {
+    let is_taken = |edge: &coro_ir::Edge| {
+        cfg.is_reachable(edge.block)
+            && cfg.incoming(edge.block).len() == 1
+            && dominators.dominates(edge.block, back.from)
+    };
+    let taken = body.edges(header).iter().position(is_taken)?;
+    let is_outside = |value: Value| match body.values[value].def {
+        ValueDef::Result(inst) => !body[header].insts.contains(&inst),
+        def => def != ValueDef::Param(header),
+    };
+    let tested = body[body.terminator(header)].args[0];
+    let is_invariant_test = |data: &coro_ir::InstData| {
+        matches!(data.op, Op::ICmp(_)) && data.args.iter().all(|&value| is_outside(value))
+    };
+    (is_outside(tested) || body.defining_inst(tested).is_some_and(is_invariant_test))
+        .then_some(taken)
 }
 
 fn is_cheap_branch(body: &Body, block: Block) -> bool {
