@@ -31,10 +31,12 @@ enum Object {
 struct Target {
     object: Object,
     offset: Option<i64>,
+    /// With an unknown offset, the least that it can be: a pointer that steps through an array only goes up.
+    floor: Option<i64>,
     was_loaded: bool,
 }
 
-const WORLD: Target = Target { object: Object::World, offset: None, was_loaded: true };
+const WORLD: Target = Target { object: Object::World, offset: None, floor: None, was_loaded: true };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Key {
@@ -44,6 +46,8 @@ enum Key {
     /// What may be stored to any word of the object, and what any of its words may hold.
     IntoAny(Object),
     OutOfAny(Object),
+    /// What any word from this offset on may hold.
+    OutOfTail(Object, i64),
     Copied(Symbol, Inst, i64),
     Escaped,
 }
@@ -87,6 +91,8 @@ pub(super) struct Writers {
     nodes: Vec<Node>,
     links: FxHashSet<(usize, usize)>,
     pending: Vec<(Rule, Target)>,
+    /// The keys of each object's words and tails.
+    parts: FxHashMap<Object, Vec<Key>>,
     escaped: FxHashSet<Object>,
     written: FxHashMap<Object, Span>,
 }
@@ -161,11 +167,30 @@ impl Writers {
                 self.link(from, node);
                 self.link(node, to);
             }
+            Key::OutOfTail(object, _) => {
+                let from = self.node(Key::IntoAny(object));
+                self.link(from, node);
+            }
             Key::IntoAny(object) => {
                 let to = self.node(Key::OutOfAny(object));
                 self.link(node, to);
             }
             _ => {}
+        }
+        if let Key::Word(object, _) | Key::OutOfTail(object, _) = key {
+            let parts = self.parts.entry(object).or_default();
+            let in_tail = |&other: &Key| match (key, other) {
+                (word @ Key::Word(_, offset), tail @ Key::OutOfTail(_, floor))
+                | (tail @ Key::OutOfTail(_, floor), word @ Key::Word(_, offset)) => {
+                    (offset + 8 > floor).then_some((word, tail))
+                }
+                _ => None,
+            };
+            let pairs: Vec<_> = parts.iter().filter_map(in_tail).collect();
+            parts.push(key);
+            pairs
+                .into_iter()
+                .for_each(|(word, tail)| self.link(self.index[&word], self.index[&tail]));
         }
         node
     }
@@ -203,6 +228,14 @@ impl Writers {
         } else if targets.iter().filter(|known| known.object == target.object).count()
             >= MAX_OFFSETS
         {
+            let least = targets
+                .iter()
+                .filter(|known| known.object == target.object)
+                .filter_map(|known| known.offset)
+                .min();
+            target.floor = least.filter(|&least| {
+                target.offset.or(target.floor).is_some_and(|offset| offset >= least)
+            });
             target.offset = None;
         }
         let node = &mut self.nodes[node];
@@ -221,6 +254,7 @@ impl Writers {
 
     fn apply(&mut self, rule: Rule, target: Target) {
         let object = target.object;
+        let floor = |by: Option<i64>| target.floor.filter(|_| by.is_some_and(|by| by >= 0));
         let moved = |by: Option<i64>| target.offset?.checked_add(by?);
         let word = |at: Option<i64>, any: Key| {
             moved(at)
@@ -232,10 +266,18 @@ impl Writers {
         match rule {
             Rule::Flows { to, by, loads } => self.add(
                 to,
-                Target { object, offset: moved(by), was_loaded: target.was_loaded || loads },
+                Target {
+                    object,
+                    offset: moved(by),
+                    floor: floor(by),
+                    was_loaded: target.was_loaded || loads,
+                },
             ),
             Rule::Load { to, at } => {
-                let from = self.node(word(at, Key::OutOfAny(object)));
+                let from = self.node(word(
+                    at,
+                    floor(at).map_or(Key::OutOfAny(object), |floor| Key::OutOfTail(object, floor)),
+                ));
                 self.link(from, to);
             }
             Rule::Store { from, at } => {
@@ -302,7 +344,10 @@ impl Reader<'_> {
             _ => return key,
         };
         if !std::mem::replace(&mut self.constants[value], true) {
-            self.writers.add_to(key, Target { object, offset: Some(offset), was_loaded: false });
+            self.writers.add_to(
+                key,
+                Target { object, offset: Some(offset), floor: None, was_loaded: false },
+            );
         }
         key
     }
@@ -327,7 +372,7 @@ impl Reader<'_> {
         {
             self.writers.add_to(
                 Key::Value(self.symbol, result),
-                Target { object, offset: Some(0), was_loaded: false },
+                Target { object, offset: Some(0), floor: None, was_loaded: false },
             );
         }
     }

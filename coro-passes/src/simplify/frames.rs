@@ -1,21 +1,47 @@
 //! What lets an elided frame leave memory altogether, once the code that runs it has been inlined.
 
-use coro_ir::{Body, Module, SecondaryMap, Slot, SlotData, Symbol, Type};
+use coro_ir::{Body, Module, SecondaryMap, Slot, SlotData, Symbol, Type, Value, header};
+
+use crate::edit::emit::Emitter;
 
 use crate::analysis::library;
 use crate::edit::rewrite_insts;
 
-/// For each split coroutine, the offsets and types of the values in its frame, and in its children's.
-///
-/// Each is only ever read as it was written, so it is a variable of its own even where it shares bytes.
+/// What split knows of the values in each coroutine's frame.
 #[derive(Default)]
-pub(crate) struct Spills(pub SecondaryMap<Symbol, Vec<(i64, Type)>>);
+pub(crate) struct Spills {
+    /// Their offsets and types, those of children included. Each is only ever read as it was written, so it is a
+    /// variable of its own even where it shares bytes.
+    pub values: SecondaryMap<Symbol, Vec<(i64, Type)>>,
+    /// The offset of the one that says whether the frame is on the heap, if it is there at every suspend.
+    pub on_heap: SecondaryMap<Symbol, Option<i64>>,
+}
 
 impl Spills {
     pub(super) fn contains(&self, body: &Body, slot: Slot, offset: i64, ty: Type) -> bool {
         body[slot]
             .frame
-            .is_some_and(|frame| self.0[frame.coroutine].binary_search(&(offset, ty)).is_ok())
+            .is_some_and(|frame| self.values[frame.coroutine].binary_search(&(offset, ty)).is_ok())
+    }
+}
+
+/// Stores again what is known of a frame in a slot when one of its functions is entered, so that the tests of
+/// whether it is done, and whether it has to be freed, fold.
+pub(super) fn restate(context: &super::Context, out: &mut Emitter, callee: Symbol, frame: Value) {
+    let known =
+        out.body.as_slot(frame).and(super::fold::coroutine_of(context.module, out.body, frame));
+    let Some((coroutine, info)) =
+        known.filter(|(_, info)| [info.resume, info.destroy].contains(&callee))
+    else {
+        return;
+    };
+    if callee == info.resume {
+        let resume = out.body.symbol_address(callee);
+        out.store(resume, frame, header::RESUME.into());
+    }
+    if let Some(offset) = context.spills.on_heap[coroutine] {
+        let no = out.body.int(Type::I1, 0);
+        out.store(no, frame, offset);
     }
 }
 

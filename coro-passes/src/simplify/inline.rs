@@ -55,13 +55,10 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
     {
         copier.bind(formal, own_copy(&mut out, param.abi, actual));
     }
-    // Only a coroutine that is not done is resumed. Saying so lets the tests of whether it is done fold.
-    if let Some(&frame) = call.args.get(1).filter(|&&frame| out.body.as_slot(frame).is_some())
-        && super::fold::coroutine_of(context.module, out.body, frame)
-            .is_some_and(|(_, info)| info.resume == symbol)
-    {
-        out.store(call.args[0], frame, coro_ir::header::RESUME.into());
-    }
+    call.args
+        .get(1)
+        .into_iter()
+        .for_each(|&frame| super::frames::restate(context, &mut out, symbol, frame));
     let copies = out.finish();
     let blocks = copier.copy(body);
 

@@ -26,6 +26,7 @@ pub(super) struct Parts {
     pub functions: Vec<Symbol>,
     pub in_storage: Option<Symbol>,
     pub spills: Vec<(i64, Type)>,
+    pub on_heap: Option<i64>,
 }
 
 pub(super) fn split(
@@ -43,7 +44,7 @@ pub(super) fn split(
     if options.count_frames {
         count_frame(module, &mut whole, storage);
     }
-    let slack = protocol::lower_allocation(&mut whole, storage);
+    let (on_heap, slack) = protocol::lower_allocation(&mut whole, storage);
     protocol::isolate_continuations(&mut whole);
 
     let cfg = Cfg::new(&whole);
@@ -102,6 +103,15 @@ pub(super) fn split(
     Ok(Parts {
         functions: [destroy, resume].into_iter().chain(in_storage).chain([symbol]).collect(),
         in_storage,
+        on_heap: crossing
+            .residents
+            .iter()
+            .zip(&layout.offsets)
+            .find(|(resident, _)| {
+                Some(resident.content) == on_heap.map(Content::Value)
+                    && resident.across.len() == suspends.len()
+            })
+            .map(|(_, &offset)| offset as i64),
         spills: describe::spills(&whole, &crossing.residents, &layout, known),
     })
 }

@@ -93,9 +93,10 @@ pub(super) fn spills(
     for (resident, start) in placed() {
         let (own, inside) = match resident.content {
             Content::Value(value) => (vec![(0, body.ty(value))], 0),
-            Content::Slot(slot) => {
-                (body[slot].frame.map_or(Vec::new(), |frame| known.0[frame.coroutine].clone()), 1)
-            }
+            Content::Slot(slot) => (
+                body[slot].frame.map_or(Vec::new(), |frame| known.values[frame.coroutine].clone()),
+                1,
+            ),
         };
         let is_clear = |&(offset, ty): &(i64, coro_ir::Type)| {
             slots

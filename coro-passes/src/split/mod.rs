@@ -72,7 +72,8 @@ pub(crate) fn run(
             )?;
             settler.ramps[symbol] = made.in_storage;
             parts.extend(made.functions);
-            inliner.spills.0[symbol] = made.spills;
+            inliner.spills.values[symbol] = made.spills;
+            inliner.spills.on_heap[symbol] = made.on_heap;
         }
         for (position, &symbol) in parts.iter().chain(&plain).enumerate() {
             let is_part = position < parts.len();

@@ -9,9 +9,10 @@ use crate::simplify::dead_code;
 /// What `operator new` and `malloc` are sure to give.
 const HEAP_ALIGN: u64 = 16;
 
-/// Answers `coro.alloc` and `coro.free` from the storage, which is null for a frame on the heap. Gives the bytes
-/// that `coro.size` has to add, so that a frame can be aligned although its allocator was never told how.
-pub(super) fn lower_allocation(body: &mut Body, storage: Option<Value>) -> u64 {
+/// Answers `coro.alloc` and `coro.free` from the storage, which is null for a frame on the heap. Gives the value
+/// that says so, and the bytes that `coro.size` has to add,
+/// so that a frame can be aligned although its allocator was never told how.
+pub(super) fn lower_allocation(body: &mut Body, storage: Option<Value>) -> (Option<Value>, u64) {
     let asks_alignment = body.live_insts().any(|inst| body[inst].is(Intrinsic::CoroAlign));
     let align = body
         .slots
@@ -56,7 +57,7 @@ pub(super) fn lower_allocation(body: &mut Body, storage: Option<Value>) -> u64 {
         _ => out.keep(inst),
     });
     body.resolve_aliases();
-    slack.next_multiple_of(HEAP_ALIGN)
+    (on_heap, slack.next_multiple_of(HEAP_ALIGN))
 }
 
 /// Gives each resume and destroy edge a block of its own, where the frame can be read.

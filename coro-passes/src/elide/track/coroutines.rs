@@ -4,7 +4,6 @@ use coro_ir::{Edge, Inst, Intrinsic};
 
 use super::state::{Known, Life, Name, Path, Phase};
 use super::walk::{Outcomes, Role, Walk};
-use crate::analysis::span::Span;
 use crate::analysis::walk::Point;
 use crate::elide::lending::Touched;
 use crate::elide::unwinding::Entry;
@@ -70,9 +69,7 @@ impl Walk<'_, '_> {
                 }
                 if is_quarry {
                     // Of its frame only numbers are followed, such as a count of owners in the promise.
-                    let header = Span::at(0).bytes(coro_ir::header::SIZE);
-                    path.state
-                        .expose(Name::Frame, Touched { written: Some(header), ..Touched::ALL });
+                    path.state.expose(Name::Frame, Touched { written: None, ..Touched::ALL });
                     path.state.life = Life::Alive(self.facts.resumes_to_finish());
                 }
             }

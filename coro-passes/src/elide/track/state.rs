@@ -314,7 +314,9 @@ impl State {
         for cell in cells.iter().filter(|cell| cell.content != Known::Nothing) {
             let (cell, open) = (Cell { offset: start + cell.offset, ..*cell }, self.open(name));
             let hits = |span: Option<Span>| span.is_some_and(|span| span.overlaps(cell.bytes()));
-            if !hits(open.written) && (name != Name::Frame || cell.content.object().is_none()) {
+            let is_number_in_promise =
+                cell.content.object().is_none() && cell.offset >= coro_ir::header::SIZE as i64;
+            if !hits(open.written) && (name != Name::Frame || is_number_in_promise) {
                 let cells = &mut self.object_mut(name).cells;
                 cells.insert(cells.partition_point(|other| other.offset < cell.offset), cell);
             }
