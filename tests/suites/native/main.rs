@@ -14,7 +14,22 @@ use libtest_mimic::{Arguments, Trial};
 use ways::{Arch, Output, Way};
 
 /// The programs of the corpus that run on AArch64 even without `COROC_EMULATE_ALL`.
-const ALWAYS_EMULATED: [&str; 5] = ["hazards/", "frames/", "elide/1", "elide/3", "ir/"];
+const ALWAYS_EMULATED: [&str; 14] = [
+    "elide/01_",
+    "elide/14_",
+    "elide/17_",
+    "elide/26_",
+    "elide/34_",
+    "elide/37_",
+    "examples/task",
+    "frames/",
+    "hazards/byval_params",
+    "hazards/nested_tasks",
+    "hazards/outlives_via_throw",
+    "hazards/overaligned_locals",
+    "hazards/thread_",
+    "ir/keep_conditional",
+];
 
 fn main() {
     let mut trials = Vec::new();
