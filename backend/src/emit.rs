@@ -1,6 +1,6 @@
 //! Puts compiled code and data into a Cranelift module: a JIT, an object or the user's own.
 
-use coro_ir::{Definition, Global, Linkage, Symbol};
+use coro_ir::{Definition, Global, Linkage, Relocation, Symbol};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir;
 use cranelift_codegen::isa::CallConv;
@@ -15,6 +15,9 @@ use crate::program::{self, Program, Referent, Role};
 use crate::section::Section;
 use crate::target::StubCode;
 use crate::unwind::{self, Pointers};
+
+/// No code or data lies this close to address zero.
+const LEAST_ADDEND: i64 = -(1 << 16);
 
 pub(crate) struct Emitter<'a> {
     program: &'a Program,
@@ -242,6 +245,18 @@ impl<'a> Emitter<'a> {
             description.set_align(global.align);
             description.define_zeroinit(size);
             return Ok(self.sink.define_data(id, &description)?);
+        }
+        let module = &self.program.module;
+        // Cranelift's JIT panics if the sum of an address and its addend is negative.
+        let may_be_negative = |to: &Relocation| {
+            let target = &module[to.symbol];
+            let may_be_null = target.linkage == Linkage::Weak && !target.is_defined();
+            to.addend < if may_be_null { 0 } else { LEAST_ADDEND }
+        };
+        if !self.program.is_pic() && initializer.relocations.iter().any(may_be_negative) {
+            let message =
+                format!("`{}` holds an address that may be below zero", module[symbol].name);
+            return Err(module.error_at(module[symbol].loc, message).into());
         }
         let mut bytes = initializer.bytes.clone();
         bytes.resize(size, 0);

@@ -256,6 +256,14 @@ fn the_perf_map_has_each_function() {
 }
 
 #[test]
+fn an_address_below_zero_is_refused() {
+    for source in ["weak fn @f()\nglobal @g = @f-1", "global @g = @g-9000000000000000000"] {
+        let error = Jit::compile(parse(source), &Options::default()).err().unwrap();
+        assert!(error.to_string().contains("below zero"), "{error}");
+    }
+}
+
+#[test]
 fn switches_of_every_density_pick_the_right_edge() {
     let numbers = (-3..9).chain((100..900).step_by(97)).chain((0..6).map(|n| (1 << 40) + n));
     let numbers: Vec<i64> = numbers.collect();

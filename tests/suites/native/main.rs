@@ -14,7 +14,7 @@ use libtest_mimic::{Arguments, Trial};
 use ways::{Arch, Output, Way};
 
 /// The programs of the corpus that run on AArch64 even without `COROC_EMULATE_ALL`.
-const ALWAYS_EMULATED: [&str; 14] = [
+const ALWAYS_EMULATED: [&str; 15] = [
     "elide/01_",
     "elide/14_",
     "elide/17_",
@@ -27,7 +27,8 @@ const ALWAYS_EMULATED: [&str; 14] = [
     "hazards/nested_tasks",
     "hazards/outlives_via_throw",
     "hazards/overaligned_locals",
-    "hazards/thread_",
+    "hazards/symmetric_transfer_depth",
+    "hazards/tls_across_suspend",
     "ir/keep_conditional",
 ];
 
