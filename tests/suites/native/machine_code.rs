@@ -9,8 +9,10 @@ use libtest_mimic::Trial;
 use crate::ways::{Arch, Way};
 use crate::{expect, expect_output, output_of};
 
+type Test = fn(Arch) -> Result;
+
 pub fn trials(way: Way) -> Vec<Trial> {
-    let tests: [(&str, fn(Arch) -> Result); 7] = [
+    let tests: [(&str, Test); 7] = [
         ("an_elided_caller_does_not_allocate", an_elided_caller_does_not_allocate),
         ("a_resume_is_one_load_and_one_call", a_resume_is_one_load_and_one_call),
         ("a_transfer_is_a_jump", a_transfer_is_a_jump),
