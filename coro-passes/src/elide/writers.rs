@@ -233,9 +233,9 @@ impl Writers {
                 .filter(|known| known.object == target.object)
                 .filter_map(|known| known.offset)
                 .min();
-            target.floor = least.filter(|&least| {
-                target.offset.or(target.floor).is_some_and(|offset| offset >= least)
-            });
+            target.floor = target
+                .floor
+                .or(least.filter(|&least| target.offset.is_some_and(|offset| offset >= least)));
             target.offset = None;
         }
         let node = &mut self.nodes[node];
