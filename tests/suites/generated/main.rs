@@ -12,6 +12,7 @@ mod worker;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 use libtest_mimic::{Arguments, Failed, Trial};
 
@@ -67,7 +68,10 @@ impl Progress {
     fn add(&mut self, seed: u64, outcome: Result<Counts, Failure>) {
         let counts = match outcome {
             Ok(counts) => counts,
-            Err(failure) => return self.failures.push((seed, failure)),
+            Err(failure) => {
+                eprintln!("{}", summary(seed, &failure));
+                return self.failures.push((seed, failure));
+            }
         };
         let has_agreed = counts.contains_key(AGREED);
         counts.into_iter().for_each(|(what, times)| *self.counts.entry(what).or_default() += times);
@@ -83,9 +87,10 @@ fn random_programs_agree() -> Result<(), Failed> {
     let (jobs, max_failures) =
         (setting("COROC_JOBS", cores as u64)?, setting("COROC_FAILURES", 1)?);
     let (next, progress) = (AtomicU64::new(0), Mutex::new(Progress::default()));
+    let (start, seconds) = (Instant::now(), setting("COROC_SECONDS", u64::MAX)?);
     let work = || {
         let mut worker = Worker::default();
-        loop {
+        while start.elapsed().as_secs() < seconds {
             let seen = progress.lock().expect("no thread panics");
             if seen.count(AGREED) >= wanted || seen.failures.len() as u64 >= max_failures {
                 return;
@@ -105,34 +110,36 @@ fn random_programs_agree() -> Result<(), Failed> {
             progress.failures.iter().map(|(seed, failure)| report(*seed, failure)).collect();
         return Err(reports?.join("\n").into());
     }
-    if wanted >= DEFAULT_PROGRAMS {
+    if progress.count(AGREED) >= DEFAULT_PROGRAMS {
         let missed: Vec<_> = EXPECTED.iter().filter(|what| progress.count(what) == 0).collect();
         if !missed.is_empty() {
             return Err(format!("no program reached {missed:?}").into());
         }
-        if progress.count(DISCARDED) > wanted / 4 {
+        if progress.count(DISCARDED) > progress.count(AGREED) / 4 {
             return Err("too many seeds gave no valid program".into());
         }
     }
     Ok(())
 }
 
+fn summary(seed: u64, failure: &Failure) -> String {
+    format!("seed {seed}: {}: {}", failure.step, failure.detail.replace('\n', " "))
+}
+
 /// Shrinks a failure, and writes it to a file.
 fn report(seed: u64, failure: &Failure) -> Result<String, Failed> {
-    let mut summary =
-        format!("seed {seed}: {}: {}", failure.step, failure.detail.replace('\n', " "));
+    let mut summary = summary(seed, failure);
     if failure.step == "the generator" {
         return Ok(summary);
     }
-    eprintln!("{summary}\nshrinking");
+    eprintln!("shrinking the program of seed {seed}");
     let mut worker = Worker::default();
     let kind = |failure: &Failure| {
         (failure.step.clone(), failure.detail.split(':').next().map(str::to_owned))
     };
     let source = shrink::shrink(seed, &mut |source| match worker.check(seed, Some(source)) {
         Err(smaller) if kind(&smaller) == kind(failure) => {
-            summary =
-                format!("seed {seed}: {}: {}", smaller.step, smaller.detail.replace('\n', " "));
+            summary = self::summary(seed, &smaller);
             true
         }
         _ => false,
