@@ -140,6 +140,8 @@ fn out_of_loops(context: &Context, body: &mut Body) {
         }
         let entry = lone_entry(&cfg, this.header)
             .filter(|edge| !effects.suspends && body[body.terminator(edge.from)].op == Op::Jump);
+        // In irreducible code, an edge that runs against the order can be a second way in.
+        let entry = entry.filter(|edge| dominators.dominates(edge.from, this.header));
         let Some(EdgeId { from: preheader, .. }) = entry else { continue };
         let mut hoisted = Vec::new();
         for &block in &this.own_blocks {
