@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
+use coro_ir::cfg::EdgeId;
 use coro_ir::runtime::RuntimeFunction;
 use coro_ir::{
-    Body, CallHints, Intrinsic, Module, Op, SecondaryMap, Slot, SlotData, Symbol, Type, Value,
+    Body, CallHints, Edge, Intrinsic, Module, Op, SecondaryMap, Slot, SlotData, Symbol, Type, Value,
 };
 
 use super::crossing::{Content, Resident};
@@ -121,7 +122,9 @@ impl Settler<'_> {
             hooks.is_some() && parent.is_some() && placement == Placement::Stack;
         let parent = parent.filter(|_| placement == Placement::Parent);
         // A slot may end on a path where it never started, and its bytes may then be another's.
-        let in_use = body.slots.push(SlotData::new(1, 1));
+        // The flag of a slot on the stack is there too, as the parent's frame may be gone when it is needed.
+        let outside_frame = body[slot].outside_frame;
+        let in_use = body.slots.push(SlotData { outside_frame, ..SlotData::new(1, 1) });
         let (address, flag) = (body.slot_address(slot), body.slot_address(in_use));
         let set_flag = |out: &mut Emitter, value: u8| {
             let value = out.body.int(Type::I1, value);
@@ -167,6 +170,17 @@ impl Settler<'_> {
         let mut out = Emitter::at_entry(body);
         set_flag(&mut out, 0);
         out.insert_at_entry();
+        for from in body.live_blocks().filter(|_| outside_frame).collect::<Vec<_>>() {
+            let last = body.terminator(from);
+            if matches!(body[last].op, Op::Suspend { .. }) {
+                for index in [Edge::RESUME, Edge::DESTROY] {
+                    let start = body.split_edge(EdgeId { from, index });
+                    let mut out = Emitter::new(body, body[last].loc);
+                    set_flag(&mut out, 0);
+                    out.insert_at(start, 0);
+                }
+            }
+        }
     }
 }
 

@@ -127,3 +127,11 @@ fn a_child_that_crosses_no_suspend_is_looked_for_on_the_stack() {
         "coro @child() {\nsuspend\nreturn\n}\ncoro @parent() {\ncall @child()\nsuspend final\n}";
     check(declared, "%h = call @parent()\ncoro.destroy %h\nreturn 0", "").ok();
 }
+
+#[test]
+fn a_child_is_checked_without_the_frame_of_a_parent_that_is_gone() {
+    let declared = "coro @child() noinline {\nsuspend final\n}\nweak fn @end(%h: ptr) nounwind {\ncoro.destroy %h\nreturn\n}\n\
+        coro @parent() {\n%saved = coro.save\ncall @end(%self)\n%h = call @child()\ncoro.destroy %h\nsuspend save %saved\nreturn\n}";
+    check(declared, "call @parent()\nreturn 0", "--max-elided-size 16").ok();
+    check(declared, "call @parent()\nreturn 0", "").ok();
+}
