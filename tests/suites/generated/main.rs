@@ -36,7 +36,7 @@ const EXPECTED: &[&str] = &[
     "on the heap as TooLarge",
     "on the heap as Unwinds",
 ];
-const DEFAULT_PROGRAMS: u64 = 300;
+const DEFAULT_PROGRAMS: u64 = 500;
 
 fn main() {
     if std::env::var_os(worker::VARIABLE).is_some() {
@@ -160,10 +160,11 @@ fn a_failure_shrinks() -> Result<(), Failed> {
     let failing = |seed| {
         oracle::generate(seed, &mut BTreeSet::new()).filter(|(program, _)| fails(&program.source))
     };
-    let seed =
-        (0..100).find(|&seed| failing(seed).is_some()).ok_or("no program throws and destroys")?;
+    let (seed, (large, _)) = (0..100)
+        .find_map(|seed| Some((seed, failing(seed)?)))
+        .ok_or("no program throws and destroys")?;
     let small = shrink::shrink(seed, &mut { fails });
-    if !fails(&small) || small.lines().count() > 80 {
+    if !fails(&small) || small.len() > large.source.len() / 2 {
         return Err(format!("seed {seed} shrinks only to this:\n{small}").into());
     }
     Ok(())

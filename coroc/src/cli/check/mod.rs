@@ -106,7 +106,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     if has_failed {
         return Err(Failure::Reported);
     }
-    tell(Finding::new(Gravity::Success, verdict(&runs)));
+    tell(verdict(&runs));
     Ok(())
 }
 
@@ -149,10 +149,20 @@ fn why_unfinished(end: &End, ir: &coro_ir::Module) -> Option<Finding> {
     Some(finding.with_note("the rest of the run is checked only by comparing native code"))
 }
 
-fn verdict(runs: &[Run]) -> String {
+fn verdict(runs: &[Run]) -> Finding {
+    let success = |message| Finding::new(Gravity::Success, message);
     let ending = &runs[runs.len() - 1].ending;
-    if runs.iter().any(|run| run.ending == Ending::Unfinished) {
-        return format!("native code agrees with and without elision, and {ending}");
+    let stopped = runs.iter().find(|run| run.ending == Ending::Unfinished).map(|run| run.name);
+    if stopped == Some(BEFORE) {
+        return success(format!("native code agrees with and without elision, and {ending}"));
     }
-    format!("no fault; the interpreter and native code agree, and the program {ending}")
+    let finding = success(format!(
+        "no fault; the interpreter and native code agree, and the program {ending}"
+    ));
+    match stopped {
+        Some(name) => {
+            finding.with_note(format!("{name} stopped early, as at inlined code of a library"))
+        }
+        None => finding,
+    }
 }
