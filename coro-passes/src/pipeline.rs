@@ -42,7 +42,7 @@ passes! {
     Elide = "elide",
     /// After `simplify`, it also simplifies the parts and inlines them.
     Split = "split",
-    /// `dead-stores`, `hoist` and `dead-code`.
+    /// `dead-stores`, `hoist`, cheaper multiplications and `dead-code`.
     Polish = "polish",
     Cleanup = "cleanup",
     Promote = "promote",

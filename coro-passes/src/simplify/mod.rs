@@ -18,6 +18,7 @@ mod saves;
 mod self_transfer;
 mod slot_pointers;
 mod split_copies;
+mod strength;
 pub(crate) mod thread;
 
 use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Value};
@@ -151,6 +152,7 @@ pub(crate) fn tidy(context: &Context, body: &mut Body) {
 pub(crate) fn polish(context: &Context, body: &mut Body) {
     dead_stores::run(context, body);
     hoist::run(context, body);
+    strength::run(body);
     dead_code::run(context.module, body);
     control_flow::run(context.module, body);
 }

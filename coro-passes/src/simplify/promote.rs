@@ -36,7 +36,7 @@ pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
     if plan.cells.is_empty() {
         return changed;
     }
-    rewrite(body, &cfg, plan);
+    rewrite(context, body, &cfg, plan);
     true
 }
 
@@ -223,7 +223,7 @@ impl Cell {
     }
 }
 
-fn rewrite(body: &mut Body, cfg: &Cfg, mut plan: Plan) {
+fn rewrite(context: &Context, body: &mut Body, cfg: &Cfg, mut plan: Plan) {
     plan.cells.iter_mut().for_each(|cell| cell.reset(body, body.entry()));
     for &block in cfg.order() {
         let old = std::mem::take(&mut body[block].insts);
@@ -258,7 +258,7 @@ fn rewrite(body: &mut Body, cfg: &Cfg, mut plan: Plan) {
     }
     let dominators = std::cell::OnceCell::new();
     for cell in &plan.cells {
-        connect(body, cfg, &dominators, cell);
+        connect(context, body, cfg, &dominators, cell);
     }
     for index in 0..body.annotations.len() {
         let Some((slot, _)) = body.as_slot(body.annotations[index].value) else { continue };
@@ -272,11 +272,21 @@ fn rewrite(body: &mut Body, cfg: &Cfg, mut plan: Plan) {
 }
 
 /// Gives a cell's stand-ins their values.
-fn connect(body: &mut Body, cfg: &Cfg, dominators: &std::cell::OnceCell<Dominators>, cell: &Cell) {
-    let name = body[cell.slot]
-        .name
-        .clone()
-        .map(|name| if cell.offset == 0 { name } else { format!("{name}.{}", cell.offset).into() });
+fn connect(
+    context: &Context,
+    body: &mut Body,
+    cfg: &Cfg,
+    dominators: &std::cell::OnceCell<Dominators>,
+    cell: &Cell,
+) {
+    // The values of a child's frame go by the child's name, so that a layout still shows whose they are.
+    let name = match (body[cell.slot].frame, &body[cell.slot].name) {
+        (Some(frame), _) => {
+            Some(format!("{}+{}", context.module[frame.coroutine].name, cell.offset).into())
+        }
+        (None, Some(name)) if cell.offset != 0 => Some(format!("{name}.{}", cell.offset).into()),
+        (None, name) => name.clone(),
+    };
     for (&(_, value), name) in cell.stores.iter().filter_map(|store| Some((store, name.as_ref()?)))
     {
         let value = body.resolve(value);

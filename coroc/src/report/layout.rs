@@ -104,7 +104,10 @@ impl Field {
             size: field.size,
             align: field.align,
             kind,
-            name: field.name.as_deref().map(str::to_owned),
+            name: field.name.as_deref().map(|name| match name.rsplit_once('+') {
+                Some((child, offset)) => format!("{}+{offset}", names::demangle(child)),
+                None => name.to_owned(),
+            }),
             across: field.across.clone(),
         }
     }

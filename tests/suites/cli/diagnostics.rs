@@ -169,13 +169,15 @@ fn layout_names_variables_and_children() {
     };
     let packed = layout(&[], "frames/packed_arrays");
     expect_file![tests_dir().join("snapshots/frames/packed_arrays.txt")].assert_eq(&packed.stdout);
-    let frames = layout(&["--format=json"], "elide/24_nested_generator").json();
+    // This child's code is inlined, so its frame has become values of the parent's.
+    assert_contains(&layout(&["--name=table"], "elide/24_nested_generator").stdout, "row(int)+");
+    let frames = layout(&["--format=json"], "elide/31_task_chain_3").json();
     let fields = frames["frames"]
         .as_array()
         .unwrap()
         .iter()
         .flat_map(|frame| frame["fields"].as_array().unwrap());
-    assert_eq!(fields.filter(|field| field["kind"] == "child").count(), 1, "{frames:#}");
+    assert_eq!(fields.filter(|field| field["kind"] == "child").count(), 2, "{frames:#}");
     mixed().coroc("layout --name absent a.coro").fails(1, "no coroutine's name matches");
 }
 
