@@ -9,10 +9,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::coroutine::{Shape, Suspend, slots_behind};
 use crate::analysis::slot_lives::SlotLives;
-use crate::analysis::walk::{BlockSet, Point, predecessors};
+use crate::analysis::walk::{BlockSet, Point, predecessors, successors_now};
 
 /// A recomputed value may rest on others that are recomputed, this many deep.
 const MAX_RECOMPUTED_DEPTH: u32 = 3;
+
+/// A value that is carried through more blocks than this is *wide*. Registers run out long before this many wide
+/// values, and each would need a parameter at every join on its way, so further ones stay in the frame.
+const WIDE_BLOCKS: usize = 256;
+const MAX_WIDE_VALUES: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {
@@ -30,6 +35,8 @@ pub(super) struct Resident {
     pub points: Option<Vec<u32>>,
     /// For a value, the blocks from whose end it goes on to cross a suspend.
     pub blocks: Vec<Block>,
+    /// The value is stored where it is defined and loaded where it is used, like a slot.
+    pub stays_in_frame: bool,
 }
 
 pub(super) struct Crossing {
@@ -112,10 +119,13 @@ pub(super) fn find(
             across,
             points,
             blocks: Vec::new(),
+            stays_in_frame: false,
         });
     }
     let homes = defining_blocks(whole);
     let mut reached = BlockSet::default();
+    let unguarded = std::cell::LazyCell::new(|| needed_without_frame(whole, cfg, shape, is_early));
+    let mut wide_values = 0..MAX_WIDE_VALUES;
     for (value, across) in spilled().cloned() {
         let home = homes[value];
         let suspends = || across.iter().map(|&index| &shape.suspends[index as usize]);
@@ -129,7 +139,11 @@ pub(super) fn find(
             })
         };
         let is_late = suspends().any(|suspend| is_defined_after_fork(whole, suspend, home, value));
-        let points = (!is_late).then(|| reached.members().iter().flat_map(in_block).collect());
+        let is_wide = reached.members().len() > WIDE_BLOCKS && !unguarded[value];
+        let stays_in_frame = is_wide && wide_values.next().is_none();
+        let blocks = if stays_in_frame { Vec::new() } else { reached.members().to_vec() };
+        let points = (!is_late && !stays_in_frame)
+            .then(|| reached.members().iter().flat_map(in_block).collect());
         let ty = whole.ty(value);
         residents.push(Resident {
             content: Content::Value(value),
@@ -137,10 +151,40 @@ pub(super) fn find(
             align: ty.align().min(8),
             across,
             points,
-            blocks: reached.members().to_vec(),
+            blocks,
+            stays_in_frame,
         });
     }
     Crossing { residents, recomputed }
+}
+
+/// The values that are defined or used in a block where the frame may not exist, or not be this activation's.
+fn needed_without_frame(
+    body: &Body,
+    cfg: &Cfg,
+    shape: &Shape,
+    is_early: &SecondaryMap<Inst, bool>,
+) -> SecondaryMap<Value, bool> {
+    let frees = |block: &Block| {
+        body[*block]
+            .insts
+            .iter()
+            .any(|&inst| body[inst].is(Intrinsic::CoroFree) || body[inst].is(Intrinsic::CoroEnd))
+    };
+    let late = BlockSet::reached(cfg.order().iter().copied().filter(frees), |block| {
+        successors_now(body, block)
+    });
+    let mut needed = SecondaryMap::new();
+    for &block in cfg.order().iter().filter(|&&block| {
+        late.contains(block) || shape.has_exposed_code(block) || is_early[body[block].insts[0]]
+    }) {
+        let in_insts = body[block]
+            .insts
+            .iter()
+            .flat_map(|&inst| body[inst].uses().chain(body[inst].results.iter().copied()));
+        in_insts.chain(body[block].params.iter().copied()).for_each(|value| needed[value] = true);
+    }
+    needed
 }
 
 fn in_order(suspends: impl Iterator<Item = u32>) -> Vec<u32> {

@@ -127,6 +127,10 @@ impl Plan<'_> {
         let (mut crosses_later, mut changed) = (BlockSet::default(), BlockSet::default());
         for (value, resident, offset) in self.spills() {
             let Some(home) = homes[value] else { continue };
+            if resident.stays_in_frame {
+                late.push((home, value, offset));
+                continue;
+            }
             crosses_later.fill(resident.blocks.iter().copied(), |_| None);
             changed.fill([home], |block| {
                 successors(body, block).filter(|&next| crosses_later.contains(next))
@@ -190,9 +194,15 @@ impl Plan<'_> {
             .chain(&self.crossing.recomputed)
             .for_each(|&value| crosses[value] = true);
         let mut variables = FxHashMap::<Value, Variable>::default();
+        let mut stays_in_frame = SecondaryMap::<Value, bool>::new();
+        self.spills()
+            .for_each(|(value, resident, _)| stays_in_frame[value] = resident.stays_in_frame);
         rewrite_uses(body, &cfg, &crosses, |body, block, value| {
             if homes[value] == Some(block) {
                 return value;
+            }
+            if stays_in_frame[value] {
+                return reloads.get(body, block, value);
             }
             let variable = variables.entry(value).or_insert_with(|| {
                 let mut variable = Variable::new(body.ty(value), body.names.get(&value).cloned());
@@ -204,7 +214,8 @@ impl Plan<'_> {
             })
         });
         for (block, code) in reloads.code.iter_mut().filter(|(_, code)| !code.is_empty()) {
-            body[block].insts.splice(0..0, std::mem::take(code));
+            let first = usize::from(body.is_landing_pad(block));
+            body[block].insts.splice(first..first, std::mem::take(code));
         }
         for tagged in &self.whole.annotations {
             let copies = starts
@@ -312,7 +323,7 @@ impl Plan<'_> {
     }
 }
 
-/// The code at the start of each continuation that brings values back.
+/// The code at the start of a block that brings values back.
 struct Reloads<'a> {
     whole: &'a Body,
     handle: Value,

@@ -8,6 +8,7 @@ mod diagnostics;
 mod docs;
 mod input;
 mod llvm_input;
+mod scale;
 
 use std::path::PathBuf;
 use std::process::Command;

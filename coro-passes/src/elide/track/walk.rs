@@ -16,6 +16,8 @@ use crate::simplify::evaluate;
 
 /// Past this many states in a block, new ones are merged into old ones whatever their keys.
 const MAX_KEYS: usize = 64;
+/// A state with more values than this forgets its numbers, since each costs time in every block that it crosses.
+const MAX_VALUES: usize = 128;
 /// How many states a block keeps apart in a thorough walk although their keys are equal.
 const MAX_UNMERGED: usize = 24;
 
@@ -241,6 +243,9 @@ impl<'w, 'a> Walk<'w, 'a> {
         let params = facts.body[edge.block].params.iter().zip(&edge.args);
         let passed: smallvec::SmallVec<[(Value, Known); 4]> =
             params.map(|(&param, &value)| (param, self.known(&path.state, value))).collect();
+        if path.state.values.len() > MAX_VALUES {
+            path.state.values.retain(|_, known| !matches!(known, Known::Bits(_)));
+        }
         path.state.values.retain(|&value, _| facts.is_live_into(value, edge.block));
         passed.into_iter().for_each(|(param, known)| path.state.bind(param, known));
         if !self.gives_up(edge.block, &path) {

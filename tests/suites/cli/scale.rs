@@ -1,0 +1,44 @@
+//! Programs large enough to take the paths that keep compilation linear.
+
+use crate::{Expectations, Sandbox, assert_contains};
+
+#[test]
+fn counters_of_deeply_nested_loops_survive_a_suspend() {
+    const DEPTH: u64 = 300;
+    let mut text =
+        String::from("internal coro @nest(%x: i64) {\n  $promise = slot i64\n  suspend\n");
+    for i in 1..=DEPTH {
+        text += &format!(
+            "  %first{i} = add %x, {i}\n  jump head{i}(%first{i})\nhead{i}(%i{i}: i64):\n"
+        );
+    }
+    text += "  suspend\n  %sum0 = add %x, 0\n";
+    for i in 1..=DEPTH {
+        text += &format!("  %sum{i} = add %sum{}, %i{i}\n", i - 1);
+    }
+    text += &format!("  call @coro_print_i64(%sum{DEPTH})\n");
+    // Loops 7 and 250 run twice, and the others once.
+    for i in (1..=DEPTH).rev() {
+        let end = i + if [7, 250].contains(&i) { 3 } else { 2 };
+        text += &format!("  %n{i} = add %i{i}, 1\n  %c{i} = icmp ult %n{i}, {end}\n");
+        text += &format!("  branch %c{i}, head{i}(%n{i}), after{i}\nafter{i}:\n");
+    }
+    text += "  suspend final
+}
+fn @main(%argc: i32) -> i32 {
+  %one = zext %argc to i64
+  %h = call @nest(%one)
+  jump next
+next:
+  coro.resume %h
+  %done = coro.done %h
+  branch %done, end, next
+end:
+  coro.destroy %h
+  return 0
+}";
+    let first = 1 + (1..=DEPTH).map(|i| 1 + i).sum::<u64>();
+    let finished = Sandbox::with("a.coro", text).coroc("check --verify-each a.coro");
+    assert_eq!(finished.ok(), [0, 1, 1, 2].map(|more| format!("{}\n", first + more)).concat());
+    assert_contains(&finished.stderr, "ok: no fault");
+}
