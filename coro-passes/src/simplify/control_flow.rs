@@ -1,7 +1,7 @@
 //! Folds decided branches, drops needless handlers and parameters, and merges and skips blocks.
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Block, Body, Const, Edge, Module, Op, SecondaryMap, Value};
+use coro_ir::{BinaryOp, Block, Body, Const, Edge, Module, Op, SecondaryMap, Value};
 
 use super::{evaluate, params};
 use crate::analysis::operands::is_lifetime_marker;
@@ -97,6 +97,7 @@ pub(crate) fn fold_terminators(module: &Module, body: &mut Body) -> bool {
                 changed = true;
             } else {
                 prune_switch(body, inst);
+                drop_negation(body, inst);
             }
         }
     }
@@ -113,6 +114,18 @@ fn only_edge<'a>(body: &Body, data: &'a coro_ir::InstData) -> Option<&'a Edge> {
     let mut possible = data.edges.iter().filter(|edge| !is_dead_end(body, edge.block));
     let Some(first) = possible.next() else { return data.edges.last() };
     possible.all(|edge| edge == first).then_some(first)
+}
+
+/// Branches the other way round on what a condition negates. Value numbering cannot do this, as it knows the
+/// edges by their positions.
+fn drop_negation(body: &mut Body, inst: coro_ir::Inst) {
+    let negation = body.defining_inst(body[inst].args[0]).filter(|data| {
+        data.op == Op::Binary(BinaryOp::Xor) && body.as_bits(data.args[1]) == Some(1)
+    });
+    if let (Op::Branch, Some(negated)) = (&body[inst].op, negation.map(|data| data.args[0])) {
+        body[inst].args[0] = negated;
+        body[inst].edges.swap(0, 1);
+    }
 }
 
 /// Lets the last case stand in for a default that cannot be taken, and drops the cases that equal the default.

@@ -151,13 +151,6 @@ impl Folder<'_> {
             Op::Load(_) => self.absorb_offset(0).or_else(|| self.constant_load()),
             Op::Store(_) => self.absorb_offset(1),
             Op::Intrinsic(intrinsic) => self.intrinsic(intrinsic),
-            Op::Branch => {
-                let (inner, _) = self
-                    .as_constant_op(self.arg(0), Op::Binary(BinaryOp::Xor))
-                    .filter(|&(_, bits)| bits == 1)?;
-                self.body[self.inst].edges.swap(0, 1);
-                self.become_(Op::Branch, &[inner])
-            }
             _ => None,
         }
     }
