@@ -135,3 +135,11 @@ fn a_child_is_checked_without_the_frame_of_a_parent_that_is_gone() {
     check(declared, "call @parent()\nreturn 0", "--max-elided-size 16").ok();
     check(declared, "call @parent()\nreturn 0", "").ok();
 }
+
+#[test]
+fn a_ramp_that_leaves_late_does_not_end_the_child_of_a_resume() {
+    let declared = "coro @child() noinline {\nsuspend final\n}\n\
+        coro @parent() {\n%saved = coro.save\ncoro.resume %self\nsuspend save %saved\n%h = call @child()\n\
+        suspend resume end destroy end\nend:\ncoro.destroy %h\nreturn\n}";
+    check(declared, "%h = call @parent()\ncoro.destroy %h\nreturn 0", "").ok();
+}

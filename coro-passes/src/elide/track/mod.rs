@@ -187,6 +187,8 @@ impl<'a> Tracker<'a> {
             .any(|step| matches!(step.event, Event::Destroyed | Event::DeclaredDead));
         let completes = found.has_finished || (!is_destroyed && !found.deaths.is_empty());
         let mut ends: Vec<End> = found.reached.difference(&found.passed).copied().collect();
+        // An activation that leaves after it has suspended says nothing of the instance: a later one may be using it.
+        ends.retain(|&(inst, _)| !facts.body[inst].is(coro_ir::Intrinsic::CoroEnd));
         ends.sort_unstable();
         Ok(Proven {
             proof: if completes { Proof::Completes } else { Proof::Destroyed },
