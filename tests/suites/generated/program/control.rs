@@ -29,7 +29,14 @@ fn block(w: &mut Writer) -> Option<()> {
 fn if_then(w: &mut Writer) -> Option<()> {
     w.may_nest()?;
     let condition = w.condition();
-    w.when(&condition, Writer::some_statements);
+    let tested =
+        if w.random.percent(40) { value!(w, "xor {condition}, true") } else { condition.clone() };
+    w.when(&tested, |w| {
+        // What the branch has settled is there to be folded.
+        let known = value!(w, "zext {condition} to i32");
+        w.print(&known);
+        w.some_statements();
+    });
     Some(())
 }
 
