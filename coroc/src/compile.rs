@@ -79,6 +79,18 @@ impl Module {
                 let error = Error::from_source(self.ir.error_at(body[inst].loc, message));
                 return Err(error.with_help("compile the file that defines it with this one"));
             }
+            // Where a coroutine of the module could be the callee, its verdict tells of the call.
+            let Op::Call(call) = &body[inst].op else { continue };
+            let fits = |function: &coro_ir::Function| {
+                function.is_coroutine && call.signature.passes_like(&function.signature)
+            };
+            if body.direct_callee(inst).is_none()
+                && !self.ir.bodies().any(|(symbol, _)| self.ir.function(symbol).is_some_and(fits))
+            {
+                let message = "this call is `must_elide`, but its callee is a pointer to code that is out of sight";
+                let error = Error::from_source(self.ir.error_at(body[inst].loc, message));
+                return Err(error.with_help("call the coroutine by name"));
+            }
         }
         Ok(())
     }
