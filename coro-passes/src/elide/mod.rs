@@ -95,6 +95,12 @@ pub(crate) fn run(module: &mut Module, options: &Options, remarks: &mut Vec<Rema
     };
     let elisions: Vec<_> = (first..).zip(&reported).filter_map(elision).collect();
     rewrite::apply(module, &sites, &elisions);
+    if findings
+        .iter()
+        .any(|finding| finding.outcome.as_ref().is_ok_and(|proven| proven.crosses_suspend))
+    {
+        rewrite::drop_dead_hints(module);
+    }
 }
 
 struct Judge<'a> {

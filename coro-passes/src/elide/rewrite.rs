@@ -177,3 +177,16 @@ pub(super) fn announce_sites(module: &mut Module, calls: &BTreeMap<Symbol, FxHas
         });
     }
 }
+
+/// A frame that now holds a child is touched whenever the child is, so a `coro.dead` of it may have become false.
+pub(super) fn drop_dead_hints(module: &mut Module) {
+    for symbol in crate::edit::defined_functions(module) {
+        with_body(module, symbol, |_, body| {
+            rewrite_insts(body, |out, inst| {
+                if !out.body[inst].is(Intrinsic::CoroDead) {
+                    out.keep(inst);
+                }
+            });
+        });
+    }
+}
