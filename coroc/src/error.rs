@@ -1,32 +1,10 @@
-//! The one error type, and the places that errors and remarks point to.
+//! The one error type, and how the inner crates' errors become it.
 
 use std::fmt;
 
 use coro_ir::SourceError;
 
-use crate::Remark;
-
-/// A place in a source file.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
-pub struct Location {
-    /// The file's name, as the input gave it.
-    pub file: String,
-    /// Counts from 1; 0 is unknown.
-    pub line: u32,
-    /// In bytes, from 1; 0 is unknown.
-    pub column: u32,
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.line, self.column) {
-            (0, _) => f.write_str(&self.file),
-            (line, 0) => write!(f, "{}:{line}", self.file),
-            (line, column) => write!(f, "{}:{line}:{column}", self.file),
-        }
-    }
-}
+use crate::{Location, Remark, names};
 
 /// Why a module could not be read, compiled or loaded.
 #[derive(Clone)]
@@ -62,6 +40,28 @@ impl Error {
         let SourceError { message, file, line, column, help } = error;
         let location = file.map(|file| Location { file: file.to_string(), line, column });
         Self(Box::new(Details { message, location, help, remarks: Vec::new() }))
+    }
+
+    pub(crate) fn from_backend(error: coro_backend::Error) -> Self {
+        const MOST_LISTED: usize = 20;
+        let missing = match error {
+            coro_backend::Error::Invalid(error) => return Self::from_source(error),
+            coro_backend::Error::Unresolved(missing) => missing,
+        };
+        let describe = |missing: &coro_backend::Unresolved| {
+            let (name, user) = (names::demangle(&missing.name), names::short(&missing.user));
+            format!("unresolved symbol `{name}`, which `{user}` uses")
+        };
+        let mut message = missing.first().map(describe).unwrap_or_default();
+        let mut help = "add the file that defines it, or its library with `-l`".to_owned();
+        if missing.len() > 1 {
+            message += &format!(", and {} more", missing.len() - 1);
+            help.extend(
+                missing[1..].iter().take(MOST_LISTED).map(|m| format!("\n{}", describe(m))),
+            );
+        }
+        let place = missing.into_iter().next().map(|first| first.place).unwrap_or_default();
+        Self::from_source(SourceError { message, help: Some(help), ..place })
     }
 
     /// For frames that had to be elided and were not. There is at least one.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use coro_backend::Target;
 
 use crate::typed::HostFunction;
-use crate::{Error, Module, Options, Result, names};
+use crate::{Error, Module, Options, Result};
 
 /// What a module's declarations resolve to, beyond the runtime and the C and C++ libraries.
 #[derive(Clone, Debug, Default)]
@@ -94,29 +94,5 @@ impl Module {
             &*symbol.name == "main" || kept.contains(&symbol.name)
         });
         Ok(())
-    }
-}
-
-impl Error {
-    pub(crate) fn from_backend(error: coro_backend::Error) -> Self {
-        const MOST_LISTED: usize = 20;
-        let missing = match error {
-            coro_backend::Error::Invalid(error) => return Self::from_source(error),
-            coro_backend::Error::Unresolved(missing) => missing,
-        };
-        let describe = |missing: &coro_backend::Unresolved| {
-            let (name, user) = (names::demangle(&missing.name), names::short(&missing.user));
-            format!("unresolved symbol `{name}`, which `{user}` uses")
-        };
-        let mut message = missing.first().map(describe).unwrap_or_default();
-        let mut help = "add the file that defines it, or its library with `-l`".to_owned();
-        if missing.len() > 1 {
-            message += &format!(", and {} more", missing.len() - 1);
-            help.extend(
-                missing[1..].iter().take(MOST_LISTED).map(|m| format!("\n{}", describe(m))),
-            );
-        }
-        let place = missing.into_iter().next().map(|first| first.place).unwrap_or_default();
-        Self::from_source(coro_ir::SourceError { message, help: Some(help), ..place })
     }
 }

@@ -19,7 +19,7 @@ impl Module {
     }
 }
 
-type Generator<T> = fn(coro_ir::Module, &coro_backend::Options) -> Result<T, coro_backend::Error>;
+type Emitter<T> = fn(coro_ir::Module, &coro_backend::Options) -> Result<T, coro_backend::Error>;
 
 impl Lowered {
     /// Generates a position-independent ELF object.
@@ -47,8 +47,8 @@ impl Lowered {
         Ok(self.generate(coro_backend::assembly, &Host::new())?.0)
     }
 
-    fn generate<T>(self, generator: Generator<T>, host: &Host) -> Result<(T, Report)> {
-        let made = generator(self.ir, &host.for_backend(&self.options)?);
+    fn generate<T>(self, emit: Emitter<T>, host: &Host) -> Result<(T, Report)> {
+        let made = emit(self.ir, &host.for_backend(&self.options)?);
         Ok((made.map_err(Error::from_backend)?, self.report))
     }
 }

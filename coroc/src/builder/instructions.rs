@@ -3,7 +3,7 @@
 use coro_ir::short_form::ShortForm;
 use coro_ir::{Access, BinaryOp, Call, CallHints, CastOp, Const, Intrinsic, Op};
 
-use super::{Block, Data, Func, FunctionBuilder, Linkage, Signature, Slot, Type, Value};
+use super::{Block, Data, Func, FunctionBuilder, Linkage, Signature, Slot, Type, Value, listed};
 
 macro_rules! conditions {
     ($(#[$meta:meta])* $name:ident { $($variant:ident = $inner:ident $doc:literal,)* }) => {
@@ -248,7 +248,7 @@ impl FunctionBuilder<'_> {
         let given: Vec<_> = self.values(args).iter().map(|&arg| self.ir.body.ty(arg)).collect();
         let wanted: Vec<_> = signature.params.iter().map(|param| param.ty).collect();
         if given != wanted {
-            let [wanted, given] = [wanted, given].map(|types| crate::typed::listed(&types));
+            let [wanted, given] = [wanted, given].map(|types| listed(&types));
             let name = &self.module.ir[symbol].name;
             self.refuse(format!("`call` gives {given} to `@{name}`, which takes {wanted}"));
         }

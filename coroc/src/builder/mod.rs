@@ -54,6 +54,7 @@ use self::entities::Owner;
 pub use self::entities::{Block, Cleanup, Data, Func, Slot, Value, Variable};
 pub use self::function::FunctionBuilder;
 pub use self::instructions::{FloatCond, IntCond};
+pub(crate) use self::signature::listed;
 pub use self::signature::{Linkage, Signature, Type};
 use crate::{Error, Module, Result};
 

@@ -57,6 +57,11 @@ impl Type {
     }
 }
 
+/// Types as a signature lists them.
+pub(crate) fn listed(types: &[coro_ir::Type]) -> String {
+    format!("({})", types.iter().map(|ty| ty.word()).collect::<Vec<_>>().join(", "))
+}
+
 /// Where a name is defined, and who sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

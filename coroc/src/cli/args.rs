@@ -1,10 +1,12 @@
 //! The flags that several subcommands share.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
-use super::input::Input;
+use super::clang::Detail;
+use super::input::{Input, InputArgs};
 use super::session::Session;
-use crate::{Host, Lowered, Module, Options, Result};
+use crate::{Host, Module, Options, Result};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Optimisation")]
@@ -96,6 +98,38 @@ impl LibraryArgs {
     }
 }
 
+/// What `run` and `check` need to start a program.
+#[derive(clap::Args)]
+pub struct ProgramArgs {
+    #[command(flatten)]
+    input: InputArgs,
+
+    /// The program's arguments
+    #[arg(last = true, value_name = "ARGS", help_heading = None)]
+    arguments: Vec<OsString>,
+
+    #[command(flatten)]
+    pub pipeline: PipelineArgs,
+
+    #[command(flatten)]
+    libraries: LibraryArgs,
+}
+
+impl ProgramArgs {
+    /// The whole program, and the libraries that it runs with.
+    pub fn read(&self, options: &Options, session: &Session) -> Result<(Module, Host)> {
+        let mut input = self.input.read(session)?;
+        let host = self.libraries.host(&input);
+        input.make_program(options, &host, session)?;
+        Ok((input.module, host))
+    }
+
+    /// The first file stands for the program's name.
+    pub fn argv(&self) -> Vec<OsString> {
+        [&[self.input.files[0].clone().into()], &self.arguments[..]].concat()
+    }
+}
+
 /// How the subcommands that only look at a program get the verdicts of `run` or of `build`.
 #[derive(clap::Args)]
 pub struct AnalysisArgs {
@@ -104,7 +138,7 @@ pub struct AnalysisArgs {
     as_object: bool,
 
     #[command(flatten)]
-    input: super::input::InputArgs,
+    input: InputArgs,
 
     #[command(flatten)]
     pipeline: PipelineArgs,
@@ -121,7 +155,7 @@ impl AnalysisArgs {
     /// The module as the passes would get it, and options that ask for remarks.
     pub fn read(
         &self,
-        detail: super::clang::Detail,
+        detail: Detail,
         session: &Session,
     ) -> Result<(Module, Options)> {
         let options = Options { remarks: true, ..self.pipeline.options(session) };
@@ -131,22 +165,6 @@ impl AnalysisArgs {
             input.make_program(&options, &host, session)?;
         }
         Ok((input.module, options))
-    }
-}
-
-/// Lowers a module for `run` or `build`.
-pub fn lower(module: Module, options: &Options, session: &Session) -> Result<Lowered> {
-    let lowered = session.passes(|| module.lower(options), |lowered| &lowered.report.times)?;
-    warn_if_nothing_is_required(&lowered, session);
-    Ok(lowered)
-}
-
-/// A misspelt pattern would otherwise pass for a guarantee.
-pub fn warn_if_nothing_is_required(lowered: &Lowered, session: &Session) {
-    if let Some(pattern) = lowered.options.require_elision.as_deref().filter(|p| !p.is_empty())
-        && !lowered.report.remarks.iter().any(|remark| remark.matches(pattern))
-    {
-        session.warn(&format!("`--require-elision={pattern}` matches no creation site"));
     }
 }
 

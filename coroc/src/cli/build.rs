@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Outcome;
-use super::args::{self, LibraryArgs, PipelineArgs, RequireArgs};
+use super::args::{LibraryArgs, PipelineArgs, RequireArgs};
 use super::clang::Detail;
 use super::input::InputArgs;
 use super::output::{self, Content};
 use super::session::Session;
+use super::{Outcome, lower};
 use crate::{Error, Host, Options};
 
 const EXAMPLES: &str = "\
@@ -84,7 +84,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
             input.make_program(&options, &host, session)?;
         }
     }
-    let lowered = args::lower(input.module, &options, session)?;
+    let lowered = lower::for_code(input.module, &options, session)?;
     let (bytes, content) = session.phase("generate code", || match args.emit {
         Emit::Obj => lowered.object().map(|object| (object.bytes, Content::Binary)),
         Emit::Exe => lowered.executable(&host).map(|file| (file.bytes, Content::Executable)),

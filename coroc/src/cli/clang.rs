@@ -9,9 +9,6 @@ use super::session::Session;
 use super::text::cause;
 use crate::{Error, Result};
 
-pub const PRE_SPLIT_COMMAND: &str =
-    "clang++ -std=c++20 -O2 -Xclang -disable-llvm-passes -S -emit-llvm FILE.cpp";
-
 #[derive(clap::Args)]
 #[command(next_help_heading = "C++ input")]
 pub struct ClangArgs {

@@ -1,10 +1,10 @@
 //! `coroc explain`: where each frame lives, and why.
 
-use super::args::{self, AnalysisArgs, RequireArgs};
+use super::args::{AnalysisArgs, RequireArgs};
 use super::clang::Detail;
 use super::render::{self, Severity};
 use super::session::Session;
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, lower};
 use crate::{Error, Remark};
 
 const EXAMPLES: &str = "\
@@ -59,11 +59,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     let (module, mut options) = args.analysis.read(Detail::Lines, session)?;
     module.refuse_must_elide_out_of_sight()?;
     options.require_elision = args.require.require_elision;
-    let lowered = session.passes(|| module.lower_leniently(&options), |done| &done.report.times)?;
-    args::warn_if_nothing_is_required(&lowered, session);
-    std::mem::forget(lowered.ir);
-
-    let mut remarks = lowered.report.remarks;
+    let mut remarks = lower::for_report(module, &options, session)?.remarks;
     remarks.sort_by_cached_key(|remark| {
         let context: Vec<_> = remark.context.iter().map(|call| call.location.clone()).collect();
         (remark.location.clone(), context, remark.caller.clone())

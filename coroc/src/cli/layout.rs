@@ -1,10 +1,9 @@
 //! `coroc layout`: draws each frame.
 
-use super::Outcome;
 use super::args::AnalysisArgs;
 use super::clang::Detail;
-use super::render;
 use super::session::Session;
+use super::{Outcome, lower, render};
 use crate::{Error, names};
 
 const EXAMPLES: &str = "\
@@ -38,9 +37,7 @@ pub struct Args {
 
 pub fn main(args: Args, session: &Session) -> Outcome {
     let (module, options) = args.analysis.read(Detail::Variables, session)?;
-    let lowered = session.passes(|| module.lower_leniently(&options), |done| &done.report.times)?;
-    std::mem::forget(lowered.ir);
-    let mut layouts = lowered.report.layouts;
+    let mut layouts = lower::for_report(module, &options, session)?.layouts;
     if let Some(pattern) = &args.name {
         layouts.retain(|layout| names::matches(pattern, &layout.symbol));
         if layouts.is_empty() {

@@ -8,6 +8,7 @@ mod explain;
 mod graph;
 mod input;
 mod layout;
+mod lower;
 mod opt;
 mod output;
 mod progress;

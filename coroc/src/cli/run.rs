@@ -1,15 +1,11 @@
 //! `coroc run`: compiles a whole program into this process and becomes it.
 
-use std::ffi::OsString;
+use coro_backend::ExecHooks;
 
-use coro_backend::{Crash, ExecHooks};
-
-use super::Outcome;
-use super::args::{self, LibraryArgs, PipelineArgs, RequireArgs};
-use super::input::InputArgs;
-use super::render::{self, Painter};
+use super::args::{ProgramArgs, RequireArgs};
 use super::session::{Session, eprint_quietly};
-use crate::{Error, Options, names};
+use super::{Outcome, lower, render};
+use crate::{Error, Options};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -32,20 +28,10 @@ pub struct Args {
     perf_map: bool,
 
     #[command(flatten)]
-    input: InputArgs,
-
-    /// The program's arguments
-    #[arg(last = true, value_name = "ARGS", help_heading = None)]
-    arguments: Vec<OsString>,
-
-    #[command(flatten)]
-    pipeline: PipelineArgs,
+    program: ProgramArgs,
 
     #[command(flatten)]
     require: RequireArgs,
-
-    #[command(flatten)]
-    libraries: LibraryArgs,
 }
 
 pub fn main(args: Args, session: &Session) -> Outcome {
@@ -53,13 +39,11 @@ pub fn main(args: Args, session: &Session) -> Outcome {
         remarks: args.stats,
         count_frames: args.stats,
         require_elision: args.require.require_elision,
-        ..args.pipeline.options(session)
+        ..args.program.pipeline.options(session)
     };
-    let mut input = args.input.read(session)?;
-    let mut host = args.libraries.host(&input);
+    let (module, mut host) = args.program.read(&options, session)?;
     host.perf_map(args.perf_map);
-    input.make_program(&options, &host, session)?;
-    let lowered = args::lower(input.module, &options, session)?;
+    let lowered = lower::for_code(module, &options, session)?;
     let jit = session.phase("generate code", || lowered.jit(&host))?;
     session.end_compilation();
 
@@ -68,20 +52,9 @@ pub fn main(args: Args, session: &Session) -> Outcome {
         move || eprint_quietly(&render::stats(&coro_runtime::site_counts(), &remarks));
     let hooks = ExecHooks {
         at_exit: args.stats.then(|| Box::new(print_stats) as _),
-        on_crash: Some(Box::new(move |crash| report_crash(crash, &painter))),
+        on_crash: Some(Box::new(move |crash| eprint_quietly(&painter.crash(crash)))),
     };
-    let mut argv = args.arguments;
-    argv.insert(0, args.input.files[0].clone().into());
     // SAFETY: running the user's program with the user's rights is what this command is for, and the
     // process does nothing else afterwards.
-    Err(Error::from_backend(unsafe { jit.code.exec(&argv, hooks) }).into())
-}
-
-pub fn report_crash(crash: &Crash, painter: &Painter) {
-    let mut message = format!("the program crashed: {}", crash.cause);
-    if let Some(function) = &crash.function {
-        message += &format!(" in `{}`", names::demangle(function));
-    }
-    let error = Error::from_source(coro_ir::SourceError { message, ..crash.place.clone() });
-    eprint_quietly(&painter.error(&error));
+    Err(Error::from_backend(unsafe { jit.code.exec(&args.program.argv(), hooks) }).into())
 }

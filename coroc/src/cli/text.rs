@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::clang::PRE_SPLIT_COMMAND;
 use crate::{Error, Location, Result};
 
+const PRE_SPLIT_COMMAND: &str =
+    "clang++ -std=c++20 -O2 -Xclang -disable-llvm-passes -S -emit-llvm FILE.cpp";
 /// The largest input, in bytes. Real programs bring some tens of megabytes.
 const MAX_SIZE: u64 = coro_ir::limits::TEXT_SIZE as u64;
 /// How much of a file is looked at to tell a binary from text.

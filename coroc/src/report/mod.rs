@@ -8,8 +8,7 @@ mod wording;
 use std::time::Duration;
 
 pub use layout::{Field, FieldKind, FrameLayout};
-pub(crate) use places::WaysIn;
-pub(crate) use places::user_calls;
+pub(crate) use places::{WaysIn, user_calls};
 pub use remark::{Call, FrameSize, Placement, Proof, Reason, Remark, Step, Verdict};
 
 /// What a compilation found out. Remarks and layouts are there only if

@@ -12,7 +12,7 @@ use coro_ir::{
 
 use super::values::sealed::Cell;
 use super::{Arguments, HostFn, Output, Shape};
-use crate::{Host, Result, Task};
+use crate::{Error, Host, Result, Task};
 
 #[derive(Clone, Debug)]
 pub(crate) struct HostFunction {
@@ -114,19 +114,13 @@ impl HostFunction {
         let declared = module.lookup(&self.name).filter(|&symbol| !module[symbol].is_defined());
         let Some(symbol) = declared else { return Ok(()) };
         let loc = module[symbol].loc;
-        let place = module.error_at(loc, "");
-        let at_declaration = |message: &str| {
-            crate::Error::from_source(coro_ir::SourceError {
-                message: message.into(),
-                ..place.clone()
-            })
-        };
+        let place = Error::from_source(module.error_at(loc, "")).location().cloned();
         let Some(function) = module.function_mut(symbol) else {
             let name = &self.name;
-            return Err(at_declaration(&format!("`{name}` is a global, but a function in Rust")));
+            return Err(Error::new(format!("`{name}` is a global, but a function in Rust")).at(place));
         };
         let checked = self.shape.check(&self.name, &function.signature, function.protocol);
-        checked.map_err(|error| at_declaration(error.message()))?;
+        checked.map_err(|error| error.at(place))?;
         let may_unwind = function.effects.may_unwind();
         let entry = if may_unwind { self.unwinding_entry } else { self.aborting_entry };
         function.body = Some(Box::new(self.body(entry, loc)));

@@ -11,12 +11,8 @@ pub(crate) use self::exports::Exports;
 pub(crate) use self::host_functions::HostFunction;
 pub use self::lookup::{Function, GeneratorFn, TaskFn};
 pub use self::values::{Arguments, HostFn, Output, Scalar};
+use crate::builder::listed;
 use crate::{Error, Result};
-
-/// Types as a signature lists them.
-pub(crate) fn listed(types: &[Type]) -> String {
-    format!("({})", types.iter().map(|ty| ty.word()).collect::<Vec<_>>().join(", "))
-}
 
 /// As much of a signature as Rust's types can say.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -203,6 +203,7 @@ fn a_host_function_must_match_its_declaration() {
     expect_test::expect![[r#"
         f.coro:1:4: `f` is `(i32) -> i64` in the module, but `(i64) -> i64` in Rust
         f.coro:1:4: `f` is variadic or passes an aggregate, so it has no Rust type
+          help: use `Jit::address` or `Host::symbol`
         f.coro:1:8: `f` is a global, but a function in Rust
         f.coro:1:4: `f` is `() task(f64)` in the module, but `() task(i64)` in Rust
     "#]]

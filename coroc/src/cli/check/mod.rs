@@ -4,7 +4,6 @@
 mod compare;
 mod native;
 
-use std::ffi::OsString;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 
@@ -12,11 +11,10 @@ use coro_interp::{Config, End, Limit};
 
 use self::compare::{Ending, Run};
 use self::native::Launcher;
-use super::args::{self, LibraryArgs, PipelineArgs};
-use super::input::InputArgs;
+use super::args::ProgramArgs;
 use super::render::{Finding, Gravity};
 use super::session::Session;
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, lower};
 use crate::{Options, names};
 
 const EXAMPLES: &str = "\
@@ -36,17 +34,7 @@ pub struct Args {
     fuel: u64,
 
     #[command(flatten)]
-    input: InputArgs,
-
-    /// The program's arguments
-    #[arg(last = true, value_name = "ARGS", help_heading = None)]
-    arguments: Vec<OsString>,
-
-    #[command(flatten)]
-    pipeline: PipelineArgs,
-
-    #[command(flatten)]
-    libraries: LibraryArgs,
+    program: ProgramArgs,
 }
 
 const BEFORE: &str = "the interpreter before the passes";
@@ -55,13 +43,9 @@ const UNELIDED: &str = "native code without elision";
 const ELIDED: &str = "native code with elision";
 
 pub fn main(args: Args, session: &Session) -> Outcome {
-    let options = args.pipeline.options(session);
-    let mut input = args.input.read(session)?;
-    let host = args.libraries.host(&input);
-    input.make_program(&options, &host, session)?;
-    let module = input.module;
-    let mut argv = args.arguments;
-    argv.insert(0, args.input.files[0].clone().into());
+    let options = args.program.pipeline.options(session);
+    let (module, host) = args.program.read(&options, session)?;
+    let argv = args.program.argv();
     let config =
         Config { args: argv.iter().map(|arg| arg.as_bytes().into()).collect(), fuel: args.fuel };
     let interpret =
@@ -79,16 +63,15 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     findings.extend(why_unfinished(&before.end, &module.ir));
     let mut runs = vec![Run::interpreted(BEFORE, before)];
 
-    let launcher = Launcher::new(argv.clone(), &module.ir)?;
+    let launcher = Launcher::new(argv, &module.ir)?;
     let unelided =
-        args::lower(module.clone(), &Options { elide: false, ..options.clone() }, session)?;
-    let elided = args::lower(module, &Options { check_frames: true, ..options }, session)?;
+        lower::for_code(module.clone(), &Options { elide: false, ..options.clone() }, session)?;
+    let elided = lower::for_code(module, &Options { check_frames: true, ..options }, session)?;
     let after = interpret(&elided.ir);
     if let End::Fault(fault) = &after.end {
-        let finding = Finding::of_fault(fault, &elided.ir);
-        findings.push(finding.with_help(
-                "the fault is there only after the passes: a promise that the interpreter does not check is false, or coroc has a bug",
-            ));
+        findings.push(Finding::of_fault(fault, &elided.ir).with_help(
+            "the fault is there only after the passes: a promise that the interpreter does not check is false, or coroc has a bug",
+        ));
     }
     runs.push(Run::interpreted(AFTER, after));
 

@@ -11,8 +11,7 @@ use std::time::{Duration, Instant};
 use coro_backend::ExecHooks;
 
 use super::compare::{Ending, Run};
-use crate::cli::run::report_crash;
-use crate::cli::session::Session;
+use crate::cli::session::{Session, eprint_quietly};
 use crate::cli::text;
 use crate::{Error, Jit, Result};
 
@@ -86,7 +85,7 @@ impl Launcher {
         if child == 0 {
             let hooks = ExecHooks {
                 at_exit: None,
-                on_crash: Some(Box::new(move |crash| report_crash(crash, &painter))),
+                on_crash: Some(Box::new(move |crash| eprint_quietly(&painter.crash(crash)))),
             };
             // SAFETY: running the user's program with the user's rights is what this command is for. The
             // descriptors are open, and this process does nothing else afterwards.

@@ -1,6 +1,7 @@
 //! Errors and remarks as a terminal shows them.
 
 use annotate_snippets::{Element, Group, Level, Renderer};
+use coro_backend::Crash;
 
 use super::excerpt::{Mark, excerpts, note};
 use super::{Finding, Gravity, Severity, Sources, grounds, printable};
@@ -42,6 +43,14 @@ impl Painter {
             .elements(more.lines().map(note))
             .elements(error.help().map(help));
         self.paint(group)
+    }
+
+    pub fn crash(&self, crash: &Crash) -> String {
+        let mut message = format!("the program crashed: {}", crash.cause);
+        if let Some(function) = &crash.function {
+            message += &format!(" in `{}`", names::demangle(function));
+        }
+        self.error(&Error::from_source(coro_ir::SourceError { message, ..crash.place.clone() }))
     }
 
     pub fn finding(&self, finding: &Finding) -> String {
