@@ -1,6 +1,7 @@
 //! Coroutines inside a Cranelift module of your own.
 //!
-//! This module alone is tied to a release of Cranelift: 0.135.
+//! This module alone is tied to a release of Cranelift: 0.135. A coroc that moves to another release gets a
+//! version that Cargo does not pick by itself.
 
 use coro_backend::cranelift_module::{FuncId, Module};
 

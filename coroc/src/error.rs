@@ -105,7 +105,9 @@ impl fmt::Display for Error {
             write!(f, "\n{remark}")?;
         }
         match self.help() {
-            Some(help) if self.remarks().is_empty() => write!(f, "\n  help: {help}"),
+            Some(help) if self.remarks().is_empty() => {
+                write!(f, "\n  help: {}", help.replace('\n', "\n        "))
+            }
             _ => Ok(()),
         }
     }

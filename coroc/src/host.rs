@@ -11,7 +11,7 @@ use crate::{Error, Module, Options, Result};
 #[derive(Clone, Debug, Default)]
 pub struct Host {
     /// Only the fields that say what to link with are set.
-    pub(crate) links: coro_backend::Options,
+    links: coro_backend::Options,
     pub(crate) functions: Vec<HostFunction>,
 }
 
@@ -30,7 +30,12 @@ impl Host {
     }
 
     /// Adds a shared library, by its path or by the name that a linker's `-l` takes.
-    pub fn library(&mut self, name: &str) -> &mut Self {
+    ///
+    /// # Safety
+    ///
+    /// Compiling a JIT or [a whole program](Module::internalize_program) with this host loads the library for the
+    /// rest of the process. That runs its initialisers, which must be sound.
+    pub unsafe fn library(&mut self, name: &str) -> &mut Self {
         self.links.libraries.push(name.to_owned());
         self
     }
@@ -42,7 +47,11 @@ impl Host {
     }
 
     /// Chooses the C++ library. The default is the one that the dynamic loader would find.
-    pub fn cxx_library(&mut self, path: impl Into<PathBuf>) -> &mut Self {
+    ///
+    /// # Safety
+    ///
+    /// As for [`library`](Self::library).
+    pub unsafe fn cxx_library(&mut self, path: impl Into<PathBuf>) -> &mut Self {
         self.links.cxx_library = Some(path.into());
         self
     }

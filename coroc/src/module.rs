@@ -52,11 +52,6 @@ impl Module {
     pub fn defines(&self, function: &str) -> bool {
         self.ir.lookup(function).is_some_and(|symbol| self.ir.body(symbol).is_some())
     }
-
-    /// The target triple that the module was made for, if it is tied to one.
-    pub fn target(&self) -> Option<&str> {
-        self.ir.triple.as_deref()
-    }
 }
 
 /// A byte-order mark survives `read_to_string`, and is no part of the text.
@@ -72,6 +67,6 @@ impl fmt::Display for Module {
 
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Module").field("target", &self.target()).finish_non_exhaustive()
+        f.debug_struct("Module").finish_non_exhaustive()
     }
 }

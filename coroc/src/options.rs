@@ -20,12 +20,12 @@ pub struct Options {
     /// Makes it an error if a site that [matches](crate::Remark::matches) this pattern keeps its
     /// frame on the heap. The empty pattern matches every site.
     pub require_elision: Option<String>,
-    /// Whether generated code counts the frames that it makes. Off by default.
-    pub count_frames: bool,
     /// The target triple of an object. The default is the one that the module names, else the host's.
     pub target: Option<String>,
     /// How many threads generate code. The default, 0, is one for each core. The code is the same.
     pub threads: usize,
+    // The command line's `--stats`, `check` and `--verify-each`.
+    pub(crate) count_frames: bool,
     pub(crate) check_frames: bool,
     pub(crate) verify: bool,
 }
@@ -39,9 +39,9 @@ impl Default for Options {
             max_elided_size: passes.max_elided_size,
             remarks: passes.explain,
             require_elision: None,
-            count_frames: passes.count_frames,
             target: None,
             threads: 0,
+            count_frames: passes.count_frames,
             check_frames: passes.check_frames,
             verify: passes.verify,
         }

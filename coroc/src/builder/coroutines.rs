@@ -218,7 +218,7 @@ impl FunctionBuilder<'_> {
         let (handle, body) = (self.value(handle), &self.ir.body);
         let coro_ir::ValueDef::Result(inst) = body.values[handle].def else { return };
         let Some(callee) = body.direct_callee(inst) else { return };
-        let kind = self.module.declared[&callee].1.kind;
+        let Some(kind) = self.module.declared.get(&callee).map(|it| it.1.kind) else { return };
         let protocol = self.module.ir.function(callee).and_then(|function| function.protocol);
         if let Some(protocol) = protocol.filter(|_| kind != expected) {
             let name = &self.module.ir[callee].name;

@@ -89,11 +89,19 @@ pub struct LibraryArgs {
 }
 
 impl LibraryArgs {
+    pub fn is_empty(&self) -> bool {
+        self.libraries.is_empty()
+    }
+
     pub fn host(&self, input: &Input) -> Host {
         let mut host = Host::new();
-        host.links.libraries.clone_from(&self.libraries);
-        host.links.library_paths.clone_from(&self.library_paths);
-        host.links.cxx_library = input.clang.as_ref().and_then(|clang| clang.cxx_library());
+        self.library_paths.iter().for_each(|folder| _ = host.library_path(folder));
+        let cxx_library = input.clang.as_ref().and_then(|clang| clang.cxx_library());
+        // SAFETY: the user has named these libraries, or their compiler, as parts of the program.
+        unsafe {
+            self.libraries.iter().for_each(|name| _ = host.library(name));
+            cxx_library.into_iter().for_each(|path| _ = host.cxx_library(path));
+        }
         host
     }
 }

@@ -19,7 +19,6 @@ Examples:
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Emit {
     /// A position-independent ELF object, with its exports
-    #[value(alias = "object")]
     Obj,
     /// An executable, linked by the system's C++ driver
     Exe,
@@ -77,10 +76,11 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     let mut host = Host::new();
     if args.emit == Emit::Exe {
         host = args.libraries.host(&input);
-        host.links.linker =
-            args.linker.or_else(|| Some(input.clang.as_ref()?.linker()?.to_owned()));
+        if let Some(driver) = args.linker.as_deref().or_else(|| input.clang.as_ref()?.linker()) {
+            host.linker(driver);
+        }
         // A library may be static, and is not to be loaded by a build, so it may use any of our names.
-        if host.links.libraries.is_empty() {
+        if args.libraries.is_empty() {
             input.make_program(&options, &host, session)?;
         }
     }

@@ -25,7 +25,6 @@ enum Kind {
     /// The control-flow graph
     Cfg,
     /// The post-dominator tree
-    #[value(alias = "post-dominators", alias = "pdom")]
     Postdom,
 }
 

@@ -12,7 +12,7 @@ enum Language {
     /// coroc's own IR
     Coro,
     /// Textual LLVM IR, before coroutines are split
-    #[value(alias = "ll", alias = "ir")]
+    #[value(alias = "ir")]
     Llvm,
     /// C++, through clang
     #[value(alias = "c++")]

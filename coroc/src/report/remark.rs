@@ -38,7 +38,7 @@ pub struct Remark {
     pub path: Vec<Step>,
     /// Whether the frame is on the heap only because the analysis could not tell what becomes of it.
     pub inconclusive: bool,
-    /// The change that would get a heap frame elided.
+    /// The changes that would get a heap frame elided, one on each line.
     pub help: Option<String>,
     /// Whether the call is marked `must_elide`.
     pub must_elide: bool,
@@ -310,6 +310,7 @@ impl fmt::Display for Remark {
         for step in &self.path {
             write!(f, "\n  {}{}", place(&step.location), step.note)?;
         }
-        self.help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
+        let mut helps = self.help.iter().flat_map(|help| help.lines());
+        helps.try_for_each(|help| write!(f, "\n  help: {help}"))
     }
 }

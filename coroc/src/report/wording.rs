@@ -24,7 +24,7 @@ fn quoted_or(symbol: &Option<Name>, otherwise: &str) -> String {
 
 impl<'a> Wording<'a> {
     pub fn new(remark: &'a Remark, site: Option<&Call>) -> Self {
-        let in_ir = site.is_some_and(|site| site.location.file.ends_with(".coro"));
+        let in_ir = site.is_some_and(|site| site.location.file.to_lowercase().ends_with(".coro"));
         Self {
             remark,
             coroutine: quoted(&remark.coroutine),

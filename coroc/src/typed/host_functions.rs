@@ -117,7 +117,9 @@ impl HostFunction {
         let place = Error::from_source(module.error_at(loc, "")).location().cloned();
         let Some(function) = module.function_mut(symbol) else {
             let name = &self.name;
-            return Err(Error::new(format!("`{name}` is a global, but a function in Rust")).at(place));
+            return Err(
+                Error::new(format!("`{name}` is a global, but a function in Rust")).at(place)
+            );
         };
         let checked = self.shape.check(&self.name, &function.signature, function.protocol);
         checked.map_err(|error| error.at(place))?;

@@ -2,12 +2,14 @@
 
 mod building;
 mod cleanups;
-mod examples;
 mod handles;
+mod linking;
 mod memory;
 mod misuse;
 mod objects;
 mod panics;
+mod reports;
+mod scrambled;
 
 use std::process::{Command, Output};
 use std::sync::{Arc, Mutex};

@@ -1,0 +1,106 @@
+//! What a module's declarations resolve to, and what it exports.
+
+use std::path::Path;
+use std::process::Command;
+
+use coroc::{Host, Module, Options};
+
+const ASKS: &str = "
+fn @answer() -> i32
+fn @main() -> i32 {
+  %n = call @answer()
+  return %n
+}
+fn @unused() {
+  return
+}";
+
+fn asks() -> Module {
+    Module::parse(ASKS, "asks.coro").unwrap()
+}
+
+fn result_of_main(module: Module, host: &Host) -> i32 {
+    let jit = module.jit(&Options::default(), host).unwrap();
+    // SAFETY: each test's `answer` only gives a number.
+    unsafe { jit.function::<(), i32>("main") }.unwrap().call(())
+}
+
+fn compile_c(folder: &Path, source: &str, args: &str) {
+    std::fs::write(folder.join("answer.c"), source).unwrap();
+    let status = Command::new("cc").current_dir(folder).args(args.split(' ')).status();
+    assert!(status.unwrap().success());
+}
+
+#[test]
+fn a_symbol_is_an_address_of_the_host() {
+    extern "C" fn answer() -> i32 {
+        42
+    }
+    assert_eq!(result_of_main(asks(), Host::new().symbol("answer", answer as *const u8)), 42);
+}
+
+#[test]
+fn a_library_serves_the_jit_and_an_executable() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "int answer_of_library(void) { return 7; }";
+    compile_c(folder.path(), source, "-shared -fPIC answer.c -o libanswer.so");
+    let module = Module::parse(&ASKS.replace("answer", "answer_of_library"), "a.coro").unwrap();
+    let mut host = Host::new();
+    // SAFETY: the library has no initialisers of its own.
+    unsafe { host.library_path(folder.path()).library("answer") };
+    assert_eq!(result_of_main(module.clone(), &host), 7);
+
+    let lowered = module.lower(&Options::default()).unwrap();
+    assert!(lowered.clone().executable(&host).unwrap().bytes.starts_with(b"\x7fELF"));
+    let error = lowered.executable(host.linker("no-such-driver")).unwrap_err();
+    assert!(error.message().contains("no-such-driver"), "{error}");
+}
+
+#[test]
+fn every_unresolved_symbol_is_listed() {
+    let text = "fn @a_()\nfn @b_()\nfn @f() {\n  call @a_()\n  call @b_()\n  return\n}";
+    let error = Module::parse(text, "f.coro").unwrap().jit(&Options::default(), &Host::new());
+    expect_test::expect![[r#"
+        f.coro:4:3: unresolved symbol `a_`, which `f` uses, and 1 more
+          help: add the file that defines it, or its library with `-l`
+                unresolved symbol `b_`, which `f` uses"#]]
+    .assert_eq(&error.unwrap_err().to_string());
+}
+
+#[test]
+fn what_is_internalised_is_not_exported() {
+    let (options, mut host) = (Options::default(), Host::new());
+    host.function("answer", || 1_i32);
+    let (mut by_name, mut as_program) = (asks(), asks());
+    by_name.internalize(&["main"]);
+    as_program.internalize_program(&options, &host).unwrap();
+    for (module, exports_all) in [(asks(), true), (by_name, false), (as_program, false)] {
+        assert!(module.defines("main") && !module.defines("answer"));
+        let jit = module.jit(&options, &host).unwrap();
+        assert!(jit.address("main").is_some());
+        assert_eq!(jit.address("unused").is_some(), exports_all);
+    }
+}
+
+#[test]
+fn constructors_wait_for_the_host_and_run_once() {
+    let text = r#"
+@count = global i32 0
+@llvm.global_ctors = appending global [1 x { i32, ptr, ptr }] [{ i32, ptr, ptr } { i32 1, ptr @bump, ptr null }]
+define internal void @bump() {
+  %old = load i32, ptr @count
+  %new = add i32 %old, 1
+  store i32 %new, ptr @count
+  ret void
+}"#;
+    let module = Module::import_llvm(text, "count.ll").unwrap();
+    let jit = module.jit(&Options::default(), &Host::new()).unwrap();
+    let count = jit.address("count").unwrap().cast::<i32>();
+    // SAFETY: the global is an `i32`, and the constructor only adds to it.
+    unsafe {
+        assert_eq!(count.read(), 0);
+        jit.initialize();
+        jit.initialize();
+        assert_eq!(count.read(), 1);
+    }
+}
