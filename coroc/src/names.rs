@@ -12,7 +12,11 @@ pub(crate) fn demangle(symbol: &str) -> String {
 
 /// The C++ name without its parameters.
 pub(crate) fn without_params(symbol: &str) -> String {
-    demangle_with(symbol, DemangleOptions::new().no_params()).unwrap_or_else(|| symbol.to_owned())
+    match demangle_with(symbol, DemangleOptions::new().no_params()) {
+        // The demangler leaves the qualifier of a lambda's operator behind.
+        Some(name) => name.strip_suffix(" const").unwrap_or(&name).to_owned(),
+        None => symbol.to_owned(),
+    }
 }
 
 /// A name short enough for a sentence.
@@ -34,14 +38,24 @@ fn demangle_with(symbol: &str, options: DemangleOptions) -> Option<String> {
     let mangled = symbol.split('.').next().filter(|name| name.starts_with("_Z"))?;
     let options = options.no_return_type();
     let demangled = Symbol::new(mangled).ok().and_then(|s| s.demangle_with_options(&options).ok());
-    demangled.or_else(|| leading_identifiers(mangled))
+    demangled.map(|name| without_abi_tags(&name)).or_else(|| leading_identifiers(mangled))
+}
+
+/// Every function that returns a `std::string` has such a tag, which its author never wrote.
+fn without_abi_tags(name: &str) -> String {
+    let mut pieces = name.split("[abi:");
+    let first = pieces.next();
+    first.into_iter().chain(pieces.filter_map(|piece| Some(piece.split_once(']')?.1))).collect()
 }
 
 /// The qualified name as far as its first template arguments, for the constrained templates that the
 /// demangler cannot read.
 fn leading_identifiers(mangled: &str) -> Option<String> {
-    let mut rest = mangled.strip_prefix("_Z")?;
+    let whole = mangled.strip_prefix("_Z")?;
+    // A lambda or a local class goes by the function that it is in.
+    let mut rest = whole.trim_start_matches('Z');
     let nested = rest.starts_with('N');
+    let more = if nested || whole.starts_with('Z') { "::..." } else { "" };
     rest = rest.trim_start_matches(['N', 'K', 'L']);
     let mut parts = Vec::new();
     if let Some(after) = rest.strip_prefix("St") {
@@ -57,7 +71,6 @@ fn leading_identifiers(mangled: &str) -> Option<String> {
             break;
         }
     }
-    let more = if nested { "::..." } else { "" };
     (!parts.is_empty() && rest.starts_with('I')).then(|| format!("{}<...>{more}", parts.join("::")))
 }
 
@@ -123,7 +136,19 @@ mod tests {
             leading_identifiers("_ZNSt6ranges4viewI?").unwrap(),
             "std::ranges::view<...>::..."
         );
+        assert_eq!(
+            leading_identifiers("_ZZNSt5__gen7PromiseI?").unwrap(),
+            "std::__gen::Promise<...>::..."
+        );
+        assert_eq!(leading_identifiers("_ZZ4takeI?").unwrap(), "take<...>::...");
         assert_eq!(leading_identifiers("_Z99short"), None);
+    }
+
+    #[test]
+    fn names_are_as_their_author_wrote_them() {
+        assert_eq!(demangle("_Z5linesB5cxx11i"), "lines(int)");
+        assert!(matches("^lines$", "_Z5linesB5cxx11i"));
+        assert_eq!(short("_ZZ4mainENK3$_0clEi"), "main::$_0::operator()");
     }
 
     #[test]
