@@ -161,11 +161,7 @@ impl AnalysisArgs {
     }
 
     /// The module as the passes would get it, and options that ask for remarks.
-    pub fn read(
-        &self,
-        detail: Detail,
-        session: &Session,
-    ) -> Result<(Module, Options)> {
+    pub fn read(&self, detail: Detail, session: &Session) -> Result<(Module, Options)> {
         let options = Options { remarks: true, ..self.pipeline.options(session) };
         let mut input = self.input.read_for(None, detail, session)?;
         if !self.as_object && input.module.defines("main") {

@@ -1,13 +1,19 @@
 //! C++ input: finds clang, and has it write IR whose coroutines are not yet split.
 
 use std::ffi::OsString;
-use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::session::Session;
-use super::text::cause;
+use super::system::{cause, temporary_file};
+use super::text::Contents;
 use crate::{Error, Result};
+
+/// What clang calls a file that is piped to it.
+pub const STDIN: &str = "<stdin>";
+const OLDEST: u32 = 19;
+const CHOICE: &str =
+    "only clang will do: the one that `--cxx` or `$CLANGXX` names, else the newest on PATH";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "C++ input")]
@@ -52,7 +58,7 @@ impl Clang {
         let program = args.cxx.clone().or_else(|| from_environment().map(PathBuf::from));
         let program = program.or_else(newest_on_path).ok_or_else(|| {
             Error::new("C++ input needs clang, and there is no `clang++` on PATH")
-                .with_help("install clang 19 or later, or name it with `--cxx` or `$CLANGXX`")
+                .with_help(install())
         })?;
         let mut flags: Vec<OsString> = vec![format!("-std={}", args.std).into()];
         flags.extend(target.map(|triple| format!("--target={triple}").into()));
@@ -63,11 +69,11 @@ impl Clang {
         Ok(Self { program, flags, is_for_host: target.is_none() || target == host })
     }
 
-    /// The IR of the file at `path`, or of `piped` if the file cannot be read a second time.
+    /// The IR of a file that holds `contents`. It has no `path` if it cannot be read a second time.
     pub fn compile(
         &self,
-        path: &Path,
-        piped: Option<&str>,
+        path: Option<&Path>,
+        contents: &Contents,
         detail: Detail,
         session: &Session,
     ) -> Result<String> {
@@ -80,27 +86,45 @@ impl Clang {
         });
         command.args(session.colors_stderr().then_some("-fcolor-diagnostics"));
         command.args(&self.flags).args(["-o", "-", "-x", "c++"]);
-        let cannot_run = |error: std::io::Error| {
-            Error::new(format!("cannot run clang `{}`: {}", self.program.display(), cause(&error)))
-                .with_help(
-                    "`--cxx` or `$CLANGXX` names the clang to use, else it is the newest on PATH",
-                )
-        };
-        match piped {
-            Some(text) => command.arg("-").stdin(file_holding(text).map_err(cannot_run)?),
-            None if path.as_os_str().as_encoded_bytes().starts_with(b"-") => {
-                command.arg(Path::new(".").join(path))
+        match path {
+            None => _ = command.arg("-").stdin(temporary_file(&contents.bytes)?),
+            Some(path) => {
+                let looks_like_flag = path.as_os_str().as_encoded_bytes().starts_with(b"-");
+                let path = if looks_like_flag { &Path::new(".").join(path) } else { path };
+                command.arg(path);
+                if contents.was_utf16 {
+                    // Clang crashes on UTF-16. This way the file keeps its name, and finds its headers.
+                    let remap = OsString::from_iter([path.as_os_str(), ";/dev/stdin".as_ref()]);
+                    command.args(["-Xclang", "-remap-file", "-Xclang"]).arg(remap);
+                    command.stdin(temporary_file(&contents.bytes)?);
+                }
             }
-            None => command.arg(path),
-        };
-        let output = command.output().map_err(cannot_run)?;
+        }
+        let program = self.program.display();
+        let output = command.output().map_err(|error| {
+            Error::new(format!("cannot run clang `{program}`: {}", cause(&error))).with_help(CHOICE)
+        })?;
         session.eprint(&String::from_utf8_lossy(&output.stderr));
         if !output.status.success() {
-            let (program, path) = (self.program.display(), path.display());
-            return Err(Error::new(format!("`{program}` could not compile `{path}`")));
+            let path = path.unwrap_or(STDIN.as_ref()).display();
+            let error = Error::new(format!("`{program}` could not compile `{path}`"));
+            let is_clang = program.to_string().contains("clang");
+            return Err(if is_clang { self.blame_age(error) } else { error.with_help(CHOICE) });
         }
         Ok(String::from_utf8(output.stdout)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+    }
+
+    /// Adds what to do, if the error may come from this compiler's being too old.
+    pub fn blame_age(&self, error: Error) -> Error {
+        match version_of(&self.program).filter(|&version| version < OLDEST) {
+            Some(version) => error.with_help(format!(
+                "`{}` is version {version}; {}",
+                self.program.display(),
+                install()
+            )),
+            None => error,
+        }
     }
 
     /// The compiler as a driver that links what it compiled, if it needs no flags for that.
@@ -119,11 +143,16 @@ impl Clang {
     }
 }
 
-fn file_holding(text: &str) -> std::io::Result<std::fs::File> {
-    let mut file = tempfile::tempfile()?;
-    file.write_all(text.as_bytes())?;
-    file.rewind()?;
-    Ok(file)
+fn install() -> String {
+    format!("install clang {OLDEST} or later, or name it with `--cxx` or `$CLANGXX`")
+}
+
+fn version_of(program: &Path) -> Option<u32> {
+    major(&answer(Command::new(program).arg("-dumpversion"))?)
+}
+
+fn major(version: &str) -> Option<u32> {
+    version.split('.').next()?.parse().ok()
 }
 
 fn answer(command: &mut Command) -> Option<String> {
@@ -143,10 +172,10 @@ fn newest_on_path() -> Option<PathBuf> {
         let suffix = name.to_str()?.strip_prefix("clang++")?;
         let program = Some(entry.path()).filter(|program| program.is_file())?;
         let version = match suffix {
-            "" => answer(Command::new(&program).arg("-dumpversion"))?,
-            _ => suffix.strip_prefix('-')?.to_owned(),
+            "" => version_of(&program)?,
+            _ => major(suffix.strip_prefix('-')?)?,
         };
-        Some((version.split('.').next()?.parse::<u32>().ok()?, program))
+        Some((version, program))
     });
     versions.min_by_key(|&(version, _)| std::cmp::Reverse(version)).map(|(_, program)| program)
 }

@@ -2,10 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::clang::{Clang, ClangArgs, Detail};
+use super::clang::{Clang, ClangArgs, Detail, STDIN};
+use super::render::Kind;
 use super::session::Session;
-use super::text;
+use super::text::{self, Contents};
 use crate::{Error, Host, Module, Options, Result};
+
+const GUESSED: &str = "this was read as `.coro`; `-x` names a file's language, and a program's arguments go after `--`";
+const STRAY_WORD: &str =
+    "a program's arguments go after `--`, and the pattern of `--require-elision` after `=`";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Language {
@@ -30,13 +35,12 @@ impl Language {
     }
 
     /// Goes by the first line that only one of the languages could have.
-    fn of_text(text: &str) -> Self {
-        let tell = |line: &str| match line.split_whitespace().next()? {
+    fn of_text(text: &str) -> Option<Self> {
+        text.lines().find_map(|line| match line.split_whitespace().next()? {
             "define" | "source_filename" => Some(Self::Llvm),
             word if word.starts_with("#include") => Some(Self::Cpp),
-            _ => None,
-        };
-        text.lines().find_map(tell).unwrap_or(Self::Coro)
+            _ => (line.contains("fn @") || line.contains("coro @")).then_some(Self::Coro),
+        })
     }
 }
 
@@ -74,40 +78,69 @@ impl InputArgs {
         detail: Detail,
         session: &Session,
     ) -> Result<Input> {
-        let (mut modules, mut names, mut clang) = (Vec::new(), Vec::new(), None);
-        for path in &self.files {
-            let name = if path == "-" { "<stdin>".into() } else { path.display().to_string() };
-            let text = session.phase("read", || text::read(path, &name))?;
-            let language = self.language.or_else(|| Language::of_extension(path));
-            let language = language.unwrap_or_else(|| Language::of_text(&text));
-            let can_be_read_again = path != "-" && path.is_file();
-            if !can_be_read_again {
-                session.sources.remember(&name, text.clone());
-            }
-            if language != Language::Cpp {
-                text::refuse_undecoded(&text, &name)?;
-            }
-            modules.push(match language {
-                Language::Coro => session.phase("parse", || Module::parse(&text, &name))?,
-                Language::Llvm => session.phase("import", || Module::import_llvm(&text, &name))?,
-                Language::Cpp => {
-                    let clang = match &mut clang {
-                        Some(clang) => clang,
-                        None => clang.insert(Clang::find(&self.clang, target)?),
-                    };
-                    let piped = (!can_be_read_again).then_some(&*text);
-                    let ir =
-                        session.phase("clang", || clang.compile(path, piped, detail, session))?;
-                    let ir_name = format!("<IR of {name}>");
-                    let module = session.phase("import", || Module::import_llvm(&ir, &ir_name));
-                    session.sources.remember(&ir_name, ir);
-                    module?
-                }
-            });
-            names.push(format!("`{name}`"));
-        }
+        let mut reader = Reader { args: self, target, detail, session, clang: None };
+        let modules: Vec<_> =
+            self.files.iter().map(|path| reader.read(path)).collect::<Result<_>>()?;
         let module = session.phase("link", || Module::link(modules))?;
-        Ok(Input { module, clang, names: names.join(", ") })
+        let names: Vec<_> = self.files.iter().map(|path| format!("`{}`", name_of(path))).collect();
+        Ok(Input { module, clang: reader.clang, names: names.join(", ") })
+    }
+}
+
+fn name_of(path: &Path) -> String {
+    if path == "-" { STDIN.into() } else { path.display().to_string() }
+}
+
+struct Reader<'a> {
+    args: &'a InputArgs,
+    target: Option<&'a str>,
+    detail: Detail,
+    session: &'a Session,
+    /// It is looked for when the first C++ file comes.
+    clang: Option<Clang>,
+}
+
+impl Reader<'_> {
+    fn read(&mut self, path: &Path) -> Result<Module> {
+        let (session, name) = (self.session, name_of(path));
+        let stated = self.args.language.or_else(|| Language::of_extension(path));
+        let contents = session.phase("read", || text::read(path, &name)).map_err(|error| {
+            let is_stray = stated.is_none() && self.args.files.len() > 1 && !path.exists();
+            if is_stray { error.with_help(STRAY_WORD) } else { error }
+        })?;
+        let text = session.phase("read", || contents.text());
+        if text.trim_start().is_empty() {
+            return Err(Error::new(format!("`{name}` is empty")));
+        }
+        let language = stated.or_else(|| Language::of_text(&text));
+        let lasting_path = Some(path).filter(|&path| path != "-" && path.is_file());
+        if language == Some(Language::Cpp) {
+            let known_as = if lasting_path.is_some() { &name } else { STDIN };
+            session.sources.add(known_as, Kind::Source, Some(text.into_owned()));
+            return self.read_cpp(lasting_path, &contents, &name);
+        }
+        // IR can be large, so it is read again for an excerpt where that is possible.
+        let can_be_read_again = lasting_path.and_then(Path::to_str).is_some();
+        session.sources.add(&name, Kind::Ir, (!can_be_read_again).then(|| text.to_string()));
+        text::refuse_undecoded(&text, &name)?;
+        if language == Some(Language::Llvm) {
+            return session.phase("import", || Module::import_llvm(&text, &name));
+        }
+        let module = session.phase("parse", || Module::parse(&text, &name));
+        module.map_err(|error| if language.is_none() { error.with_help(GUESSED) } else { error })
+    }
+
+    fn read_cpp(&mut self, path: Option<&Path>, contents: &Contents, name: &str) -> Result<Module> {
+        let session = self.session;
+        let clang = match &mut self.clang {
+            Some(clang) => clang,
+            none => none.insert(Clang::find(&self.args.clang, self.target)?),
+        };
+        let ir = session.phase("clang", || clang.compile(path, contents, self.detail, session))?;
+        let ir_name = format!("<IR of {name}>");
+        let module = session.phase("import", || Module::import_llvm(&ir, &ir_name));
+        session.sources.add(&ir_name, Kind::Ir, Some(ir));
+        module.map_err(|error| clang.blame_age(error))
     }
 }
 

@@ -4,6 +4,7 @@ mod args;
 mod build;
 mod check;
 mod clang;
+mod compiler_flags;
 mod explain;
 mod graph;
 mod input;
@@ -16,9 +17,9 @@ mod render;
 mod run;
 mod runtime;
 mod session;
+mod system;
 mod text;
 
-use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{ColorChoice, CommandFactory, Parser, Subcommand};
@@ -83,7 +84,9 @@ type Outcome = Result<(), Failure>;
 
 /// Runs the command that the process's arguments give.
 pub fn main() -> ExitCode {
-    let cli = Cli::parse_from(with_long_std(std::env::args_os()));
+    let args = compiler_flags::with_long_std(std::env::args_os());
+    let cli = Cli::try_parse_from(&args)
+        .unwrap_or_else(|error| compiler_flags::with_tips(error, &args).exit());
     let session = Session::new(cli.color);
     let outcome = match cli.command {
         Command::Run(args) => run::main(args, &session),
@@ -109,20 +112,6 @@ pub fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-/// C++ compilers spell `-std=` with one dash, which clap would read as three short flags.
-fn with_long_std(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
-    let mut args: Vec<OsString> = args.collect();
-    let mut is_value = false;
-    for arg in args.iter_mut().take_while(|arg| *arg != "--") {
-        let is_std = arg.to_str().filter(|text| *text == "-std" || text.starts_with("-std="));
-        if let Some(text) = is_std.filter(|_| !is_value) {
-            *arg = format!("-{text}").into();
-        }
-        is_value = arg == "--cxxflag";
-    }
-    args
 }
 
 #[test]

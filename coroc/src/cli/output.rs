@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::session::Session;
-use super::{Outcome, text};
+use super::{Outcome, system};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub fn write(path: Option<&Path>, bytes: &[u8], content: Content, session: &Sess
     };
     let mode = if content == Content::Executable { 0o777 } else { 0o666 };
     session.phase("write", || replace(path, bytes, mode)).map_err(|error| {
-        let cause = text::cause(&io::Error::from(error.kind()));
+        let cause = system::cause(&io::Error::from(error.kind()));
         let cause = if error.kind() == io::ErrorKind::NotFound { "no such folder" } else { &cause };
         Error::new(format!("cannot write `{}`: {cause}", path.display())).into()
     })

@@ -8,7 +8,7 @@ use clap::ColorChoice;
 
 use super::progress::Progress;
 use super::render::{Painter, Sources, Table};
-use super::{Failure, Outcome, text};
+use super::{Failure, Outcome, system};
 use crate::{Error, Result};
 
 type Times = Vec<(&'static str, Duration)>;
@@ -65,7 +65,7 @@ impl Session {
             .kind()
         {
             io::ErrorKind::BrokenPipe => Failure::ClosedPipe,
-            _ => Error::new(format!("cannot write the output: {}", text::cause(&error))).into(),
+            _ => Error::new(format!("cannot write the output: {}", system::cause(&error))).into(),
         })
     }
 

@@ -1,9 +1,11 @@
 //! From a file as people save it to text.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use super::system::cause;
 use crate::{Error, Location, Result};
 
 const PRE_SPLIT_COMMAND: &str =
@@ -13,8 +15,39 @@ const MAX_SIZE: u64 = coro_ir::limits::TEXT_SIZE as u64;
 /// How much of a file is looked at to tell a binary from text.
 const HEAD: u64 = 4096;
 
+/// What a file holds.
+pub struct Contents {
+    /// As they were saved, but UTF-16 has become UTF-8.
+    pub bytes: Vec<u8>,
+    pub was_utf16: bool,
+}
+
+impl Contents {
+    fn new(bytes: Vec<u8>) -> Self {
+        let unit = match bytes[..] {
+            [0xff, 0xfe, ..] => u16::from_le_bytes,
+            [0xfe, 0xff, ..] => u16::from_be_bytes,
+            _ => return Self { bytes, was_utf16: false },
+        };
+        let units: Vec<u16> = bytes[2..].as_chunks().0.iter().copied().map(unit).collect();
+        Self { bytes: String::from_utf16_lossy(&units).into_bytes(), was_utf16: true }
+    }
+
+    /// Bytes that are no text become U+FFFD, and line ends become `\n`.
+    pub fn text(&self) -> Cow<'_, str> {
+        let bytes = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes);
+        // The strict check is several times as fast, and nearly always passes.
+        let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from);
+        if text.contains('\r') {
+            text.replace("\r\n", "\n").replace('\r', "\n").into()
+        } else {
+            text
+        }
+    }
+}
+
 /// Reads a file, or standard input for `-`. `name` is what messages call it.
-pub fn read(path: &Path, name: &str) -> Result<String> {
+pub fn read(path: &Path, name: &str) -> Result<Contents> {
     let cannot_read =
         |error: io::Error| Error::new(format!("cannot read `{name}`: {}", cause(&error)));
     let too_large =
@@ -32,7 +65,9 @@ pub fn read(path: &Path, name: &str) -> Result<String> {
         if metadata.len() > MAX_SIZE {
             return Err(too_large());
         }
-        bytes.reserve_exact(metadata.len() as usize + 1);
+        bytes
+            .try_reserve_exact(metadata.len() as usize + 1)
+            .map_err(|error| cannot_read(error.into()))?;
         Box::new(file)
     };
     reader.by_ref().take(HEAD).read_to_end(&mut bytes).map_err(cannot_read)?;
@@ -43,17 +78,7 @@ pub fn read(path: &Path, name: &str) -> Result<String> {
     if bytes.len() as u64 > MAX_SIZE {
         return Err(too_large());
     }
-    let text = decode(bytes);
-    if text.trim_start().is_empty() {
-        return Err(Error::new(format!("`{name}` is empty")));
-    }
-    Ok(text)
-}
-
-/// The system's words for an error, without its number.
-pub fn cause(error: &io::Error) -> String {
-    let text = error.to_string();
-    text.split(" (os error").next().unwrap_or_default().to_lowercase()
+    Ok(Contents::new(bytes))
 }
 
 fn refuse_binary(head: &[u8], name: &str) -> Result<()> {
@@ -64,32 +89,14 @@ fn refuse_binary(head: &[u8], name: &str) -> Result<()> {
         [0x7f, b'E', b'L', b'F', ..] => {
             ("a binary ELF file", "give its source; a shared library goes after `-l`".to_owned())
         }
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => return Ok(()),
+        // UTF-32's mark starts like UTF-16's.
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] if head.get(2..4) != Some(&[0, 0]) => return Ok(()),
         _ if head.contains(&0) => {
             ("a binary file", "coroc reads UTF-8, and UTF-16 that has a byte-order mark".to_owned())
         }
         _ => return Ok(()),
     };
     Err(Error::new(format!("`{name}` is {what}, not source text")).with_help(help))
-}
-
-/// Bytes that are no text become U+FFFD, and line ends become `\n`.
-fn decode(mut bytes: Vec<u8>) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match &bytes[..] {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => {
-            if bytes.starts_with("\u{feff}".as_bytes()) {
-                bytes.drain(..3);
-            }
-            String::from_utf8(bytes)
-                .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
-        }
-    };
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
 }
 
 /// Another encoding does no harm in a comment of either IR. Anywhere else it would change the program.

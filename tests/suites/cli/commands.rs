@@ -1,15 +1,16 @@
 //! `run`, `opt` and `build`, and what all subcommands share.
 
-use crate::{Expectations, LOCAL, PARKED, Sandbox, assert_contains};
+use crate::{Expectations, LOCAL, PARKED, SUBCOMMANDS, Sandbox, assert_contains};
 
 #[test]
 fn help_version_and_completions() {
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.coroc("--version").ok(), concat!("coroc ", env!("CARGO_PKG_VERSION"), "\n"));
-    for subcommand in
-        ["", "run", "build", "explain", "layout", "graph", "opt", "runtime", "completions"]
-    {
+    for subcommand in SUBCOMMANDS.into_iter().chain([""]) {
         assert_contains(sandbox.coroc(&format!("{subcommand} --help")).ok(), "\nExample");
+    }
+    for shell in ["elvish", "fish", "powershell", "zsh"] {
+        assert_contains(sandbox.coroc(&format!("completions {shell}")).ok(), "no-elide");
     }
     let completed = sandbox.shell(
         "source <(coroc completions bash); COMP_WORDS=(coroc run --no-e); COMP_CWORD=2
@@ -25,6 +26,9 @@ fn bad_usage_exits_with_2() {
         ("run", "<FILE>"),
         ("biuld a.coro", "build"),
         ("run --no-such-flag a.coro", "--no-such-flag"),
+        ("run --stat a.coro", "--stats"),
+        ("build -Wall a.coro", "'--cxxflag=-Wall'"),
+        ("run a.coro -v", "after '--'"),
         ("run -O9 a.coro", "9"),
         ("run --max-elided-size lots a.coro", "number of bytes"),
         ("opt --passes nonsense a.coro", "split"),
@@ -95,6 +99,19 @@ fn a_crash_names_its_function_and_line() {
 }
 
 #[test]
+fn the_perf_map_names_the_functions() {
+    let script =
+        "coroc run --perf-map a.coro & wait $! && cat /tmp/perf-$!.map && rm /tmp/perf-$!.map";
+    assert_contains(Sandbox::with("a.coro", LOCAL).shell(script).ok(), " main\n");
+}
+
+#[test]
+fn a_missing_temporary_folder_is_named() {
+    let script = "TMPDIR=absent coroc check a.coro";
+    Sandbox::with("a.coro", LOCAL).shell(script).fails(1, "temporary file in `absent`");
+}
+
+#[test]
 fn frames_are_elided_across_files() {
     let (coroutine, main) = LOCAL.split_once("\n\n").unwrap();
     let sandbox = Sandbox::with("count.coro", coroutine.replace("internal ", ""));
@@ -116,6 +133,19 @@ fn what_opt_prints_runs() {
     let all = sandbox.coroc("opt --passes split,cleanup --print-after-all a.coro");
     let headings: Vec<_> = all.ok().lines().filter(|line| line.starts_with("; after")).collect();
     assert_eq!(headings, ["; after split", "; after cleanup"]);
+}
+
+#[test]
+fn opt_keeps_exports_unless_it_has_the_whole_program() {
+    let sandbox = Sandbox::with("a.coro", [LOCAL, PARKED].concat());
+    assert_contains(sandbox.coroc("opt a.coro").ok(), "@park(");
+    assert!(!sandbox.coroc("opt --whole-program a.coro").ok().contains("@park("));
+}
+
+#[test]
+fn the_runtime_is_for_the_target() {
+    let script = "coroc runtime --target aarch64-linux-gnu --output r.a && readelf -h r.a";
+    assert_contains(Sandbox::new().shell(script).ok(), "AArch64");
 }
 
 #[test]
@@ -168,7 +198,9 @@ fn objects_and_executables_run() {
 #[test]
 fn the_same_input_gives_the_same_bytes() {
     let sandbox = Sandbox::with("a.coro", [LOCAL, PARKED].concat());
-    sandbox.shell("coroc build -j1 a.coro -o one.o && coroc build -j4 a.coro -o - > four.o").ok();
+    sandbox
+        .shell("coroc build -j1 a.coro -o one.o && coroc build --threads 4 a.coro -o - > four.o")
+        .ok();
     assert_eq!(sandbox.read("one.o"), sandbox.read("four.o"));
 }
 
@@ -191,6 +223,12 @@ fn a_failed_build_leaves_the_output_as_it_was() {
     sandbox
         .shell("trap '' XFSZ; ulimit -f 1; coroc build a.coro -o out/a.o")
         .fails(1, "cannot write");
+    // This linker interrupts the build at its last step.
+    sandbox.write("interrupt", "#!/bin/sh\nkill $PPID\n");
+    let interrupted = sandbox.shell(
+        "chmod +x interrupt; TMPDIR=$PWD coroc build --emit exe --linker ./interrupt a.coro -o out/a.o; echo $?",
+    );
+    assert_eq!(interrupted.stdout, "143\n");
     assert_eq!(sandbox.shell("ls -A out; cat out/a.o").ok(), "a.o\nold");
 
     sandbox.coroc("build a.coro -o ./a.coro").fails(1, "would replace the input");

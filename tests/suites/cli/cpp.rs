@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::{Expectations, Sandbox, assert_contains, run};
+use crate::{Expectations, Sandbox, assert_contains, run, utf16};
 
 const PROGRAM: &str = r#"#include "answer.h"
 extern "C" int printf(const char*, ...);
@@ -35,6 +35,15 @@ fn flags_pass_through_to_clang() {
 }
 
 #[test]
+fn the_source_may_be_utf16_or_in_a_legacy_encoding() {
+    let sandbox = Sandbox::with("src/main.cpp", utf16(PROGRAM, u16::to_le_bytes));
+    sandbox.write("src/answer.h", "#define ANSWER 42\n");
+    assert_eq!(sandbox.coroc("run -DEXTRA=1 src/main.cpp").ok(), "42 1 2020\n");
+    sandbox.write("latin.cpp", b"int main() { return sizeof(\"\xf6\") != 2; }");
+    sandbox.shell("coroc run latin.cpp && coroc run -x cpp - < latin.cpp").ok();
+}
+
+#[test]
 fn clangs_errors_are_shown() {
     let finished = with_program().shell("coroc run -I inc my*");
     finished.fails(1, "could not compile `my main.CPP`");
@@ -50,6 +59,8 @@ fn clang_is_the_named_one_or_else_the_newest() {
     };
     chosen(&[], "").fails(1, "there is no `clang++` on PATH");
     chosen(&["--cxx", "absent"], "").fails(1, "cannot run clang `absent`: no such file");
+    fake_clang(&sandbox, "bin/g++", "exit 1");
+    chosen(&["--cxx", "g++"], "").fails(1, "only clang will do");
 
     for name in ["clang++-9", "clang++-21", "clang++-wrapper"] {
         fake_clang(&sandbox, &format!("bin/{name}"), "exit 1");
@@ -60,6 +71,16 @@ fn clang_is_the_named_one_or_else_the_newest() {
     chosen(&["--cxx", "clang++-wrapper"], "clang++-9").fails(1, "clang++-wrapper` could not");
     fake_clang(&sandbox, "bin/clang++", "[ \"$1\" = -dumpversion ] && echo 23.1.0");
     chosen(&[], "").fails(1, "clang++` could not");
+}
+
+#[test]
+fn a_clang_that_is_too_old_is_named_as_the_cause() {
+    let sandbox = with_program();
+    for otherwise in ["exit 1", "echo 'declare void @f(i8*)'"] {
+        let script = format!("[ \"$1\" = -dumpversion ] && echo 14.0.6 && exit; {otherwise}");
+        fake_clang(&sandbox, "clang", &script);
+        sandbox.shell("coroc run --cxx ./clang my*").fails(1, "is version 14; install clang 19");
+    }
 }
 
 #[test]

@@ -109,7 +109,9 @@ fn filters_cut_the_list_down() {
     assert_eq!(callers("--only heap"), "park");
     assert_eq!(callers("--only elided"), "main");
     assert_eq!(callers("--name c*t"), "main park");
-    assert_eq!(callers("--name ^par"), "park");
+    for flag in ["--name", "--filter", "--function"] {
+        assert_eq!(callers(&format!("{flag} ^par")), "park");
+    }
     assert_eq!(callers("--name main --only heap"), "");
 }
 
@@ -202,6 +204,16 @@ dropped:
         expect_file![tests_dir().join(format!("snapshots/graph/{kind}.dot"))]
             .assert_eq(sandbox.shell(&line).ok());
         assert_eq!(sandbox.shell(&format!("{line} | dot -Tsvg")).stderr, "");
+    }
+    let others = sandbox.coroc("graph --as-object --function maybe --coroutine other a.coro");
+    assert!(!others.ok().contains("created here"));
+    sandbox.write(
+        "long.coro",
+        LOCAL.replace("  return 0", &("  call @coro_print_i32(0)\n".repeat(20) + "  return 0")),
+    );
+    for (flag, is_cut) in [("", true), ("--full", false)] {
+        let drawn = sandbox.coroc(&format!("graph --function main {flag} long.coro"));
+        assert_eq!(drawn.ok().contains(" more\\l"), is_cut);
     }
     sandbox.coroc("graph --function absent a.coro").fails(1, "no function `absent`");
     sandbox.coroc("graph --as-object --function ma a.coro").fails(1, "2 functions match");

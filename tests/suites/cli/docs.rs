@@ -1,8 +1,11 @@
 //! The examples in the README and the docs do what they say.
 
-use coro_tests::{read, root_dir};
+use std::collections::BTreeSet;
 
-use crate::{Expectations, Sandbox};
+use coro_tests::{read, root_dir};
+use serde_json::Value;
+
+use crate::{Expectations, LOCAL, PARKED, SUBCOMMANDS, Sandbox};
 
 /// The fenced blocks of a page that are in this language.
 fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
@@ -59,6 +62,11 @@ fn cpp_page() {
 }
 
 #[test]
+fn targets_page() {
+    check_sessions("docs/targets.md");
+}
+
+#[test]
 fn checking_page() {
     check_sessions("docs/checking.md");
     let page = read(&root_dir().join("docs/checking.md")).unwrap();
@@ -75,7 +83,7 @@ fn diagnostics_page() {
 #[test]
 fn every_flag_is_in_the_manual() {
     let (manual, sandbox) = (read(&root_dir().join("docs/cli.md")).unwrap(), Sandbox::new());
-    for subcommand in ["run", "build", "explain", "layout", "graph", "opt", "runtime"] {
+    for subcommand in SUBCOMMANDS {
         let help = sandbox.coroc(&format!("{subcommand} -h"));
         let lines = help.ok().lines().map(str::trim_start).filter(|line| line.starts_with('-'));
         for line in lines.filter(|line| !line.contains("--help")) {
@@ -90,6 +98,33 @@ fn every_flag_is_in_the_manual() {
                 "docs/cli.md lacks {flag} of {subcommand}"
             );
         }
+    }
+}
+
+#[test]
+fn every_json_field_is_in_the_manual() {
+    fn keys<'a>(value: &'a Value, found: &mut BTreeSet<&'a str>) {
+        value.as_array().into_iter().flatten().for_each(|item| keys(item, found));
+        for (key, item) in value.as_object().into_iter().flatten() {
+            found.insert(key);
+            keys(item, found);
+        }
+    }
+    let page = read(&root_dir().join("docs/diagnostics.md")).unwrap();
+    let section = page.split_once("\n## JSON").unwrap().1.split("\n## ").next().unwrap();
+    let sandbox = Sandbox::with("a.coro", [LOCAL, PARKED].concat());
+    let outputs = ["explain", "layout"]
+        .map(|it| sandbox.coroc(&format!("{it} --as-object --format json a.coro")).json());
+    let mut written = BTreeSet::new();
+    outputs.iter().for_each(|output| keys(output, &mut written));
+    for key in &written {
+        let spellings = [format!("{key}`"), format!("\"{key}\"")];
+        assert!(spellings.iter().any(|it| section.contains(it)), "`{key}` is not in the manual");
+    }
+    let first_cells = section.lines().filter_map(|row| row.strip_prefix("| `")?.split('|').next());
+    for field in first_cells.flat_map(|cell| cell.split('`').step_by(2)).filter(|it| !it.is_empty())
+    {
+        assert!(written.contains(field.rsplit('.').next().unwrap()), "`{field}` is not written");
     }
 }
 

@@ -4,7 +4,7 @@ use coro_tests::process::finish;
 use coro_tests::{read, tests_dir};
 use expect_test::expect;
 
-use crate::{Expectations, LOCAL, Sandbox, assert_contains, run};
+use crate::{Expectations, LOCAL, Sandbox, assert_contains, run, utf16};
 
 /// A program in each IR, with its extension and its output.
 fn samples() -> [(String, &'static str, String); 2] {
@@ -13,10 +13,6 @@ fn samples() -> [(String, &'static str, String); 2] {
         (LOCAL.to_owned(), "coro", "1\n2\n".to_owned()),
         (corpus("both_arms.ll"), "ll", corpus("both_arms.out")),
     ]
-}
-
-fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
-    format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
 }
 
 #[test]
@@ -75,7 +71,9 @@ fn an_error_shows_its_line() {
 #[test]
 fn what_is_no_program_is_named() {
     let sandbox = Sandbox::new();
-    let files: [(&str, &[u8], &str); 8] = [
+    let files: [(&str, &[u8], &str); 10] = [
+        ("wide.coro", b"\xff\xfe\0\0;\0\0\0", "coroc reads UTF-8, and UTF-16"),
+        ("notes.md", b"# Notes\n", "`-x` names a file's language"),
         ("empty.coro", b"", "`empty.coro` is empty"),
         ("blank.ll", b"\xef\xbb\xbf \r\n", "`blank.ll` is empty"),
         ("image.ll", b"\x89PNG\r\n\x1a\n\0\0\0\r", "`image.ll` is a binary file"),
@@ -96,6 +94,7 @@ fn what_is_no_program_is_named() {
     sandbox.write("folder.coro/inside", "");
     sandbox.coroc("run folder.coro").fails(1, "`folder.coro` is a folder");
     sandbox.coroc("run absent.coro").fails(1, "cannot read `absent.coro`: no such file");
+    sandbox.coroc("run library.coro 10").fails(1, "arguments go after `--`");
     sandbox.coroc("run /dev/zero").fails(1, "is a binary file");
 }
 
@@ -107,15 +106,60 @@ fn a_file_over_the_limit_is_refused_unread() {
 }
 
 #[test]
+fn a_file_too_large_for_memory_is_an_error() {
+    let script = "truncate -s 250M big.ll; ulimit -v 240000; coroc run big.ll";
+    Sandbox::new().shell(script).fails(1, "cannot read `big.ll`: out of memory");
+}
+
+#[test]
+fn the_language_can_be_named() {
+    let [(coro, ..), (llvm, _, printed)] = samples();
+    let sandbox = Sandbox::with("coro.ll", coro);
+    sandbox.write("llvm.coro", llvm);
+    sandbox.write("cpp.coro", "int main() {}");
+    assert_eq!(sandbox.coroc("run --language coro coro.ll").ok(), "1\n2\n");
+    for [llvm, cpp] in [["llvm", "cpp"], ["ir", "c++"]] {
+        assert_eq!(sandbox.coroc(&format!("run -x {llvm} llvm.coro")).ok(), printed);
+        sandbox.coroc(&format!("run -x {cpp} cpp.coro")).ok();
+    }
+}
+
+#[test]
+fn excerpts_do_not_depend_on_how_a_file_arrives() {
+    let cpp = "#include \"generator.h\"\nGenerator<int> one() { co_yield 1; }\n\
+        int main() {\n  for (int value : one()) return value;\n}\n";
+    let explain = format!("coroc explain -I '{}'", tests_dir().join("corpus/include").display());
+    for (name, text) in [("a.coro", LOCAL), ("a.cpp", cpp)] {
+        let sandbox = Sandbox::with(name, text);
+        sandbox.write("wide", utf16(text, u16::to_be_bytes));
+        let excerpts = |file: &str| {
+            let script = format!("cp {name} $'\\xff'; {explain} {file} | grep -v -e '-->'");
+            sandbox.shell(&script).ok().to_owned()
+        };
+        let expected = excerpts(name);
+        assert_contains(&expected, "^^^^ created here");
+        for file in [&format!("- < {name}"), &format!("<(cat {name})"), "$'\\xff'", "wide"] {
+            assert_eq!(excerpts(file), expected, "{file}");
+        }
+    }
+}
+
+#[test]
 fn a_closed_pipe_ends_the_command_quietly() {
     let endless = LOCAL.replace(
         "  coro.resume %h\n",
         "  jump again\nagain:\n  coro.resume %h\n  jump again\nnever:\n",
     );
     let sandbox = Sandbox::with("a.coro", endless);
-    for subcommand in
-        ["opt", "explain", "layout", "graph --function main", "build --emit asm", "run"]
-    {
+    for subcommand in [
+        "opt",
+        "explain",
+        "layout",
+        "graph --function main",
+        "build --emit asm",
+        "build -o -",
+        "run",
+    ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let args: Vec<_> = subcommand.split(' ').chain(["a.coro"]).collect();

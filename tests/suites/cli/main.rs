@@ -46,6 +46,13 @@ fn @park() {
 }
 ";
 
+const SUBCOMMANDS: [&str; 9] =
+    ["run", "build", "check", "explain", "layout", "graph", "opt", "runtime", "completions"];
+
+fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()
+}
+
 /// A folder to run coroc in.
 struct Sandbox(tempfile::TempDir);
 

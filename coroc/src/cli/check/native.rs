@@ -12,7 +12,7 @@ use coro_backend::ExecHooks;
 
 use super::compare::{Ending, Run};
 use crate::cli::session::{Session, eprint_quietly};
-use crate::cli::text;
+use crate::cli::system::{cause, temporary_file};
 use crate::{Error, Jit, Result};
 
 /// A program that names none of these leaves our standard input unread, so a pipe that stays open is no hang.
@@ -43,12 +43,12 @@ pub struct Launcher {
 }
 
 fn failed(error: io::Error) -> Error {
-    Error::new(format!("cannot run the program: {}", text::cause(&error)))
+    Error::new(format!("cannot run the program: {}", cause(&error)))
 }
 
 impl Launcher {
     pub fn new(argv: Vec<OsString>, ir: &coro_ir::Module) -> Result<Self> {
-        let mut stdin = tempfile::tempfile().map_err(failed)?;
+        let mut stdin = temporary_file(&[])?;
         if READERS.iter().any(|name| ir.lookup(name).is_some()) {
             io::copy(&mut io::stdin(), &mut stdin).map_err(failed)?;
         }
@@ -65,8 +65,9 @@ impl Launcher {
     ) -> Result<(Run, Duration)> {
         let seconds =
             reference.map(|time| time.as_millis() as u64 * SLOWDOWN / 1000 + GRACE_SECONDS);
+        let outputs = [temporary_file(&[])?, temporary_file(&[])?];
         let start = Instant::now();
-        let run = self.run_for(name, jit, seconds, session).map_err(failed)?;
+        let run = self.run_for(name, jit, seconds, outputs, session).map_err(failed)?;
         Ok((run, start.elapsed()))
     }
 
@@ -75,9 +76,9 @@ impl Launcher {
         name: &'static str,
         jit: Jit,
         seconds: Option<u64>,
+        [stdout, stderr]: [File; 2],
         session: &Session,
     ) -> io::Result<Run> {
-        let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
         (&self.stdin).rewind()?;
         let painter = session.stderr_painter();
         // SAFETY: no other thread is at work, so the child inherits no lock that is held.

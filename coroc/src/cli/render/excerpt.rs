@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Snippet};
 
-use super::sources::{Sources, display_location, display_path};
+use super::sources::{Kind, Sources, display_location, display_path};
 use super::{is_command, printable};
 use crate::Location;
 use crate::cli::text::without_comment;
@@ -62,7 +62,7 @@ fn origin(at: &Location) -> Origin<'static> {
 }
 
 fn excerpt(file: &str, lines: &BTreeMap<u32, Vec<Mark>>, sources: &Sources) -> Element<'static> {
-    let is_ir = [".ll", ".coro", ">"].iter().any(|end| file.to_ascii_lowercase().ends_with(end));
+    let is_ir = sources.kind(file) == Kind::Ir;
     let first = lines.keys().next().copied().unwrap_or(1);
     let (mut text, mut annotations, mut next) = (String::new(), Vec::new(), first);
     for (&number, marks) in lines {

@@ -16,7 +16,7 @@ use std::borrow::Cow;
 pub use finding::{Finding, Gravity};
 pub use frame::frame;
 pub use painter::Painter;
-pub use sources::Sources;
+pub use sources::{Kind, Sources};
 pub use summary::{stats, summary};
 pub use table::Table;
 

@@ -1,52 +1,77 @@
 //! The texts that excerpts are cut from.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::Location;
 use crate::cli::text;
 
-struct Source {
-    text: String,
-    line_starts: OnceLock<Vec<usize>>,
+/// It decides how much of a line a mark underlines.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Ir,
+    Source,
 }
 
-/// Files are read when an excerpt first needs them. Clones share what has been read.
-#[derive(Clone, Default)]
-pub struct Sources(Arc<Mutex<HashMap<String, Option<Source>>>>);
+struct Source {
+    kind: Kind,
+    /// `None` inside if the file cannot be read.
+    text: OnceCell<Option<String>>,
+    line_starts: OnceCell<Vec<usize>>,
+}
 
 impl Source {
-    fn new(text: String) -> Self {
-        Self { text, line_starts: OnceLock::new() }
+    fn new(kind: Kind, text: Option<String>) -> Self {
+        let text = text.map(|text| OnceCell::from(Some(text))).unwrap_or_default();
+        Self { kind, text, line_starts: OnceCell::new() }
     }
 
-    fn line(&self, number: u32) -> Option<&str> {
+    fn line(&self, file: &str, number: u32) -> Option<&str> {
+        let read = || {
+            // The input chooses this name, and reading a device or a pipe might never end.
+            let path = Some(Path::new(file)).filter(|&path| path != "-" && path.is_file())?;
+            Some(text::read(path, file).ok()?.text().into_owned())
+        };
+        let text = self.text.get_or_init(read).as_ref()?;
         let starts = self.line_starts.get_or_init(|| {
-            let after_newlines = self.text.match_indices('\n').map(|(at, _)| at + 1);
+            let after_newlines = text.match_indices('\n').map(|(at, _)| at + 1);
             std::iter::once(0).chain(after_newlines).collect()
         });
         let start = *starts.get((number as usize).checked_sub(1)?)?;
-        Some(self.text[start..].lines().next().unwrap_or_default())
+        Some(text[start..].lines().next().unwrap_or_default())
     }
 }
 
+/// Files are read when an excerpt first needs them. Clones share what has been read.
+///
+/// They go by their [`display_path`], because clang spells a name with its folder, even that of standard input.
+#[derive(Clone, Default)]
+pub struct Sources(Arc<Mutex<HashMap<String, Source>>>);
+
 impl Sources {
-    /// Keeps a text that cannot be read again, such as standard input.
-    pub fn remember(&self, name: &str, text: String) {
+    /// Tells of an input. Without its text, that is read again.
+    pub fn add(&self, file: &str, kind: Kind, text: Option<String>) {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        known.insert(name.to_owned(), Some(Source::new(text)));
+        known.insert(display_path(file), Source::new(kind, text));
     }
 
     /// The line that a location is in, if its file is at hand.
     pub fn line(&self, file: &str, number: u32) -> Option<String> {
+        self.with(file, |source| source.line(file, number).map(str::to_owned))
+    }
+
+    pub fn kind(&self, file: &str) -> Kind {
+        self.with(file, |source| source.kind)
+    }
+
+    fn with<T>(&self, file: &str, look: impl FnOnce(&Source) -> T) -> T {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let source = known.entry(file.to_owned()).or_insert_with(|| {
-            // The input chooses this name, and reading a device or a pipe might never end.
-            let path = Some(Path::new(file)).filter(|&path| path != "-" && path.is_file())?;
-            text::read(path, file).ok().map(Source::new)
-        });
-        source.as_ref()?.line(number).map(str::to_owned)
+        look(known.entry(display_path(file)).or_insert_with(|| {
+            let is_ir = [".ll", ".coro"].iter().any(|end| file.to_lowercase().ends_with(end));
+            Source::new(if is_ir { Kind::Ir } else { Kind::Source }, None)
+        }))
     }
 }
 
