@@ -138,6 +138,17 @@ pub struct LandingPad {
     pub clauses: Vec<Clause>,
 }
 
+impl LandingPad {
+    /// Each `type_info` that a clause names.
+    pub(crate) fn types(&self) -> impl Iterator<Item = Symbol> {
+        let lists = self.clauses.iter().flat_map(|clause| match clause {
+            Clause::Catch(caught) => caught.as_slice(),
+            Clause::Filter(allowed) => allowed,
+        });
+        lists.copied()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     /// `a, b` of the result's type.

@@ -22,7 +22,7 @@ mod signature;
 pub mod ssa;
 pub mod text;
 mod types;
-pub mod typing;
+mod typing;
 mod verify;
 
 pub use body::{
@@ -44,7 +44,7 @@ pub use module::{
 };
 pub use signature::{Abi, Convention, Param, Signature};
 pub use types::Type;
-pub use verify::{verify, verify_function};
+pub use verify::verify;
 
 /// A name or other short text that many places share.
 pub type Name = std::sync::Arc<str>;

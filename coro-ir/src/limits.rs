@@ -10,3 +10,5 @@ pub const GLOBAL_SIZE: u64 = 1 << 30;
 pub const INITIALIZED_SIZE: u64 = 256 << 20;
 /// The alignment of anything.
 pub const ALIGN: u64 = 1 << 16;
+/// The results that one call of a `.coro` file may leave without names. Each takes memory but no text.
+pub const UNNAMED_RESULTS: usize = 16;

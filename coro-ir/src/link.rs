@@ -1,5 +1,7 @@
 //! Joins several modules into one, by the rules of a static linker.
 
+use std::sync::Arc;
+
 use cranelift_entity::SecondaryMap;
 
 use crate::{
@@ -15,6 +17,8 @@ pub fn link(modules: Vec<Module>) -> Result<Module, SourceError> {
     for module in modules {
         merge(&mut linked, module)?;
     }
+    // Not before the end, as any later module may take the place of a weak alias.
+    bypass_aliases(&mut linked)?;
     Ok(linked)
 }
 
@@ -73,7 +77,7 @@ fn merge(linked: &mut Module, mut other: Module) -> Result<(), SourceError> {
     let renamed = |(priority, symbol)| (priority, renaming.symbol(symbol));
     linked.constructors.extend(other.constructors.into_iter().map(renamed));
     linked.destructors.extend(other.destructors.into_iter().map(renamed));
-    bypass_aliases(linked)
+    Ok(())
 }
 
 /// The symbol of `linked` that one of `other` becomes, and whether it brings its definition there.
@@ -151,17 +155,19 @@ fn bypass_aliases(module: &mut Module) -> Result<(), SourceError> {
     let symbols: Vec<Symbol> = module.symbols().map(|(symbol, _)| symbol).collect();
     let mut has_alias = false;
     for &symbol in &symbols {
-        let (mut target, mut steps) = (symbol, 0);
+        let (mut target, mut passed) = (symbol, Vec::new());
         while let Definition::Alias(next) = module[target].definition {
-            (target, steps, has_alias) = (next, steps + 1, true);
-            if steps > symbols.len() {
+            passed.push(target);
+            target = renaming.symbols[target].unwrap_or(next);
+            if passed.len() > symbols.len() {
                 let data = &module[symbol];
                 return Err(
                     module.error_at(data.loc, format!("the alias `{}` leads to itself", data.name))
                 );
             }
         }
-        renaming.symbols[symbol] = Some(target);
+        has_alias |= !passed.is_empty();
+        passed.into_iter().for_each(|alias| renaming.symbols[alias] = Some(target));
     }
     if has_alias {
         symbols.into_iter().for_each(|symbol| renaming.apply(&mut module[symbol].definition));
@@ -219,16 +225,11 @@ impl Renaming {
         for inst in body.insts.values_mut() {
             inst.loc = self.loc(inst.loc);
             let Op::LandingPad(pad) = &mut inst.op else { continue };
-            for clause in &mut std::sync::Arc::make_mut(pad).clauses {
-                match clause {
-                    Clause::Catch(caught) => {
-                        caught.iter_mut().for_each(|symbol| self.rename(symbol))
-                    }
-                    Clause::Filter(allowed) => {
-                        allowed.iter_mut().for_each(|symbol| self.rename(symbol))
-                    }
-                }
-            }
+            let types = Arc::make_mut(pad).clauses.iter_mut().flat_map(|clause| match clause {
+                Clause::Catch(caught) => caught.as_mut_slice(),
+                Clause::Filter(allowed) => allowed,
+            });
+            types.for_each(|symbol| self.rename(symbol));
         }
         let frames = body.slots.values_mut().filter_map(|slot| slot.frame.as_mut());
         frames.for_each(|frame| self.rename(&mut frame.coroutine));

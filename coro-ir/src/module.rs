@@ -7,7 +7,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Body, Clause, Const, Effects, File, Inst, Loc, Name, Op, Signature, SourceError, Symbol, Type,
+    Body, Const, Effects, File, Inst, Loc, Name, Op, Signature, SourceError, Symbol, Type,
     worded_enum,
 };
 
@@ -109,6 +109,14 @@ pub struct Initializer {
     pub relocations: Vec<Relocation>,
 }
 
+impl Initializer {
+    /// Where the last byte or relocation ends.
+    pub fn extent(&self) -> u64 {
+        let relocated = self.relocations.last().map_or(0, |last| last.offset + Type::Ptr.bytes());
+        relocated.max(self.bytes.len() as u64)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Global {
     pub size: u64,
@@ -161,6 +169,8 @@ pub struct Module {
     pub destructors: Vec<(u32, Symbol)>,
     symbols: PrimaryMap<Symbol, SymbolData>,
     symbol_by_name: FxHashMap<Name, Symbol>,
+    /// No suffix below this is tried, so that a run of taken ones is passed only once.
+    least_suffix: usize,
     files: PrimaryMap<File, Name>,
     file_by_name: FxHashMap<Name, File>,
 }
@@ -188,11 +198,12 @@ impl Module {
         self.symbols[symbol].name = name;
     }
 
-    fn free_name(&self, name: &str) -> Name {
+    fn free_name(&mut self, name: &str) -> Name {
         let mut candidate = Name::from(name);
-        let mut suffix = self.symbols.len();
+        let mut suffix = self.symbols.len().max(self.least_suffix);
         while self.symbol_by_name.contains_key(&candidate) {
             candidate = format!("{name}.{suffix}").into();
+            self.least_suffix = suffix;
             suffix += 1;
         }
         candidate
@@ -379,12 +390,7 @@ fn references_in(body: &Body, mut visit: impl FnMut(Symbol)) {
             }
         }
         if let Op::LandingPad(pad) = &body[inst].op {
-            for clause in &pad.clauses {
-                match clause {
-                    Clause::Catch(caught) => caught.iter().copied().for_each(&mut visit),
-                    Clause::Filter(allowed) => allowed.iter().copied().for_each(&mut visit),
-                }
-            }
+            pad.types().for_each(&mut visit);
         }
     }
 }

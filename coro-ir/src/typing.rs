@@ -7,7 +7,7 @@ use crate::{CallHints, CastOp, Op, Operand, Param, RmwOp, Signature, Type};
 
 /// The type at one position of an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Expected {
+pub(crate) enum Expected {
     Is(Type),
     /// The one type that all such positions of the instruction share.
     Shared,
@@ -17,7 +17,7 @@ pub enum Expected {
 
 /// The types that an instruction may share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
+pub(crate) enum Class {
     Int,
     IntOrPtr,
     Float,
@@ -44,7 +44,7 @@ impl Class {
     }
 }
 
-pub struct Shape {
+pub(crate) struct Shape {
     pub operands: SmallVec<[Expected; 8]>,
     pub results: SmallVec<[Expected; 8]>,
     pub class: Class,
@@ -52,7 +52,7 @@ pub struct Shape {
 
 impl Op {
     /// The shape of this operation in a function of this signature.
-    pub fn shape(&self, function: &Signature) -> Shape {
+    pub(crate) fn shape(&self, function: &Signature) -> Shape {
         use Expected::{Is, Shared, Stated};
         let shape = |operands: &[Expected], results: &[Expected], class| Shape {
             operands: SmallVec::from_slice(operands),

@@ -202,14 +202,12 @@ impl Builder {
             form.close(module, &mut self.body);
         }
         let set_body = |module: &mut Module, body| {
-            module
-                .function_mut(symbol)
-                .into_iter()
-                .zip([body])
-                .for_each(|(it, body)| it.body = body);
+            if let Some(function) = module.function_mut(symbol) {
+                function.body = body;
+            }
         };
         set_body(module, Some(Box::new(self.body)));
-        verify::verify_function(module, symbol).inspect_err(|_| set_body(module, None))
+        verify::verify_symbol(module, symbol).inspect_err(|_| set_body(module, None))
     }
 
     fn resolve_reads(&mut self, cfg: &Cfg) {

@@ -7,7 +7,8 @@ use logos::Logos;
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\x0c]+")]
 #[logos(skip(r";[^\n]*", allow_greedy = true))]
-#[logos(subpattern letter = r"[A-Za-z_\u{80}-\u{10FFFF}]")]
+// The spaces that come with pasted text would otherwise hide in a name.
+#[logos(subpattern letter = r"[A-Za-z_\u{A1}-\u{10FFFF}--\u{2000}-\u{200F}\u{2028}-\u{202F}\u{3000}\u{FEFF}]")]
 #[logos(subpattern name = r"((?&letter)|[0-9.])+")]
 #[logos(subpattern string = r#""([^"\\\n]|\\[^\n])*""#)]
 #[logos(subpattern suffix = r"(#[0-9]+)?")]

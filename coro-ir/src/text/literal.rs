@@ -39,6 +39,8 @@ pub(super) fn parse_literal(text: &str, ty: Type) -> Result<Const, String> {
 
 /// An integer may be signed or unsigned. A float in hexadecimal is its bits.
 pub(super) fn parse_bits(text: &str, ty: Type) -> Result<u128, String> {
+    // Rust would also take `Infinity`, and round a number that is too large to that.
+    let is_named = matches!(text, "inf" | "-inf" | "nan");
     let bits = match ty {
         Type::Token => None,
         _ if !ty.is_float() || text.starts_with("0x") => {
@@ -48,8 +50,14 @@ pub(super) fn parse_bits(text: &str, ty: Type) -> Result<u128, String> {
                 (magnitude <= most).then_some(bits & ty.mask())
             })
         }
-        Type::F32 => text.parse::<f32>().ok().map(|number| number.to_bits().into()),
-        Type::F64 => text.parse::<f64>().ok().map(|number| number.to_bits().into()),
+        Type::F32 => {
+            let number = text.parse::<f32>().ok().filter(|it| is_named || it.is_finite());
+            number.map(|number| number.to_bits().into())
+        }
+        Type::F64 => {
+            let number = text.parse::<f64>().ok().filter(|it| is_named || it.is_finite());
+            number.map(|number| number.to_bits().into())
+        }
         _ => return Err(format!("an `{ty}` constant is written as its bits, in hexadecimal")),
     };
     bits.ok_or_else(|| format!("`{text}` is not a value of type `{ty}`"))

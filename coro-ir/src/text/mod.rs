@@ -14,9 +14,9 @@ mod print_module;
 mod words;
 
 pub use parse_module::parse;
-pub use print_module::{PrintOptions, print, print_blocks, print_function};
+pub use print_module::{PrintOptions, print, print_blocks};
 
 /// The newest version of the format. A file that states none is of version 1.
-pub const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 
 type Result<T> = std::result::Result<T, crate::SourceError>;

@@ -47,24 +47,26 @@ impl Cursor<'_> {
             let count: u32 = if self.at(Kind::Number) { self.integer()? } else { 0 };
             return Ok(offset + u64::from(count));
         }
-        let ty = self.eat_with(Type::from_word);
-        let bytes = match ty {
+        let (ty, before) = (self.eat_with(Type::from_word), contents.extent());
+        let mut bytes = Vec::new();
+        match ty {
             None | Some(Type::Ptr) if self.at(Kind::Symbol) => {
                 let (symbol, addend) = (self.symbol()?, self.offset()?);
                 contents.relocations.push(Relocation { offset, symbol, addend });
-                return Ok(offset + Type::Ptr.bytes());
             }
-            None if self.at(Kind::String) => self.bytes()?,
+            None if self.at(Kind::String) => bytes = self.bytes()?,
             None => return Err(self.expected("a string, a typed number, an address or `zero`")),
-            Some(ty) => self.scalar(ty)?.to_le_bytes()[..ty.bytes() as usize].to_vec(),
-        };
-        let end = offset + bytes.len() as u64;
-        *budget = budget.checked_sub(end - contents.bytes.len() as u64).ok_or_else(|| {
+            Some(ty) => bytes.extend(&self.scalar(ty)?.to_le_bytes()[..ty.bytes() as usize]),
+        }
+        let end = contents.extent().max(offset + bytes.len() as u64);
+        *budget = budget.checked_sub(end - before).ok_or_else(|| {
             let limit = limits::INITIALIZED_SIZE;
             self.error(token, format!("the globals' contents are over the limit of {limit} bytes"))
         })?;
-        contents.bytes.resize(offset as usize, 0);
-        contents.bytes.extend(bytes);
+        if !bytes.is_empty() {
+            contents.bytes.resize(offset as usize, 0);
+            contents.bytes.append(&mut bytes);
+        }
         Ok(end)
     }
 

@@ -15,7 +15,7 @@ use crate::typing::{Expected, counted};
 use crate::{
     Access, BinaryOp, Block, Call, CallHints, CastOp, Clause, Const, Definition, Edge, FloatCond,
     Global, Initializer, InstData, IntCond, Intrinsic, LandingPad, Linkage, Op, Ordering, RmwOp,
-    Type, Value, ValueDef,
+    Type, Value, ValueData, ValueDef, limits,
 };
 
 /// An instruction as far as it has been read.
@@ -61,6 +61,11 @@ impl BodyParser<'_, '_> {
             let message = format!("this `{word}` gives {given}, not {}", names.len());
             return Err(self.cursor.error(first, message));
         }
+        if names.is_empty() && results.len() > limits::UNNAMED_RESULTS {
+            let limit = limits::UNNAMED_RESULTS;
+            let message = format!("a call with more than {limit} results has to name them");
+            return Err(self.cursor.error(first, message));
+        }
         // Until inference, operands only hold their places.
         let places = |count| std::iter::repeat_n(Value::reserved_value(), count).collect();
         let edges = draft.edges.iter().map(|&(block, count)| Edge { block, args: places(count) });
@@ -71,7 +76,7 @@ impl BodyParser<'_, '_> {
             let def = ValueDef::Result(inst);
             let value = match names.get(position) {
                 Some(&name) => self.define_value(name, def)?,
-                None => self.body.values.push(crate::ValueData { ty: Type::Token, def }),
+                None => self.body.values.push(ValueData { ty: Type::Token, def }),
             };
             match (expected, draft.stated) {
                 (Expected::Is(ty), _) | (Expected::Stated, Some(ty)) => self.set_type(value, ty),

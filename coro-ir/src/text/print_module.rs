@@ -42,13 +42,6 @@ pub fn print(module: &Module, options: &PrintOptions) -> String {
     printer.out
 }
 
-/// Writes one symbol's definition, which need not be valid.
-pub fn print_function(module: &Module, symbol: Symbol, options: &PrintOptions) -> String {
-    let mut printer = Printer { module, options, out: String::new() };
-    printer.definition(symbol);
-    printer.out
-}
-
 /// Writes each block of a function by itself, with the names that it has in the whole.
 pub fn print_blocks(module: &Module, symbol: Symbol) -> Vec<(Block, String)> {
     let Some(Function { body: Some(body), signature, .. }) = module.function(symbol) else {
@@ -124,7 +117,7 @@ impl Printer<'_> {
                 self.symbol(*target);
                 self.location(loc);
             }
-            Definition::Removed => _ = write!(self.out, "; removed: {}", data.name.escape_debug()),
+            Definition::Removed => {}
         }
         self.out.push('\n');
     }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::flow::Flow;
 use super::{Check, Verifier, require};
-use crate::{Block, Inst, Intrinsic, Op, SourceError};
+use crate::{Block, Edge, Inst, Intrinsic, Op, SourceError};
 
 impl Verifier<'_> {
     pub(super) fn check_coroutine(&self, flow: &Flow) -> Result<(), SourceError> {
@@ -15,6 +15,13 @@ impl Verifier<'_> {
         let after_suspend = self.reached_from(blocks.filter(|&it| is_suspend(body.terminator(it))));
         let begin = self.find_begin(flow, &after_suspend)?;
 
+        let is_exit = |block: Block| {
+            body.edges(block).is_empty()
+                || body[block].insts.iter().any(|&inst| body[inst].is(Intrinsic::CoroEnd))
+        };
+        let may_exit = self.leading_to(flow, is_exit);
+        let may_suspend = self.leading_to(flow, |block| is_suspend(body.terminator(block)));
+
         let mut taken_saves = FxHashSet::default();
         let mut check = |inst: Inst| -> Check {
             let data = &body[inst];
@@ -23,6 +30,13 @@ impl Verifier<'_> {
                     begin.is_some_and(|begin| flow.precedes(begin, inst)),
                     "`{}` can be reached without passing `coro.begin`",
                     data.op.word()
+                );
+            }
+            if is_suspend(inst) {
+                let onward = data.edges[Edge::SUSPENDED].block;
+                require!(
+                    may_exit[onward] || !may_suspend[onward],
+                    "the `suspended` edge leads to a `suspend` before any `coro.end`"
                 );
             }
             if is_suspend(inst) && body.as_const(data.args[0]).is_none() {
@@ -62,6 +76,28 @@ impl Verifier<'_> {
             self.at(inst, Err(format!("`{intrinsic}` takes the token of `coro.id`")))?;
         }
         Ok(Some(inst))
+    }
+
+    /// The goals, and the blocks from which a path leads to one without suspending.
+    fn leading_to(
+        &self,
+        flow: &Flow,
+        is_goal: impl Fn(Block) -> bool,
+    ) -> SecondaryMap<Block, bool> {
+        let body = self.body;
+        let mut leads = SecondaryMap::with_capacity(body.blocks.len());
+        let mut pending: Vec<Block> =
+            flow.cfg.order().iter().copied().filter(|&it| is_goal(it)).collect();
+        while let Some(block) = pending.pop() {
+            if !std::mem::replace(&mut leads[block], true) {
+                let earlier = flow.cfg.incoming(block).iter().map(|edge| edge.from);
+                pending.extend(
+                    earlier
+                        .filter(|&it| !matches!(body[body.terminator(it)].op, Op::Suspend { .. })),
+                );
+            }
+        }
+        leads
     }
 
     /// The blocks that lie one edge or more after any of these.

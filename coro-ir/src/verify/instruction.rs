@@ -4,8 +4,8 @@ use super::symbol::{check_align, check_reference, check_signature};
 use super::{Check, Verifier, require};
 use crate::typing::{Expected, counted};
 use crate::{
-    Access, Body, Call, CallHints, CastOp, Clause, Const, Convention, Edge, Inst, InstData,
-    Intrinsic, Op, Operand, Ordering, Type, Value, ValueDef,
+    Access, Body, Call, CallHints, CastOp, Const, Convention, Edge, Inst, InstData, Intrinsic, Op,
+    Operand, Ordering, Type, Value, ValueDef,
 };
 
 /// Checks the number of operands, and of each edge's arguments.
@@ -50,11 +50,7 @@ impl Verifier<'_> {
                     pad.cleanup || !pad.clauses.is_empty(),
                     "a `landingpad` needs `cleanup`, `catch` or `filter`"
                 );
-                let types = pad.clauses.iter().flat_map(|clause| match clause {
-                    Clause::Catch(caught) => caught.as_slice(),
-                    Clause::Filter(allowed) => allowed,
-                });
-                types.copied().try_for_each(|symbol| check_reference(self.module, symbol))?;
+                pad.types().try_for_each(|symbol| check_reference(self.module, symbol))?;
             }
             Op::Switch(cases) => check_cases(cases, operand_type())?,
             Op::TailCall => {

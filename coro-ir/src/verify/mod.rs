@@ -36,6 +36,8 @@
 //!   takes is the coroutine's own; any other counts for nothing.
 //! - `coro.begin` dominates every `coro.save`, suspend and `coro.free`.
 //! - At most one suspend takes the token of a `coro.save`.
+//! - If a suspended edge may lead to a suspend, it may also reach `coro.end` or leave the function without one.
+//!   Which way it goes may depend on values; to get to the suspend is undefined behaviour.
 
 mod coroutine;
 mod flow;
@@ -69,11 +71,11 @@ pub fn verify(module: &Module) -> Result<(), SourceError> {
             return Err(module.error_at(loc, message));
         }
     }
-    module.symbols().try_for_each(|(symbol, _)| verify_function(module, symbol))
+    module.symbols().try_for_each(|(symbol, _)| verify_symbol(module, symbol))
 }
 
 /// Checks the definition of one symbol.
-pub fn verify_function(module: &Module, symbol: Symbol) -> Result<(), SourceError> {
+pub(crate) fn verify_symbol(module: &Module, symbol: Symbol) -> Result<(), SourceError> {
     let of_symbol = |fault| error(module, symbol, Loc::default(), fault);
     symbol::check_symbol(module, symbol).map_err(of_symbol)?;
     let Some((function, body)) = module.function(symbol).zip(module.body(symbol)) else {

@@ -53,6 +53,7 @@ fn the_runtimes_functions_and_the_limits_are_listed() {
         assert!(reference.contains(&format!("| {what} | {} MiB |", limit >> 20)), "{what}");
     }
     assert!(reference.contains(&format!("| An alignment | {} KiB |", limits::ALIGN >> 10)));
+    assert!(reference.contains(&format!("without names | {} |", limits::UNNAMED_RESULTS)));
 }
 
 #[test]

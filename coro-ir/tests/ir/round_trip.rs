@@ -139,3 +139,18 @@ fn a_function_of_100_000_blocks() {
     source.push('}');
     assert_eq!(printed(&valid(&source)).matches("suspend resume").count(), 100_000);
 }
+
+#[test]
+fn strings_get_their_names_past_a_long_run_of_taken_ones() {
+    let taken: String = (30_000..60_000).map(|n| format!("global @.str.{n}\n")).collect();
+    let module =
+        valid(&format!("{taken}fn @f() {{\n{}return\n}}", "observe \"a\"\n".repeat(30_000)));
+    assert_eq!(module.symbols().count(), 60_001);
+}
+
+#[test]
+fn a_token_may_be_of_any_length() {
+    let long = |text: &str| text.repeat(100_000);
+    let source = format!("global @{} = \"{}\" ; {}", long("aé"), long("a\\n\\\"é"), long("é"));
+    assert_round_trips(&valid(&source));
+}
