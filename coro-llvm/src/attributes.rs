@@ -49,9 +49,9 @@ impl FunctionAttributes {
     fn read_one(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
         let name = match cursor.peek() {
             b'"' => {
-                let name = cursor.string()?;
-                self.call_hints
-                    .set(CallHints::MUST_ELIDE, name == b"must_elide" || self.must_elide());
+                if cursor.string()? == b"must_elide" {
+                    self.call_hints |= CallHints::MUST_ELIDE;
+                }
                 &[]
             }
             byte if byte.is_ascii_alphabetic() => cursor.word(),
@@ -83,10 +83,6 @@ impl FunctionAttributes {
             _ => {}
         }
         if cursor.eat(b'=') { cursor.skip_group() } else { cursor.skip_parentheses() }
-    }
-
-    fn must_elide(&self) -> bool {
-        self.call_hints.contains(CallHints::MUST_ELIDE)
     }
 
     pub fn call_hints(&self) -> CallHints {
@@ -203,7 +199,7 @@ impl ValueAttributes {
     }
 }
 
-pub fn enclosed<'s, T>(
+fn enclosed<'s, T>(
     cursor: &mut Cursor<'s>,
     read: impl FnOnce(&mut Cursor<'s>) -> Result<T>,
 ) -> Result<T> {

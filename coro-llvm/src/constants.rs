@@ -3,8 +3,8 @@
 use coro_ir::{BinaryOp, Const, Type};
 
 use crate::attributes::skip_flags;
-use crate::cursor::{Cursor, Id, unescape};
-use crate::fault::{Result, malformed, shown, unsupported};
+use crate::cursor::{Cursor, Id, decimal, unescape};
+use crate::fault::{Fault, Result, malformed, shown, unsupported};
 use crate::types::{Kind, Scalar, TypeId, too_deep};
 use crate::unit::Unit;
 use crate::{floats, limits};
@@ -89,13 +89,13 @@ impl<'s> Unit<'s> {
             }
             Kind::Vector(len, lane) if cursor.eat_word("splat") => {
                 self.types.scalars(ty, at)?;
+                self.expand_by(len as usize, at)?;
                 cursor.expect(b'(')?;
                 let lane_type = self.types.of_scalar(lane);
                 self.expect_type(cursor, lane_type)?;
                 let constant = self.scalar_constant(cursor, lane, 0)?;
-                let piece =
-                    |index| (offset + index * lane.bytes(), Piece::Scalar(lane, constant.clone()));
-                pieces.extend((0..len).map(piece));
+                let offsets = (0..len).map(|index| offset + lane.offset_of(index));
+                pieces.extend(offsets.map(|at| (at, Piece::Scalar(lane, constant.clone()))));
                 return cursor.expect(b')');
             }
             Kind::Wide { .. } => {
@@ -122,7 +122,7 @@ impl<'s> Unit<'s> {
         Ok(())
     }
 
-    fn expected_constant(&self, cursor: &Cursor<'s>, ty: TypeId) -> Box<crate::fault::Fault> {
+    fn expected_constant(&self, cursor: &Cursor<'s>, ty: TypeId) -> Box<Fault> {
         cursor.expected(&format!("a value of type `{}`", self.types.describe(ty)))
     }
 
@@ -151,7 +151,9 @@ impl<'s> Unit<'s> {
                 return Ok(Constant::Known(Const::Symbol(symbol, offset)));
             }
             _ if let Some(uniform) = uniform(cursor) => return Ok(Constant::Known(uniform)),
-            _ if depth > limits::NESTING / 4 => return Err(too_deep(cursor.position())),
+            _ if depth > limits::EXPRESSION_NESTING => {
+                return Err(too_deep(cursor.position(), limits::EXPRESSION_NESTING));
+            }
             _ => {}
         }
         let start = *cursor;
@@ -325,7 +327,7 @@ fn uniform(cursor: &mut Cursor<'_>) -> Option<Const> {
 fn integer(cursor: &mut Cursor<'_>) -> Result<u128> {
     let word = cursor.peek_word();
     let digits = word.strip_prefix(b"-").unwrap_or(word);
-    let magnitude = crate::cursor::decimal(digits)
+    let magnitude = decimal(digits)
         .map(u128::from)
         .or_else(|| str::from_utf8(digits).ok()?.parse().ok())
         .ok_or_else(|| cursor.expected("an integer"))?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use memchr::{memchr, memchr_iter, memrchr};
+use memchr::memchr;
 
 use crate::fault::{Fault, Result, malformed, shown};
 
@@ -349,28 +349,4 @@ pub fn unescape(mut text: &[u8]) -> Cow<'_, [u8]> {
 pub fn name_from(text: &[u8]) -> coro_ir::Name {
     let bytes = unescape(text);
     str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes).into(), Into::into)
-}
-
-/// Turns rising offsets into lines and columns.
-#[derive(Clone, Copy, Default)]
-pub struct Lines {
-    offset: usize,
-    lines_before: u32,
-    line_start: usize,
-}
-
-impl Lines {
-    pub fn offset(self) -> usize {
-        self.offset
-    }
-
-    pub fn advance(&mut self, source: &[u8], offset: usize) -> (u32, u32) {
-        let passed = &source[self.offset..offset];
-        if let Some(last) = memrchr(b'\n', passed) {
-            self.lines_before += 1 + memchr_iter(b'\n', &passed[..last]).count() as u32;
-            self.line_start = self.offset + last + 1;
-        }
-        self.offset = offset;
-        (self.lines_before + 1, (offset - self.line_start) as u32 + 1)
-    }
 }

@@ -1,10 +1,11 @@
 //! Source locations and names, from the debug metadata that is asked for.
 
 use coro_ir::{Body, File, InlineSite, InlinedCall, Loc, Module, Name};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cursor::{Cursor, Id, name_from};
 use crate::fault::{Result, malformed};
+use crate::limits;
 use crate::table::Table;
 
 /// A use of a metadata node.
@@ -50,6 +51,8 @@ struct Node<'s> {
 pub struct DebugInfo<'s> {
     source: &'s [u8],
     nodes: Table<'s, u32>,
+    /// How many more bytes may be read. Nodes are not kept, so a huge one costs its length at each use.
+    reading_left: usize,
     /// Of scopes and of file nodes.
     files: FxHashMap<Id<'s>, Option<File>>,
     /// Of scopes.
@@ -65,6 +68,7 @@ impl<'s> DebugInfo<'s> {
         Self {
             source,
             nodes,
+            reading_left: source.len() * limits::METADATA_READINGS,
             files: FxHashMap::default(),
             function_names: FxHashMap::default(),
             variable_names: FxHashMap::default(),
@@ -82,7 +86,7 @@ impl<'s> DebugInfo<'s> {
     }
 
     /// Reads a node's fields, and stops early after the one named `last`.
-    fn node(&self, reference: Reference<'s>, last: &[u8]) -> Result<Node<'s>> {
+    fn node(&mut self, reference: Reference<'s>, last: &[u8]) -> Result<Node<'s>> {
         let Reference { id, at } = reference;
         let start =
             self.nodes.get(id).ok_or_else(|| malformed(at, format!("`!{id}` is not defined")))?;
@@ -90,10 +94,8 @@ impl<'s> DebugInfo<'s> {
         cursor.eat_word("distinct");
         cursor.expect(b'!')?;
         let mut node = Node { is_subprogram: cursor.word() == b"DISubprogram", ..Node::default() };
-        if !cursor.eat(b'(') {
-            return Ok(node);
-        }
-        while !cursor.eat(b')') {
+        let has_fields = cursor.eat(b'(');
+        while has_fields && !cursor.eat(b')') {
             let key = cursor.word();
             cursor.expect(b':')?;
             match (key, cursor.peek()) {
@@ -118,6 +120,14 @@ impl<'s> DebugInfo<'s> {
             }
             cursor.eat(b',');
         }
+        let left = self.reading_left.checked_sub(cursor.position() - start as usize);
+        self.reading_left = left.ok_or_else(|| {
+            let limit = limits::METADATA_READINGS;
+            malformed(
+                at,
+                format!("the metadata in use adds up to more than {limit} times the file"),
+            )
+        })?;
         Ok(node)
     }
 
@@ -169,7 +179,7 @@ impl<'s> DebugInfo<'s> {
         let mut node = self.node(reference, b"")?;
         // The inlined locations from the innermost outwards, up to a call that is known.
         let (mut inlined, mut site) = (Vec::new(), None);
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         while let Some(call) = node.inlined_at {
             site = self.sites.get(&call.id).copied();
             if site.is_some() {

@@ -2,9 +2,11 @@
 
 use coro_ir::SourceError;
 
+use crate::lines::Lines;
+
 pub type Result<T> = std::result::Result<T, Box<Fault>>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Fault {
     offset: usize,
     /// For valid IR that cannot be compiled, just the name of the construct.
@@ -27,12 +29,18 @@ pub fn unsupported(offset: usize, construct: impl Into<String>) -> Box<Fault> {
     Box::new(Fault { offset, message: construct.into(), is_unsupported: true, help: None })
 }
 
-/// A piece of the input as it is quoted in a message.
+/// A piece of the input as it is quoted in a message: on one line, and with nothing invisible.
 pub fn shown(text: &[u8]) -> String {
     const LONGEST: usize = 200;
-    let rest = if text.len() > LONGEST { "..." } else { "" };
-    let text = String::from_utf8_lossy(&text[..text.len().min(LONGEST)]);
-    text.replace(char::is_control, " ") + rest
+    let mut shown = String::new();
+    for character in String::from_utf8_lossy(&text[..text.len().min(LONGEST)]).chars() {
+        match character {
+            '\n' | '\r' | '\t' => shown.push(' '),
+            ' '..='~' => shown.push(character),
+            _ => shown.extend(character.escape_debug()),
+        }
+    }
+    shown + if text.len() > LONGEST { "..." } else { "" }
 }
 
 impl Fault {
@@ -42,7 +50,7 @@ impl Fault {
     }
 
     pub fn locate(self, source: &[u8], file: &str) -> SourceError {
-        let (line, column) = crate::cursor::Lines::default().advance(source, self.offset);
+        let (line, column) = Lines::default().advance(source, self.offset);
         let message = match self.is_unsupported {
             true => format!("{} is not supported", self.message),
             false => self.message,

@@ -5,6 +5,7 @@
 //!
 //! This crate is a part of `coroc`, which holds the stable interface.
 
+mod aliases;
 mod attributes;
 mod constants;
 mod cursor;
@@ -12,8 +13,10 @@ mod debug;
 mod fault;
 mod floats;
 mod function;
+mod globals;
 mod index;
 mod limits;
+mod lines;
 mod signatures;
 mod symbols;
 mod table;

@@ -89,7 +89,8 @@ impl Unit<'_> {
                 into.push(Param { ty: scalar.ty, abi: attributes.abi, attributes: promised });
             }
             _ => {
-                self.types.scalars(ty, at)?;
+                let count = self.types.scalars(ty, at)?.len();
+                self.expand_by(count, at)?;
                 self.types.for_each_part(ty, 0, &mut |_, part| {
                     into.extend(carriers(&self.types[part]).into_iter().map(Param::from));
                 });

@@ -1,20 +1,20 @@
-//! The headers of functions, and globals and aliases.
+//! The headers of functions, globals and aliases.
 
-use coro_ir::{
-    Const, Definition, Effects, Function, Global, Initializer, Linkage, Name, Relocation, Symbol,
-    Type,
-};
-use rustc_hash::FxHashMap;
+use coro_ir::{Definition, Effects, Function, Global, Linkage, Symbol, Type};
 
+use crate::aliases::Alias;
 use crate::attributes::{FunctionAttributes, ValueAttributes, foreign_convention};
-use crate::constants::{Constant, Piece};
-use crate::cursor::{Cursor, Id, Lines};
+use crate::cursor::{Cursor, Id};
 use crate::debug::Reference;
 use crate::fault::{Result, malformed, unsupported};
-use crate::limits;
+use crate::lines::Lines;
 use crate::signatures::Passed;
 use crate::types::TypeId;
 use crate::unit::{Target, Unit};
+
+/// The loader calls what these point to, which it would not in the section that a global gets here.
+const SECTIONS_THAT_RUN: [&str; 5] =
+    [".preinit_array", ".init_array", ".fini_array", ".ctors", ".dtors"];
 
 #[derive(Clone)]
 pub enum Pending<'s> {
@@ -40,19 +40,11 @@ pub struct Header<'s> {
 
 /// The keywords that come first in every kind of symbol.
 #[derive(Clone, Copy)]
-struct Prefix {
-    linkage: Linkage,
+pub struct Prefix {
+    pub linkage: Linkage,
     is_declaration: bool,
     hidden: bool,
     thread_local: bool,
-}
-
-#[derive(Clone, Copy)]
-struct Alias<'s> {
-    id: Id<'s>,
-    prefix: Prefix,
-    lines: Lines,
-    target: Cursor<'s>,
 }
 
 impl<'s> Unit<'s> {
@@ -105,7 +97,7 @@ impl<'s> Unit<'s> {
         }
     }
 
-    fn add_symbol(
+    pub fn add_symbol(
         &mut self,
         id: Id<'s>,
         prefix: Prefix,
@@ -276,10 +268,7 @@ impl<'s> Unit<'s> {
                 b"align" => align = cursor.alignment()?,
                 b"section" => {
                     let name = cursor.string()?;
-                    if [&b".init_array"[..], b".fini_array", b".preinit_array"]
-                        .iter()
-                        .any(|run| name.starts_with(run))
-                    {
+                    if SECTIONS_THAT_RUN.iter().any(|run| name.starts_with(run.as_bytes())) {
                         return Err(malformed(
                             at,
                             "a global in a section of functions to run is not supported",
@@ -300,118 +289,6 @@ impl<'s> Unit<'s> {
         }
         self.bind(id, Target::Address(symbol, 0), at)?;
         self.locate(symbol, debug)
-    }
-
-    pub fn initialize(&mut self, symbol: Symbol, ty: TypeId, mut cursor: Cursor<'s>) -> Result<()> {
-        let at = cursor.position();
-        let mut data = Initializer::default();
-        let mut end = 0;
-        for (offset, piece) in self.constant(&mut cursor, ty)? {
-            let number;
-            let bytes = match &piece {
-                Piece::Bytes(bytes) => &bytes[..],
-                Piece::Scalar(scalar, Constant::Known(Const::Bits(bits))) => {
-                    if offset < std::mem::replace(&mut end, offset + scalar.bytes()) {
-                        return Err(unsupported(at, "a vector of single bits in a global"));
-                    }
-                    number = bits.to_le_bytes();
-                    &number[..scalar.bytes() as usize]
-                }
-                &Piece::Scalar(scalar, Constant::Known(Const::Symbol(symbol, addend)))
-                    if scalar.bits == 64 =>
-                {
-                    data.relocations.push(Relocation { offset, symbol, addend });
-                    continue;
-                }
-                Piece::Uniform(..)
-                | Piece::Scalar(_, Constant::Known(Const::Undef | Const::Poison)) => continue,
-                Piece::Scalar(..) => {
-                    return Err(unsupported(
-                        at,
-                        "arithmetic on addresses in a global's initialiser",
-                    ));
-                }
-            };
-            let Some(last) = bytes.iter().rposition(|&byte| byte != 0) else { continue };
-            if offset + last as u64 >= limits::INITIALISED_BYTES {
-                let limit = limits::INITIALISED_BYTES;
-                return Err(malformed(
-                    at,
-                    format!("this global has data past its first {limit} bytes"),
-                ));
-            }
-            data.bytes.resize(offset as usize, 0);
-            data.bytes.extend_from_slice(&bytes[..=last]);
-        }
-        if let Definition::Global(global) = &mut self.module[symbol].definition {
-            global.initializer = Some(data);
-        }
-        Ok(())
-    }
-
-    /// The C string that a global holds.
-    pub fn string_in(&mut self, symbol: Symbol) -> Result<Option<Name>> {
-        if let Some(&Pending::Initializer(ty, cursor)) = self.pending[symbol].as_deref() {
-            self.pending[symbol] = None;
-            self.initialize(symbol, ty, cursor)?;
-        }
-        let data = self.module.global(symbol).and_then(|global| global.initializer.as_ref());
-        let text = data.and_then(|data| data.bytes.split(|&byte| byte == 0).next());
-        Ok(text.map(|text| String::from_utf8_lossy(text).into()))
-    }
-
-    fn resolve_aliases(&mut self, aliases: &[Alias<'s>]) -> Result<()> {
-        let mut unvisited: FxHashMap<Id<'s>, Alias<'s>> =
-            aliases.iter().map(|&alias| (alias.id, alias)).collect();
-        for first in aliases {
-            // An alias may name one that comes later.
-            let (mut chain, mut next) = (Vec::new(), Some(first.id));
-            while let Some(alias) = next.and_then(|id| unvisited.remove(&id)) {
-                next = alias.target.clone().id(b'@').ok();
-                chain.push(alias);
-            }
-            chain.into_iter().rev().try_for_each(|alias| self.resolve_alias(alias))?;
-        }
-        Ok(())
-    }
-
-    fn resolve_alias(&mut self, alias: Alias<'s>) -> Result<()> {
-        let Alias { id, prefix, lines, mut target } = alias;
-        let at = target.position();
-        let named = target.clone().id(b'@').ok().and_then(|named| self.targets.get(named));
-        if let Some(refused @ Target::Refused(_)) = named {
-            self.targets.insert(id, refused);
-            return Ok(());
-        }
-        let Constant::Known(Const::Symbol(symbol, offset)) =
-            self.scalar_constant(&mut target, Type::Ptr.into(), 0)?
-        else {
-            return Err(malformed(at, "an alias must name a function or a global"));
-        };
-        self.targets.insert(id, Target::Address(symbol, offset));
-        if offset == 0 && prefix.linkage != Linkage::Internal {
-            self.add_symbol(id, prefix, lines, Definition::Alias(symbol));
-        }
-        Ok(())
-    }
-
-    /// Reads `llvm.global_ctors` or `llvm.global_dtors`.
-    fn function_list(&mut self, is_start: bool, mut cursor: Cursor<'s>) -> Result<()> {
-        let ty = self.types.parse(&mut cursor)?;
-        let pieces = self.constant(&mut cursor, ty)?;
-        let list =
-            if is_start { &mut self.module.constructors } else { &mut self.module.destructors };
-        for pair in pieces.windows(2) {
-            if let [
-                (_, Piece::Scalar(first, Constant::Known(Const::Bits(priority)))),
-                (_, Piece::Scalar(_, Constant::Known(Const::Symbol(function, 0)))),
-            ] = *pair
-                && first.ty == Type::I32
-            {
-                list.push((priority as u32, function));
-            }
-        }
-        Ok(())
     }
 }
 

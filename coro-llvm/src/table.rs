@@ -7,14 +7,16 @@ use crate::cursor::Id;
 pub struct Table<'s, T> {
     dense: Vec<Option<T>>,
     sparse: FxHashMap<Id<'s>, T>,
+    /// Larger numbers are hashed. It grows with each entry, so gaps cost a bounded amount of memory.
+    dense_limit: usize,
 }
 
-/// A number further than this past the others is hashed, so that it costs no memory.
-const LONGEST_GAP: usize = 256;
+const FIRST_DENSE_LIMIT: usize = 256;
+const GAP_PER_ENTRY: usize = 16;
 
 impl<T> Default for Table<'_, T> {
     fn default() -> Self {
-        Self { dense: Vec::new(), sparse: FxHashMap::default() }
+        Self { dense: Vec::new(), sparse: FxHashMap::default(), dense_limit: FIRST_DENSE_LIMIT }
     }
 }
 
@@ -33,8 +35,9 @@ impl<'s, T: Copy> Table<'s, T> {
     #[inline]
     pub fn insert(&mut self, id: Id<'s>, entry: T) -> Option<T> {
         let earlier = self.get(id);
+        self.dense_limit += GAP_PER_ENTRY;
         match id {
-            Id::Number(number) if (number as usize) < self.dense.len() + LONGEST_GAP => {
+            Id::Number(number) if (number as usize) < self.dense_limit => {
                 if self.dense.len() <= number as usize {
                     self.dense.resize(number as usize + 16, None);
                 }
@@ -47,6 +50,7 @@ impl<'s, T: Copy> Table<'s, T> {
 
     pub fn clear(&mut self) {
         self.dense.clear();
+        self.dense_limit = FIRST_DENSE_LIMIT;
         // Clearing costs the capacity, which one large function must not leave to all that follow.
         if self.sparse.capacity() > 1024 {
             self.sparse = FxHashMap::default();

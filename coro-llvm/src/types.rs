@@ -7,7 +7,7 @@ use coro_ir::Type;
 use rustc_hash::FxHashMap;
 
 use crate::cursor::{Cursor, Id, decimal};
-use crate::fault::{CLANG_HELP, Result, malformed, shown, unsupported};
+use crate::fault::{CLANG_HELP, Fault, Result, malformed, shown, unsupported};
 use crate::limits;
 use crate::table::Table;
 
@@ -79,6 +79,11 @@ impl Scalar {
     pub fn bytes(self) -> u64 {
         self.bits.div_ceil(8).into()
     }
+
+    /// The byte of a vector in which this lane starts.
+    pub fn offset_of(self, lane: u64) -> u64 {
+        lane * u64::from(self.bits) / 8
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -125,6 +130,8 @@ enum Named {
     Unparsed(usize),
     Parsing,
     Parsed(TypeId),
+    /// An index into `Types::faults`, so that each use need not read the definition again.
+    Faulty(usize),
 }
 
 pub struct Types<'s> {
@@ -132,6 +139,7 @@ pub struct Types<'s> {
     data: Vec<TypeData>,
     by_kind: FxHashMap<Kind, TypeId>,
     named: Table<'s, Named>,
+    faults: Vec<Fault>,
 }
 
 impl Index<TypeId> for Types<'_> {
@@ -148,6 +156,7 @@ impl<'s> Types<'s> {
             data: Vec::new(),
             by_kind: FxHashMap::default(),
             named: Table::default(),
+            faults: Vec::new(),
         };
         let scalars = Type::ALL.iter().map(|&ty| Kind::Scalar(ty.into()));
         for kind in scalars.chain([Kind::Void, Kind::Metadata]) {
@@ -170,7 +179,7 @@ impl<'s> Types<'s> {
             return Err(malformed(at, format!("this type is over {} bytes", limits::TYPE_BYTES)));
         }
         if data.depth > limits::NESTING {
-            return Err(too_deep(at));
+            return Err(too_deep(at, limits::NESTING));
         }
         let id = TypeId(self.data.len() as u32);
         self.data.push(data);
@@ -231,7 +240,7 @@ impl<'s> Types<'s> {
     fn parse_at_depth(&mut self, cursor: &mut Cursor<'s>, depth: u32) -> Result<TypeId> {
         let ty = match cursor.peek() {
             b'%' | b'[' | b'{' | b'<' if depth > 2 * limits::NESTING => {
-                return Err(too_deep(cursor.position()));
+                return Err(too_deep(cursor.position(), limits::NESTING));
             }
             b'%' => self.parse_named(cursor, depth + 1)?,
             b'[' | b'{' | b'<' => self.parse_bracketed(cursor, depth + 1)?,
@@ -294,12 +303,17 @@ impl<'s> Types<'s> {
             Some(Named::Unparsed(definition)) => {
                 self.named.insert(id, Named::Parsing);
                 let ty = self.parse_at_depth(&mut Cursor::new(self.source, definition), depth);
-                self.named.insert(
-                    id,
-                    ty.as_ref().map_or(Named::Unparsed(definition), |&ty| Named::Parsed(ty)),
-                );
+                let named = match &ty {
+                    Ok(ty) => Named::Parsed(*ty),
+                    Err(fault) => {
+                        self.faults.push(Fault::clone(fault));
+                        Named::Faulty(self.faults.len() - 1)
+                    }
+                };
+                self.named.insert(id, named);
                 ty
             }
+            Some(Named::Faulty(index)) => Err(self.faults[index].clone().into()),
             Some(Named::Parsing) => Err(about_named(at, id, "contains itself")),
             None => Err(about_named(at, id, "is not defined")),
         }
@@ -341,7 +355,7 @@ impl<'s> Types<'s> {
                 Some((element, Place { offset: index * self[element].size, first_scalar }))
             }
             Kind::Vector(len, lane) if index < len => {
-                let offset = index * u64::from(lane.bits) / 8;
+                let offset = lane.offset_of(index);
                 Some((self.of_scalar(lane), Place { offset, first_scalar: index }))
             }
             _ => None,
@@ -364,8 +378,12 @@ impl<'s> Types<'s> {
                 self.for_each_part(*element, offset + index * self[*element].size, visit);
             }),
             Kind::Struct { fields, .. } => {
-                for (&field, place) in fields.iter().zip(&self[ty].places) {
-                    self.for_each_part(field, offset + place.offset, visit);
+                // Going by scalars steps over any number of empty fields at once.
+                let (places, mut next) = (&self[ty].places, 0);
+                while next < self[ty].scalar_count {
+                    let index = places.partition_point(|place| place.first_scalar <= next) - 1;
+                    self.for_each_part(fields[index], offset + places[index].offset, visit);
+                    next += self[fields[index]].scalar_count;
                 }
             }
             Kind::Wide { top, .. } => {
@@ -457,10 +475,10 @@ fn sequence_length(cursor: &mut Cursor<'_>, is_vector: bool) -> Result<u64> {
     Ok(len)
 }
 
-fn about_named(at: usize, id: Id<'_>, problem: &str) -> Box<crate::fault::Fault> {
+fn about_named(at: usize, id: Id<'_>, problem: &str) -> Box<Fault> {
     malformed(at, format!("the type `%{id}` {problem}"))
 }
 
-pub fn too_deep(at: usize) -> Box<crate::fault::Fault> {
-    malformed(at, format!("this is nested more than {} deep", limits::NESTING))
+pub fn too_deep(at: usize, limit: u32) -> Box<Fault> {
+    malformed(at, format!("this is nested more than {limit} deep"))
 }

@@ -9,6 +9,7 @@ use crate::debug::DebugInfo;
 use crate::fault::{Result, malformed, shown, unsupported};
 use crate::function::{self, Locals};
 use crate::index::Index;
+use crate::limits;
 use crate::signatures::Signatures;
 use crate::symbols::Pending;
 use crate::table::Table;
@@ -37,8 +38,14 @@ pub struct Unit<'s> {
     pub label_numbers: FxHashMap<Id<'s>, u32>,
     /// The definitions that have not been parsed.
     pub pending: SecondaryMap<Symbol, Option<Box<Pending<'s>>>>,
+    /// The symbol of each weak alias of a function, and that function's definition.
+    pub weak_aliases: FxHashMap<Id<'s>, (Symbol, Option<Box<Pending<'s>>>)>,
+    /// How many more bytes the globals may spell out.
+    pub data_left: u64,
+    expansion_left: usize,
     reached: SecondaryMap<Symbol, bool>,
-    queue: Vec<Symbol>,
+    /// The symbols that are reached, in the order in which they are to be defined.
+    pub queue: Vec<Symbol>,
 }
 
 impl<'s> Unit<'s> {
@@ -62,6 +69,9 @@ impl<'s> Unit<'s> {
             returns_twice: FxHashSet::default(),
             label_numbers: FxHashMap::default(),
             pending: SecondaryMap::new(),
+            weak_aliases: FxHashMap::default(),
+            data_left: coro_ir::limits::INITIALIZED_SIZE,
+            expansion_left: source.len() + limits::EXPANSION,
             reached: SecondaryMap::new(),
             queue: Vec::new(),
         };
@@ -104,6 +114,16 @@ impl<'s> Unit<'s> {
         if !std::mem::replace(&mut self.reached[symbol], true) {
             self.queue.push(symbol);
         }
+    }
+
+    /// Counts instructions or scalars, of which a few bytes of text can stand for thousands.
+    #[inline]
+    pub fn expand_by(&mut self, count: usize, at: usize) -> Result<()> {
+        self.expansion_left = self.expansion_left.checked_sub(count).ok_or_else(|| {
+            let limit = self.source.len() + limits::EXPANSION;
+            malformed(at, format!("the file turns into more than {limit} instructions and scalars"))
+        })?;
+        Ok(())
     }
 
     /// Reads a use of a function, a global or an alias.

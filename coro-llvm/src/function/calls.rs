@@ -116,6 +116,9 @@ impl<'s> Translator<'_, 's> {
                 str::from_utf8(&name["llvm.".len()..]).unwrap_or_default(),
             ));
         }
+        if let Some(alias) = self.unit.weak_callee(&mut self.cursor) {
+            return Ok(Callee::Address(self.body.symbol_address(alias)));
+        }
         if !self.cursor.eat_word("asm") {
             return Ok(Callee::Address(self.operand(TypeId::of(Type::Ptr))?.values[0]));
         }
@@ -153,11 +156,7 @@ impl<'s> Translator<'_, 's> {
             let is_attribute = match self.cursor.peek() {
                 b'#' => self.cursor.rest().get(1).is_some_and(u8::is_ascii_digit),
                 b'"' | b'a'..=b'z' => {
-                    !self.cursor.starts_line()
-                        && !matches!(
-                            self.cursor.peek_word(),
-                            b"to" | b"ret" | b"br" | b"call" | b"store" | b"unreachable"
-                        )
+                    !self.cursor.starts_line() && !follows_call(self.cursor.peek_word())
                 }
                 // Operand bundles only add to what an optimiser may assume.
                 b'[' => return self.cursor.skip_group(),
@@ -181,10 +180,7 @@ impl<'s> Translator<'_, 's> {
             return Err(self.unsupported(format!("a call that returns twice ({name})")));
         }
         let signature = self.unit.signature(&site.params, site.result, site.fixed, self.at)?;
-        let mut args: Values = smallvec::smallvec![callee];
-        for (arg, param) in site.args.iter().zip(&site.params) {
-            self.load_carriers(arg, param.attributes.abi, &mut args);
-        }
+        let args = self.call_operands(callee, site);
         let types: SmallVec<[Type; 2]> = signature.results.iter().map(|result| result.ty).collect();
         // Only a function can promise to be speculatable.
         let effects = site.attributes.effects - Effects::SPECULATABLE;
@@ -192,6 +188,14 @@ impl<'s> Translator<'_, 's> {
         let inst = self.emit_unwinding(Op::Call(call), &args, &types);
         let results = self.body[inst].results.clone();
         self.unload_carriers(site.result.ty, &mut &results[..])
+    }
+
+    fn call_operands(&mut self, callee: Value, site: &Site<'s>) -> Values {
+        let mut operands: Values = smallvec::smallvec![callee];
+        for (arg, param) in site.args.iter().zip(&site.params) {
+            self.load_carriers(arg, param.attributes.abi, &mut operands);
+        }
+        operands
     }
 
     /// Appends what may unwind, with edges if it stands for an invoke.
@@ -223,7 +227,8 @@ impl<'s> Translator<'_, 's> {
             return Err(self.unsupported("a `musttail` call of a type other than `void (ptr)`"));
         }
         Arc::make_mut(&mut function.signature).convention = Convention::Tail;
-        self.end(Op::TailCall, &[callee, site.args[0].values[0]]);
+        let args = self.call_operands(callee, site);
+        self.end(Op::TailCall, &args);
         self.has_tail_call = true;
         Ok(Typed::void())
     }
@@ -290,4 +295,12 @@ impl<'s> Translator<'_, 's> {
         }
         Ok(Typed { ty, values })
     }
+}
+
+/// Whether this word ends a call's attributes even on the same line, as an instruction with no result does.
+fn follows_call(word: &[u8]) -> bool {
+    matches!(
+        word,
+        b"to" | b"call" | b"tail" | b"notail" | b"musttail" | b"invoke" | b"store" | b"fence"
+    ) || matches!(word, b"ret" | b"br" | b"switch" | b"indirectbr" | b"resume" | b"unreachable")
 }

@@ -6,7 +6,7 @@ use super::calls::CallForm;
 use super::{Translator, Typed};
 use crate::attributes::skip_flags;
 use crate::cursor::Id;
-use crate::fault::{Result, shown};
+use crate::fault::{Fault, Result, shown};
 use crate::types::{Kind, Scalar, TypeId};
 
 impl<'s> Translator<'_, 's> {
@@ -78,7 +78,7 @@ impl<'s> Translator<'_, 's> {
         lane.ok_or_else(|| self.wrong_type(ty))
     }
 
-    pub(super) fn wrong_type(&self, ty: TypeId) -> Box<crate::fault::Fault> {
+    pub(super) fn wrong_type(&self, ty: TypeId) -> Box<Fault> {
         if self.is_wide(ty) {
             return self.unsupported("this use of an integer of more than 128 bits");
         }

@@ -239,14 +239,11 @@ impl<'s> Translator<'_, 's> {
 
     fn annotate(&mut self, kind: AnnotationKind, site: &Site<'s>) -> Result<Typed> {
         let text = self.argument_of(site, 1, Type::Ptr)?;
-        let tag = self
-            .body
-            .as_symbol(text)
-            .map(|symbol| self.unit.string_in(symbol))
-            .transpose()?
-            .flatten();
-        let tag = tag.unwrap_or_default();
+        let tag = self.body.as_symbol(text).map(|symbol| self.unit.string_in(symbol));
+        let tag = tag.transpose()?.unwrap_or_default();
         let mut tagged = site.args[0].clone();
+        // Each instruction spells the tag out when it is printed.
+        self.unit.expand_by(tag.len() * tagged.values.len().max(1), self.at)?;
         for value in &mut tagged.values {
             *value = self.emit(Op::Annotate(kind, tag.clone()), &[*value], self.body.ty(*value));
         }

@@ -80,6 +80,7 @@ impl<'s> Locals<'s> {
 
 impl<'s> Translator<'_, 's> {
     pub(super) fn define_local(&mut self, name: Option<Id<'s>>, value: &Typed) -> Result<()> {
+        self.count_scalars(value)?;
         let id = self.locals.numbered(name);
         if let Some(early) = self.locals.insert(id, value, true) {
             if early.is_defined {
@@ -104,6 +105,10 @@ impl<'s> Translator<'_, 's> {
             self.body.names.entry(only).or_insert(name);
         }
         Ok(())
+    }
+
+    fn count_scalars(&mut self, value: &Typed) -> Result<()> {
+        self.unit.expand_by(value.values.len().saturating_sub(1), self.at)
     }
 
     fn check_use(&self, id: Id<'s>, defined: TypeId, used: TypeId, at: usize) -> Result<()> {
@@ -131,9 +136,13 @@ impl<'s> Translator<'_, 's> {
     }
 
     pub(super) fn operand(&mut self, ty: TypeId) -> Result<Typed> {
-        if self.cursor.peek() != b'%' {
-            return self.constant_operand(ty);
-        }
+        let is_local = self.cursor.peek() == b'%';
+        let value = if is_local { self.local_operand(ty)? } else { self.constant_operand(ty)? };
+        self.count_scalars(&value)?;
+        Ok(value)
+    }
+
+    fn local_operand(&mut self, ty: TypeId) -> Result<Typed> {
         let (at, id) = (self.cursor.position(), self.cursor.id(b'%')?);
         if let Some(local) = self.locals.values.get(id) {
             self.check_use(id, local.ty, ty, at)?;
@@ -303,14 +312,12 @@ impl<'s> Translator<'_, 's> {
             if count == 0 {
                 continue;
             }
+            let at = self.locals.first_phis[&to];
+            self.unit.expand_by(count, at)?;
             let passed =
                 self.locals.incoming.get(&(from, to)).and_then(|passed| passed.get(..count));
-            let lacking = || {
-                malformed(
-                    self.locals.first_phis[&to],
-                    "a phi of this block lacks a value for one of its predecessors",
-                )
-            };
+            let lacking =
+                || malformed(at, "a phi of this block lacks a value for one of its predecessors");
             self.body.edge_mut(edge).args = passed.ok_or_else(lacking)?.into();
         }
         Ok(())

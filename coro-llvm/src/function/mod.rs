@@ -24,9 +24,10 @@ use coro_ir::{Block, Body, EntityRef, Inst, Intrinsic, Loc, Op, Symbol, Type, Va
 use smallvec::SmallVec;
 
 pub use self::locals::Locals;
-use crate::cursor::{Cursor, Id, Lines};
+use crate::cursor::{Cursor, Id};
 use crate::debug::Reference;
 use crate::fault::{Fault, Result};
+use crate::lines::Lines;
 use crate::symbols::Header;
 use crate::types::TypeId;
 use crate::unit::Unit;
@@ -164,6 +165,7 @@ impl<'s> Translator<'_, 's> {
         if self.body.insts.len() == first {
             return Ok(());
         }
+        self.unit.expand_by(self.body.insts.len() - first, self.at)?;
         if let Some(reference) = debug {
             self.loc =
                 self.unit.debug.location(reference, &mut self.unit.module, &mut self.body)?;

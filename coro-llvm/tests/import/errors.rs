@@ -35,6 +35,12 @@ fn malformed_files_are_refused_with_their_place() {
         "declare void @f() #3",
         "target datalayout = \"e-m:e-p:32:32\"",
         "define void @f() {\n  ret void, !dbg !0\n}\n!0 = !DILocation(line: 1, inlinedAt: !0)",
+        "@a = global i8 \u{1b}",
+        "@a = global i8\u{a0}0",
+        "@a = global <8 x i1> splat (i1 true)",
+        "@a = global <2 x i1> <i1 undef, i1 true>",
+        "@a = global ptr null, section \".ctors\"",
+        "@a = global i8 0\n@b = weak alias i8, ptr @a\n@c = global ptr @b",
     ];
     expect![[r#"
         test.ll:1:1: this is LLVM bitcode, not textual IR
@@ -50,10 +56,16 @@ fn malformed_files_are_refused_with_their_place() {
         test.ll:2:20: the alias `@a` leads to itself
         test.ll:1:13: the type `%T` contains itself
         test.ll:1:22: this type is over 70368744177664 bytes
-        test.ll:1:42: this global has data past its first 268435456 bytes
+        test.ll:1:42: the globals' contents are over the limit of 268435456 bytes
         test.ll:1:19: `#3` is not defined
         test.ll:1:21: a target that is not 64-bit and little-endian is not supported
-        test.ll:4:38: this location is inlined into itself"#]]
+        test.ll:4:38: this location is inlined into itself
+        test.ll:1:16: expected a value of type `i8`, found `\u{1b}`
+        test.ll:1:15: expected a value of type `i8`, found `\u{a0}`
+        test.ll:1:22: a global vector whose lanes share bytes is not supported
+        test.ll:1:22: a global vector whose lanes share bytes is not supported
+        test.ll:1:13: a global in a section of functions to run is not supported
+        test.ll:3:17: the address of the weak alias `@b` is not supported"#]]
     .assert_eq(&sources.map(error).join("\n"));
 }
 
@@ -116,6 +128,39 @@ fn nesting_has_a_limit_that_fits_a_small_stack() {
     ] {
         assert!(error(&source).contains("nested more than"));
     }
+}
+
+#[test]
+fn a_short_text_cannot_stand_for_endless_work() {
+    let many = |text: &str| text.repeat(3000);
+    let cases: String = (0..3000).map(|n| format!("i32 {n}, label %b ")).collect();
+    let sources = [
+        function(&many("insertvalue [1024 x i8] undef, i8 0, 0\n")),
+        function(&format!("switch i32 0, label %b [{cases}]\nb:\n{}", many("phi i8 [0, %0]\n"))),
+        format!("@s = constant [3000 x i8] c\"{}\"\n", many("a"))
+            + &function(&many("call i8 @llvm.annotation(i8 0, ptr @s)\n")),
+        format!("declare void @f({}i8)", many("[1024 x i8], ")),
+        format!("@a = global [3001 x <1024 x i8>] [{}", many("<1024 x i8> splat (i8 1), ")) + "]",
+    ];
+    for source in sources {
+        assert!(error(&source).contains("instructions and scalars"), "{}", &source[..100]);
+    }
+
+    let far = "global { [200000000 x i8], ptr } { [200000000 x i8] undef, ptr @a }";
+    assert!(error(&format!("@a = {far}\n@b = {far}")).contains("contents are over the limit"));
+
+    let uses = many("fence acquire, !dbg !0\nfence acquire, !dbg !1\n");
+    let node = format!("!DILocation({}line: 1)", many("field: 0, "));
+    let source = format!("{}\n!0 = {node}\n!1 = {node}", function(&uses));
+    assert!(error(&source).contains("the metadata in use adds up"));
+}
+
+#[test]
+fn a_long_type_is_not_walked_at_each_use() {
+    let uses: String = (0..30_000).map(|n| format!("@g{n} = external global %T\n")).collect();
+    import(&format!("%T = type {{ {}ptr addrspace(1) }}\n{uses}", "i8, ".repeat(100_000)));
+    let loads = function(&"load %T, ptr %p\n".repeat(30));
+    import(&format!("%T = type [1024 x {{ {}i8 }}]\n{loads}", "{}, ".repeat(100_000)));
 }
 
 #[test]

@@ -89,6 +89,50 @@ fn internal_names_give_way_and_aliases_resolve_across_files() {
 }
 
 #[test]
+fn a_weak_alias_can_be_replaced_for_every_caller() {
+    let module = linked(&[
+        "@called = weak alias void (), ptr @fallback
+        @uncalled = weak alias void (), ptr @fallback
+        @kept = weak alias void (), ptr @fallback
+        define void @fallback() { unreachable }
+        define void @f() { call void @called() call void @kept() ret void }",
+        "declare void @uncalled()
+        define void @g() { call void @uncalled() ret void }",
+        "define void @called() { ret void }
+        define void @uncalled() { ret void }",
+    ]);
+    expect![[r#"
+        fn @fallback() {
+          unreachable
+        }
+
+        fn @f() {
+          call @called()
+          call @kept()
+          return
+        }
+
+        fn @called() {
+          return
+        }
+
+        fn @uncalled() {
+          return
+        }
+
+        weak fn @kept() {
+          unreachable
+        }
+
+        fn @g() {
+          call @uncalled()
+          return
+        }
+    "#]]
+    .assert_eq(&text(&module.unwrap()));
+}
+
+#[test]
 fn clashes_are_errors() {
     let pairs = [
         ["@x = global i8 0", "\n@x = global i8 0"],

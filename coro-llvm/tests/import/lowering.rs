@@ -269,3 +269,21 @@ fn the_way_that_a_file_was_saved_makes_no_difference() {
         assert_eq!(text(&import(&source)), text(&import(clean)), "{source:?}");
     }
 }
+
+#[test]
+fn empty_values_and_missing_line_breaks_lose_nothing() {
+    check(
+        "define void @f(ptr %p) {
+          call void %p() fence seq_cst
+          musttail call void %p({} undef, ptr %p)
+          ret void
+        }",
+        expect![[r#"
+            fn @f(%p: ptr) tail {
+              call %p() as ()
+              fence seq_cst
+              tailcall %p(%p)
+            }
+        "#]],
+    );
+}

@@ -1,0 +1,85 @@
+//! Aliases. The IR's code names an alias's target in its stead.
+//!
+//! That is wrong where the alias or its target is weak, since another file may replace just one of the two.
+//! Such an alias becomes a copy of its function if its own file calls it, and has no other use there.
+
+use coro_ir::{Const, Definition, Function, Linkage, Symbol, Type};
+use rustc_hash::FxHashMap;
+
+use crate::constants::Constant;
+use crate::cursor::{Cursor, Id};
+use crate::fault::{Result, malformed};
+use crate::lines::Lines;
+use crate::symbols::Prefix;
+use crate::unit::{Target, Unit};
+
+#[derive(Clone, Copy)]
+pub struct Alias<'s> {
+    pub id: Id<'s>,
+    pub prefix: Prefix,
+    pub lines: Lines,
+    pub target: Cursor<'s>,
+}
+
+impl<'s> Unit<'s> {
+    pub fn resolve_aliases(&mut self, aliases: &[Alias<'s>]) -> Result<()> {
+        let mut unvisited: FxHashMap<Id<'s>, Alias<'s>> =
+            aliases.iter().map(|&alias| (alias.id, alias)).collect();
+        for first in aliases {
+            // An alias may name one that comes later.
+            let (mut chain, mut next) = (Vec::new(), Some(first.id));
+            while let Some(alias) = next.and_then(|id| unvisited.remove(&id)) {
+                next = alias.target.clone().id(b'@').ok();
+                chain.push(alias);
+            }
+            chain.into_iter().rev().try_for_each(|alias| self.resolve_alias(alias))?;
+        }
+        Ok(())
+    }
+
+    fn resolve_alias(&mut self, alias: Alias<'s>) -> Result<()> {
+        let Alias { id, prefix, lines, mut target } = alias;
+        let at = target.position();
+        let named = target.clone().id(b'@').ok().and_then(|named| self.targets.get(named));
+        if let Some(refused @ Target::Refused(_)) = named {
+            self.targets.insert(id, refused);
+            return Ok(());
+        }
+        let Constant::Known(Const::Symbol(symbol, offset)) =
+            self.scalar_constant(&mut target, Type::Ptr.into(), 0)?
+        else {
+            return Err(malformed(at, "an alias must name a function or a global"));
+        };
+        let exported = (offset == 0 && prefix.linkage != Linkage::Internal)
+            .then(|| self.add_symbol(id, prefix, lines, Definition::Alias(symbol)));
+        let mut target = Target::Address(symbol, offset);
+        if [prefix.linkage, self.module[symbol].linkage].contains(&Linkage::Weak) {
+            target = Target::Refused("the address of the weak alias");
+            if let (Some(alias), Some(_)) = (exported, self.module.function(symbol)) {
+                self.weak_aliases.insert(id, (alias, self.pending[symbol].clone()));
+            }
+        }
+        self.targets.insert(id, target);
+        Ok(())
+    }
+
+    /// Reads the callee of a call, if it is a weak alias of a function.
+    #[inline]
+    pub fn weak_callee(&mut self, cursor: &mut Cursor<'s>) -> Option<Symbol> {
+        if self.weak_aliases.is_empty() {
+            return None;
+        }
+        let mut ahead = *cursor;
+        let (alias, pending) = self.weak_aliases.get_mut(&ahead.id(b'@').ok()?)?;
+        let (alias, pending) = (*alias, pending.take());
+        if let Definition::Alias(target) = self.module[alias].definition {
+            let Function { ref signature, hints, .. } = *self.module.function(target)?;
+            let copy = Function { signature: signature.clone(), hints, ..Function::default() };
+            self.module[alias].definition = Definition::Function(copy);
+            self.pending[alias] = pending;
+            self.queue.push(alias);
+        }
+        *cursor = ahead;
+        Some(alias)
+    }
+}
