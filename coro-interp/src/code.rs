@@ -69,7 +69,12 @@ fn marked_slot(body: &Body, inst: Inst, intrinsic: Intrinsic) -> Option<Slot> {
 
 impl Shape {
     fn of(body: &Body) -> Self {
-        let promise = body.live_insts().find_map(|inst| marked_slot(body, inst, Intrinsic::CoroId));
+        let cfg = Cfg::new(body);
+        // Only the `coro.id` that `coro.begin` takes counts.
+        let mut reachable = cfg.order().iter().flat_map(|&block| &body[block].insts);
+        let begin = reachable.find(|&&inst| body[inst].is(Intrinsic::CoroBegin));
+        let id = begin.and_then(|&begin| body.defining_inst(body[begin].args[0]));
+        let promise = id.and_then(|id| body.as_slot(id.args[0])).map(|(slot, _)| slot);
         let (size, align) = promise.map_or((0, 1), |slot| (body[slot].size, body[slot].align));
         let promise_offset = header::promise_offset(align);
         let mut shape = Self {
@@ -82,7 +87,6 @@ impl Shape {
         for (slot, data) in body.slots.iter() {
             shape.on_stack[slot] = data.outside_frame;
         }
-        let cfg = Cfg::new(body);
         let scratch = shape.find_windows(body, &cfg);
         shape.keep_scratch_on_stack(body, &scratch);
         shape.keep_late_slots_on_stack(body, &cfg);

@@ -65,13 +65,22 @@ pub(crate) struct Run {
     window: Option<Block>,
     /// Whether another call has resumed or destroyed the coroutine since this one saved it.
     superseded: bool,
+    /// Whether this call has taken a suspended edge, and so cannot suspend again.
+    is_leaving: bool,
     /// The coroutine to resume when this call returns.
     pub transfer: Option<Scalar>,
 }
 
 impl Run {
     fn new(instance: usize, in_ramp: bool) -> Self {
-        Self { instance, in_ramp, window: None, superseded: false, transfer: None }
+        Self {
+            instance,
+            in_ramp,
+            window: None,
+            superseded: false,
+            is_leaving: false,
+            transfer: None,
+        }
     }
 }
 
@@ -235,6 +244,12 @@ impl<'m> Machine<'m> {
 
     /// From here on the coroutine counts as suspended at the end of this block.
     fn save(&mut self, suspend: Block) -> Step {
+        if self.run_mut().is_leaving {
+            return Err(fault(
+                Unreachable,
+                "a coroutine suspends again along its `suspended` edge",
+            ));
+        }
         self.call_off_suspend()?;
         let (body, depth) = (self.top().code.body, self.stack.len() - 1);
         let handle = Scalar::new(self.instance().handle);
@@ -284,7 +299,8 @@ impl<'m> Machine<'m> {
         if self.run_mut().window != Some(block) {
             self.save(block)?;
         }
-        self.run_mut().window = None;
+        let run = self.run_mut();
+        (run.window, run.is_leaving) = (None, true);
         if self.top().code.body.as_bits(data.args[1]) != Some(0) {
             let transfer = self.get(data.args[1])?;
             if self.run_mut().in_ramp {

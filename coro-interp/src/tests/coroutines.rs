@@ -144,3 +144,52 @@ fn an_exception_leaves_a_coroutine_done() {
         | %d = coro.done %h | assume %d | coro.destroy %h";
     check_output(&format!("{source}\n{}", main_of(main)), "5");
 }
+
+#[test]
+fn a_suspended_edge_must_not_suspend_again() {
+    check_fault(
+        "raw coro @f(%memory: ptr, %again: i1) {
+          %id = coro.id null
+          coro.begin %id, %memory
+          suspend final destroy out suspended choose
+        choose:
+          branch %again, second, out
+        second:
+          suspend final destroy out suspended out ; fault: unreachable
+        out:
+          coro.end
+          return
+        }
+        fn @main() {
+          $frame = slot 16
+          call @f($frame, true)
+          return
+        }",
+    );
+}
+
+#[test]
+fn the_promise_is_that_of_the_id_that_begins() {
+    check_output(
+        "raw coro @f(%memory: ptr) {
+          $other = slot i32
+          $promise = slot i32
+          coro.id $other
+          %id = coro.id $promise
+          coro.begin %id, %memory
+          store i32 7, $promise
+          suspend final destroy out suspended out
+        out:
+          coro.end
+          return
+        }
+        fn @main() {
+          $frame = slot 24
+          call @f($frame)
+          %n = load i32 $frame+16
+          call @coro_print_i32(%n)
+          return
+        }",
+        "7",
+    );
+}
