@@ -12,7 +12,7 @@ pub use allocator::{
     Allocations, AllocatorInUse, FrameAllocator, allocations, coro_alloc, coro_free, set_allocator,
 };
 pub use handle::{Generator, Task};
-pub use stats::{SiteCount, Tally, reset_site_counts, site_counts};
+pub use stats::{SiteCount, Tally, site_counts};
 
 /// The name and address of each function that generated code may call.
 pub fn symbols() -> impl Iterator<Item = (&'static str, *const u8)> {

@@ -37,11 +37,6 @@ pub fn site_counts() -> Vec<SiteCount> {
     counts().values().copied().collect()
 }
 
-/// Forgets what has been counted.
-pub fn reset_site_counts() {
-    counts().clear();
-}
-
 pub(crate) extern "C" fn set_site(site: u32) {
     NEXT_HEAP_SITE.set(site);
 }
