@@ -3,7 +3,7 @@
 use coro_ir::limits::INITIALIZED_SIZE;
 use coro_ir::{Const, Definition, Initializer, Name, Relocation, Symbol, Type};
 
-use crate::constants::{Constant, Piece};
+use crate::constants::{Constant, Piece, Pieces};
 use crate::cursor::Cursor;
 use crate::fault::{Result, malformed, unsupported};
 use crate::symbols::Pending;
@@ -15,11 +15,11 @@ impl<'s> Unit<'s> {
         let at = cursor.position();
         let mut data = Initializer::default();
         let mut end = 0;
-        for (offset, piece) in self.constant(&mut cursor, ty)? {
+        for (offset, piece) in pack_bits(self.constant(&mut cursor, ty)?) {
             if let Piece::Scalar(scalar, _) = piece
                 && offset < std::mem::replace(&mut end, offset + scalar.bytes())
             {
-                return Err(unsupported(at, "a global vector whose lanes share bytes"));
+                return Err(unsupported(at, "a global vector of odd integers"));
             }
             match piece {
                 Piece::Bytes(bytes) => self.write(&mut data, offset, &bytes, at)?,
@@ -102,4 +102,27 @@ impl<'s> Unit<'s> {
         }
         Ok(())
     }
+}
+
+/// Joins the lanes of an `i1` vector that lie in one byte, lowest bit first.
+fn pack_bits(mut pieces: Pieces) -> Pieces {
+    let mut position = 0;
+    pieces.dedup_by(|(offset, lane), (first_offset, first)| {
+        let (Piece::Scalar(scalar, lane), Piece::Scalar(_, byte)) = (lane, first) else {
+            position = 0;
+            return false;
+        };
+        let shares_byte = scalar.bits == 1 && offset == first_offset;
+        position = if shares_byte { position + 1 } else { 0 };
+        let bits = |constant: &Constant| match *constant {
+            Constant::Known(Const::Bits(bits)) => Some(bits),
+            Constant::Known(Const::Undef | Const::Poison) => Some(0),
+            _ => None,
+        };
+        let joined = bits(byte).zip(bits(lane)).filter(|_| shares_byte);
+        joined
+            .map(|(low, bit)| *byte = Constant::Known(Const::Bits(low | bit << position)))
+            .is_some()
+    });
+    pieces
 }

@@ -287,3 +287,16 @@ fn empty_values_and_missing_line_breaks_lose_nothing() {
         "#]],
     );
 }
+
+#[test]
+fn a_global_vector_of_bits_is_packed() {
+    check(
+        "@all = global <12 x i1> splat (i1 true)
+        @some = global { i1, <4 x i1>, [0 x i8], <2 x i1>, i1 }
+          { i1 true, <4 x i1> <i1 undef, i1 1, i1 0, i1 1>, [0 x i8] undef, <2 x i1> <i1 0, i1 1>, i1 true }",
+        expect![[r#"
+            global @all size 2 align 2 = "\xff\x0f"
+            global @some size 4 align 1 = "\x01\n\x02\x01"
+        "#]],
+    );
+}
