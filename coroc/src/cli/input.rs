@@ -34,13 +34,15 @@ impl Language {
         }
     }
 
-    /// Goes by the first line that only one of the languages could have.
+    /// Goes by the first line that only LLVM IR or C++ could have. A comment of theirs may look like `.coro`.
     fn of_text(text: &str) -> Option<Self> {
-        text.lines().find_map(|line| match line.split_whitespace().next()? {
+        let tell = |line: &str| match line.split_whitespace().next()? {
             "define" | "source_filename" => Some(Self::Llvm),
             word if word.starts_with("#include") => Some(Self::Cpp),
-            _ => (line.contains("fn @") || line.contains("coro @")).then_some(Self::Coro),
-        })
+            _ => None,
+        };
+        let is_coro = || ["fn @", "coro @"].iter().any(|start| text.contains(start));
+        text.lines().find_map(tell).or_else(|| is_coro().then_some(Self::Coro))
     }
 }
 

@@ -64,10 +64,13 @@ impl WaysIn {
         let is_source = |loc: Loc| {
             loc.file.expand().is_some_and(|file| owner(ir.file_name(file)) == Owner::Source)
         };
+        // A function whose address is taken counts too, as `std::function` reaches its target that way.
         let calls_in = |function: Symbol| {
             ir.body(function).into_iter().flat_map(|body| {
-                body.live_insts()
-                    .filter_map(|inst| Some((body.direct_callee(inst)?, body[inst].loc)))
+                body.live_insts().flat_map(move |inst| {
+                    let named = body[inst].args.iter().filter_map(|&arg| body.as_symbol(arg));
+                    named.map(move |symbol| (symbol, body[inst].loc))
+                })
             })
         };
         let (mut ways, mut queue) = (HashMap::new(), VecDeque::new());

@@ -22,6 +22,12 @@ fn quoted_or(symbol: &Option<Name>, otherwise: &str) -> String {
     symbol.as_deref().map_or_else(|| otherwise.to_owned(), quoted)
 }
 
+/// A change and its alternative, if the event is a store to a global.
+fn or_keep_out(change: &str, event: &Event) -> Option<String> {
+    let Event::StoredToGlobal(global) = event else { return None };
+    Some(format!("{change}, or keep it out of {}", quoted(global)))
+}
+
 impl<'a> Wording<'a> {
     pub fn new(remark: &'a Remark, site: Option<&Call>) -> Self {
         let in_ir = site.is_some_and(|site| site.location.file.to_lowercase().ends_with(".coro"));
@@ -241,9 +247,6 @@ impl<'a> Wording<'a> {
         let caller = &self.caller;
         let destroy = format!("destroy the coroutine on every path out of {caller}");
         let particular = self.events().find_map(|event| match event {
-            Event::StoredToGlobal(global) => {
-                Some(format!("{destroy}, or keep it out of {}", quoted(global)))
-            }
             Event::StoredToCaller | Event::StoredToMemory => {
                 Some(format!("{destroy}, or create it in the function that goes on to own it"))
             }
@@ -253,19 +256,16 @@ impl<'a> Wording<'a> {
             Event::LostTrack(_) | Event::UnknownDestroy | Event::OwnerStored | Event::Computed => {
                 Some(format!("keep the handle in a local of {caller}, and destroy it through that"))
             }
-            _ => None,
+            _ => or_keep_out(&destroy, event),
         });
-        if self
-            .remark
-            .steps
-            .iter()
-            .any(|step| step.event == Event::Suspended && self.is_worth_telling(step))
-        {
-            return format!(
-                "give the coroutine an owner in {caller} that waits for it and destroys it"
-            );
+        let is_detached =
+            |step: &Step| step.event == Event::Suspended && self.is_worth_telling(step);
+        if !self.remark.steps.iter().any(is_detached) {
+            return particular.unwrap_or(destroy);
         }
-        particular.unwrap_or(destroy)
+        let own =
+            format!("give the coroutine an owner in {caller} that waits for it and destroys it");
+        self.events().find_map(|event| or_keep_out(&own, event)).unwrap_or(own)
     }
 
     fn reveal(&self, callee: &Option<Name>) -> String {

@@ -20,6 +20,18 @@ fn help_version_and_completions() {
 }
 
 #[test]
+fn the_examples_in_the_help_are_good_usage() {
+    let sandbox = Sandbox::new();
+    for subcommand in SUBCOMMANDS.into_iter().chain([""]) {
+        let help = sandbox.coroc(&format!("{subcommand} --help"));
+        for example in help.ok().lines().filter_map(|line| line.strip_prefix("  coroc ")) {
+            let line = example.split("  ").next().unwrap().split(['|', '>', '&']).next().unwrap();
+            sandbox.coroc(line).fails(1, "no such file");
+        }
+    }
+}
+
+#[test]
 fn bad_usage_exits_with_2() {
     let sandbox = Sandbox::with("a.coro", LOCAL);
     for (line, message) in [

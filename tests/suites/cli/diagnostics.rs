@@ -148,6 +148,28 @@ fn a_required_elision_that_fails_is_an_explained_error() {
     }
 }
 
+fn explain_cpp(source: &str) -> serde_json::Value {
+    let source =
+        format!("#include \"generator.h\"\nGenerator<int> one() {{ co_yield 1; }}\n{source}");
+    let include = tests_dir().join("corpus/include");
+    let line = format!("explain --only heap --format json a.cpp -I {}", include.display());
+    Sandbox::with("a.cpp", source).coroc(&line).json()["sites"][0].take()
+}
+
+#[test]
+fn a_site_behind_a_function_pointer_in_a_library_leads_to_the_users_line() {
+    let site = explain_cpp(
+        "#include <functional>\nvoid set(std::function<Generator<int>()>& f) { f = one; }",
+    );
+    assert_eq!(site["reached_from"]["location"]["line"], 4, "{site:#}");
+}
+
+#[test]
+fn the_help_for_a_static_owner_names_it() {
+    let site = explain_cpp("int next() { static auto kept = one(); return kept.next(); }");
+    assert_contains(site["help"].as_str().unwrap(), "keep it out of `next()::kept`");
+}
+
 #[test]
 fn stats_rank_the_sites() {
     let once = "\nfn @once() noinline {\n  %h = call @count(9)\n  store %h, @parked volatile\n  return\n}\n";
