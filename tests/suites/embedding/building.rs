@@ -41,6 +41,20 @@ fn arithmetic_agrees_with_rust() {
             },
             |x, y| (x as f64 / y as f64 + if x < y { 0.5 } else { 0.0 }).to_bits() as i64,
         ),
+        (
+            |b, x, y| {
+                let (x, y, half) =
+                    (b.fcvt_from_sint(F64, x), b.fcvt_from_uint(F32, y), b.f32const(0.5));
+                let x = b.fdemote(F32, x);
+                let (product, square) = (b.fmul(x, half), b.fmul(y, y));
+                let difference = b.fsub(product, y);
+                let difference = b.fpromote(F64, difference);
+                let (signed, unsigned) =
+                    (b.fcvt_to_sint(I64, difference), b.fcvt_to_uint(I64, square));
+                b.imul(signed, unsigned)
+            },
+            |x, y| (x as f32 * 0.5 - y as f32) as i64 * y * y,
+        ),
     ];
     let mut fixture = Fixture::new();
     for (index, (build, _)) in cases.iter().enumerate() {
@@ -144,6 +158,23 @@ fn a_protocol_of_ones_own_transfers_between_coroutines() {
     fixture.run(|code| {
         let frames = frames_of(|| assert_eq!(code.function::<(), i64>("run").call(()), 42));
         assert_eq!((code.log.take(), frames), (vec![1, 2], if code.elides { 0 } else { 2 }));
+    });
+}
+
+#[test]
+fn a_coroutine_knows_its_handle() {
+    let mut fixture = Fixture::new();
+    fixture.define("f", Signature::generator(&[], Ptr), |b| {
+        let handle = b.own_handle();
+        b.yield_(handle);
+        b.return_(&[]);
+    });
+    fixture.run(|code| {
+        let mut generator = code.generator::<(), *mut u8>("f").call(());
+        let (yielded, handle) = (generator.next(), generator.into_raw());
+        assert_eq!(yielded, Some(handle));
+        // SAFETY: it is the generator that was just given up.
+        drop(unsafe { coroc::Generator::<*mut u8>::from_raw(handle) });
     });
 }
 

@@ -109,6 +109,16 @@ fn a_task_may_move_between_threads() {
     });
 }
 
+/// These traits follow from the inner crates' types, so a change there could take them away unnoticed.
+#[test]
+fn the_public_types_cross_threads() {
+    fn check<T: Send + Sync + Unpin + 'static>() {}
+    check::<(Module, coroc::Lowered, coroc::Jit, coroc::Object, coroc::Report, coroc::Error)>();
+    check::<(Host, Options, coroc::builder::ModuleBuilder, Signature)>();
+    check::<(coroc::Generator<'static, i64>, coroc::Task<'static, i64>)>();
+    check::<(coroc::Function<'static, (), ()>, coroc::GeneratorFn<'static, (), i64>)>();
+}
+
 #[test]
 fn a_recursive_task_uses_the_pool() {
     let mut fixture = Fixture::new();
