@@ -26,8 +26,9 @@ pub fn with_tips(mut error: clap::Error, args: &[OsString]) -> clap::Error {
         return error;
     };
     let words: Vec<&str> = args.iter().filter_map(|arg| arg.to_str()).collect();
-    let flag = words.iter().find(|word| word.starts_with(start) && start.starts_with('-'));
-    let Some(&flag) = flag else { return error };
+    let is_culprit = |pair: &&[&str]| pair[0] != "--cxxflag" && pair[1].starts_with(start);
+    let pair = words.windows(2).find(is_culprit).filter(|_| start.starts_with('-'));
+    let Some(&[_, flag]) = pair else { return error };
     let is_in = |subcommands: &[&str]| words.get(1).is_some_and(|word| subcommands.contains(word));
     let mut tips = Vec::new();
     if is_in(&["run", "check", "build", "explain", "layout", "graph", "opt"]) {

@@ -39,7 +39,7 @@ fn bad_usage_exits_with_2() {
         ("biuld a.coro", "build"),
         ("run --no-such-flag a.coro", "--no-such-flag"),
         ("run --stat a.coro", "--stats"),
-        ("build -Wall a.coro", "'--cxxflag=-Wall'"),
+        ("build --cxxflag -Werror -Wall a.coro", "'--cxxflag=-Wall'"),
         ("run a.coro -v", "after '--'"),
         ("run -O9 a.coro", "9"),
         ("run --max-elided-size lots a.coro", "number of bytes"),
