@@ -21,7 +21,7 @@ use crate::lower::{self, Legend};
 use crate::program::{Program, Referent, Role};
 use crate::rematerialize::rematerialize;
 use crate::unwind::HandlerTable;
-use crate::{Error, Options, target};
+use crate::{Error, Options, loop_layout, target};
 
 /// Less is not worth a thread. Once a process has had a second one, the C and C++ libraries take their slower,
 /// locking paths, in the program that the JIT runs too.
@@ -129,6 +129,7 @@ impl Worker {
         let (context, control) = (&mut self.context, &mut ControlPlane::default());
         context.optimize(isa, control)?;
         if isa.flags().opt_level() != OptLevel::None {
+            loop_layout::arrange(context);
             rematerialize(&mut context.func);
             context.verify_if(isa)?;
         }

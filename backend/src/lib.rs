@@ -10,6 +10,7 @@ mod error;
 mod foreign;
 mod jit;
 mod listing;
+mod loop_layout;
 mod lower;
 mod object;
 mod options;

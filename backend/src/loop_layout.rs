@@ -1,0 +1,69 @@
+//! Keeps each loop's code together, so that going round it takes one jump.
+//!
+//! Cranelift lays out a branch's second destination first, and puts the moves for an edge right behind the
+//! branch. Left alone, that puts the way out of a `for` loop, and all that follows it, inside the loop.
+
+use cranelift_codegen::Context;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use cranelift_codegen::ir::{BlockArg, Function, Inst, InstBuilder, InstructionData, Value};
+
+/// The context has been through the optimiser.
+pub(crate) fn arrange(context: &mut Context) {
+    if context.loop_analysis.loops().next().is_none() {
+        return;
+    }
+    context.compute_loop_analysis();
+    let Context { func: function, cfg, loop_analysis: loops, .. } = context;
+    let branches: Vec<Inst> =
+        function.layout.blocks().filter_map(|block| function.layout.last_inst(block)).collect();
+    for branch in branches {
+        let InstructionData::Brif { blocks, .. } = function.dfg.insts[branch] else { continue };
+        let targets = blocks.map(|call| call.block(&function.dfg.value_lists));
+        let [first, second] = targets.map(|block| loops.loop_level(block).level());
+        if first == second {
+            continue;
+        }
+        if first > second {
+            turn_round(function, branch);
+        }
+        if cfg.pred_iter(targets[usize::from(first > second)]).nth(1).is_some() {
+            split_first_edge(function, branch);
+        }
+    }
+    context.flowgraph();
+}
+
+fn turn_round(function: &mut Function, branch: Inst) {
+    let opposite = negation_before(function, function.dfg.inst_args(branch)[0], branch);
+    if let InstructionData::Brif { arg, blocks, .. } = &mut function.dfg.insts[branch] {
+        *arg = opposite;
+        blocks.reverse();
+    }
+}
+
+fn negation_before(function: &mut Function, condition: Value, user: Inst) -> Value {
+    let source = function.dfg.value_def(condition).inst().map(|inst| function.dfg.insts[inst]);
+    let place = function.srcloc(user);
+    let mut cursor = FuncCursor::new(function).at_inst(user).with_srcloc(place);
+    match source {
+        Some(InstructionData::IntCompare { cond, args: [a, b], .. }) => {
+            cursor.ins().icmp(cond.complement(), a, b)
+        }
+        _ => cursor.ins().icmp_imm_u(IntCC::Equal, condition, 0),
+    }
+}
+
+fn split_first_edge(function: &mut Function, branch: Inst) {
+    let middle = function.dfg.make_block();
+    let to_middle = function.dfg.block_call(middle, &[]);
+    let InstructionData::Brif { blocks, .. } = &mut function.dfg.insts[branch] else { return };
+    let onward = std::mem::replace(&mut blocks[0], to_middle);
+    let target = onward.block(&function.dfg.value_lists);
+    let args: Vec<BlockArg> = onward.args(&function.dfg.value_lists).collect();
+    function.layout.append_block(middle);
+    if function.layout.is_cold(target) {
+        function.layout.set_cold(middle);
+    }
+    FuncCursor::new(function).at_bottom(middle).ins().jump(target, &args);
+}
