@@ -42,9 +42,11 @@ unsafe extern "C" {
 /// Only this thread gets a stack for the handler, so only its stack overflows are reported.
 pub(super) fn report_to(jit: &'static Jit, hook: CrashHook) {
     REPORTER.get_or_init(|| (jit, hook));
-    let memory = vec![0u8; HANDLER_STACK_SIZE].leak();
-    let stack =
-        libc::stack_t { ss_sp: memory.as_mut_ptr().cast(), ss_flags: 0, ss_size: memory.len() };
+    // The system's allocator maps a block this large without touching it.
+    // SAFETY: any size may be asked for. If it is refused, so is the stack, and the handler does without.
+    let memory = unsafe { libc::malloc(HANDLER_STACK_SIZE) };
+    let size = if memory.is_null() { 0 } else { HANDLER_STACK_SIZE };
+    let stack = libc::stack_t { ss_sp: memory, ss_flags: 0, ss_size: size };
     // SAFETY: zero is a valid empty action, and the stack and the handler last for ever.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
