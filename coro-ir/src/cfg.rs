@@ -1,6 +1,7 @@
 //! The control-flow graph of a body, and edits that keep it well formed.
 
 use cranelift_entity::EntityRef;
+use smallvec::SmallVec;
 
 use crate::{Block, Body, Edge, Op, Type, ValueDef, Values};
 
@@ -17,47 +18,59 @@ const UNREACHED: u32 = u32::MAX;
 pub struct Cfg {
     order: Vec<Block>,
     position: Vec<u32>,
-    /// Where each block's run of `incoming` starts.
-    starts: Vec<u32>,
+    /// Where each block's runs of `successors` and of `incoming` start.
+    starts: Vec<(u32, u32)>,
+    successors: Vec<Block>,
     incoming: Vec<EdgeId>,
 }
 
 impl Cfg {
     pub fn new(body: &Body) -> Self {
         let count = body.blocks.len();
+        // A search that read the terminators itself would wait for one cache miss after another.
+        let (mut starts, mut successors) = (Vec::with_capacity(count + 2), Vec::new());
+        for block in body.blocks.keys() {
+            starts.push((successors.len() as u32, 0u32));
+            successors.extend(body.edges(block).iter().map(|edge| edge.block));
+        }
+        starts.resize(count + 2, (successors.len() as u32, 0));
+
         let mut position = vec![UNREACHED; count];
-        let mut starts = vec![0u32; count + 2];
         let mut order = Vec::with_capacity(count);
-        let mut stack = vec![(body.entry(), body.edges(body.entry()))];
+        let mut stack = SmallVec::<[(Block, u32); 32]>::new();
+        stack.push((body.entry(), starts[1].0));
         position[0] = 0;
         // Taking the last edge first puts the first edge's block next in the order.
-        while let Some((block, edges)) = stack.last_mut() {
-            let Some((edge, rest)) = edges.split_last() else {
+        while let Some((block, end)) = stack.last_mut() {
+            if *end == starts[block.index()].0 {
                 order.push(*block);
                 stack.pop();
                 continue;
-            };
-            *edges = rest;
-            starts[edge.block.index() + 2] += 1;
-            if std::mem::replace(&mut position[edge.block.index()], 0) == UNREACHED {
-                stack.push((edge.block, body.edges(edge.block)));
+            }
+            *end -= 1;
+            let next = successors[*end as usize];
+            starts[next.index() + 2].1 += 1;
+            if std::mem::replace(&mut position[next.index()], 0) == UNREACHED {
+                stack.push((next, starts[next.index() + 1].0));
             }
         }
         order.reverse();
+
         for index in 2..starts.len() {
-            starts[index] += starts[index - 1];
+            starts[index].1 += starts[index - 1].1;
         }
         let mut incoming =
-            vec![EdgeId { from: body.entry(), index: 0 }; starts[count + 1] as usize];
+            vec![EdgeId { from: body.entry(), index: 0 }; starts[count + 1].1 as usize];
         for (place, &from) in order.iter().enumerate() {
             position[from.index()] = place as u32;
-            for (index, edge) in body.edges(from).iter().enumerate() {
-                let next = &mut starts[edge.block.index() + 1];
+            let own = starts[from.index()].0 as usize..starts[from.index() + 1].0 as usize;
+            for (index, to) in successors[own].iter().enumerate() {
+                let next = &mut starts[to.index() + 1].1;
                 incoming[*next as usize] = EdgeId { from, index };
                 *next += 1;
             }
         }
-        Self { order, position, starts, incoming }
+        Self { order, position, starts, successors, incoming }
     }
 
     /// Reverse postorder: a block comes before those that it leads to, except along edges that close a cycle.
@@ -80,7 +93,22 @@ impl Cfg {
     /// The edges that lead to a block, in the order of the blocks that they leave.
     #[inline]
     pub fn incoming(&self, block: Block) -> &[EdgeId] {
-        &self.incoming[self.starts[block.index()] as usize..self.starts[block.index() + 1] as usize]
+        let (start, end) = (self.starts[block.index()].1, self.starts[block.index() + 1].1);
+        &self.incoming[start as usize..end as usize]
+    }
+
+    #[inline]
+    pub(crate) fn successors(&self, block: Block) -> &[Block] {
+        let (start, end) = (self.starts[block.index()].0, self.starts[block.index() + 1].0);
+        &self.successors[start as usize..end as usize]
+    }
+
+    /// Whether the reachable blocks of a body have just these edges.
+    pub fn describes(&self, body: &Body) -> bool {
+        let has_same_edges = |&block: &Block| {
+            body.edges(block).iter().map(|edge| &edge.block).eq(self.successors(block))
+        };
+        self.position.len() == body.blocks.len() && self.order.iter().all(has_same_edges)
     }
 
     /// Whether an edge leads here from this block or a later one. Every cycle has such a block.

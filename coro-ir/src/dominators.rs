@@ -83,7 +83,7 @@ impl Dominators {
         let parent = immediate_dominators(
             body.blocks.len(),
             0,
-            |block| body.edges(Block::new(block)).iter().map(|edge| edge.block.index()),
+            |block| cfg.successors(Block::new(block)).iter().map(|next| next.index()),
             |block| cfg.incoming(Block::new(block)).iter().map(|edge| edge.from.index()),
         );
         let mut spans = vec![(NONE, 0); parent.len()];

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use coro_ir::{Body, Module, SourceError};
 
+use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::{call_graph, library};
 use crate::edit::defined_functions;
 use crate::remark::{FrameLayout, Remark};
@@ -42,7 +43,7 @@ passes! {
     Elide = "elide",
     /// After `simplify`, it also simplifies the parts and inlines them.
     Split = "split",
-    /// `dead-stores`, `hoist`, cheaper multiplications and `dead-code`.
+    /// `dead-stores`, sinking into joins, `hoist`, cheaper multiplications and `dead-code`.
     Polish = "polish",
     Cleanup = "cleanup",
     Promote = "promote",
@@ -109,16 +110,24 @@ pub fn run_passes(
             )?,
             Pass::Polish => on_each(module, simplify::polish),
             Pass::Cleanup => cleanup::run(module)?,
-            Pass::Promote => on_each(module, |context, body| _ = promote::run(context, body)),
-            Pass::Number => on_each(module, |context, body| _ = number::run(context, body)),
-            Pass::Thread => on_each(module, |context, body| _ = thread::run(context, body)),
-            Pass::ControlFlow => {
-                on_each(module, |context, body| _ = control_flow::run(context.module, body))
+            Pass::Promote => {
+                on_each(module, |context, body, cfg| _ = promote::run(context, body, cfg))
             }
+            Pass::Number => {
+                on_each(module, |context, body, cfg| _ = number::run(context, body, cfg))
+            }
+            Pass::Thread => {
+                on_each(module, |context, body, cfg| _ = thread::run(context, body, cfg))
+            }
+            Pass::ControlFlow => on_each(module, |context, body, cfg| {
+                _ = control_flow::run(context.module, body, cfg)
+            }),
             Pass::DeadCode => {
-                on_each(module, |context, body| _ = dead_code::run(context.module, body))
+                on_each(module, |context, body, cfg| _ = dead_code::run(context.module, body, cfg))
             }
-            Pass::DeadStores => on_each(module, dead_stores::run),
+            Pass::DeadStores => {
+                on_each(module, |context, body, cfg| dead_stores::run(context, body, cfg))
+            }
             Pass::Hoist => on_each(module, hoist::run),
             Pass::Infer => {
                 call_graph::bottom_up(module).iter().for_each(|group| infer::run(module, group))
@@ -137,11 +146,11 @@ pub fn run_passes(
     Ok(report)
 }
 
-fn on_each(module: &mut Module, pass: fn(&Context, &mut Body)) {
+fn on_each(module: &mut Module, pass: fn(&Context, &mut Body, &mut KeptCfg)) {
     for symbol in defined_functions(module) {
         simplify::apply(module, symbol, |context, body| {
-            body.remove_unreachable_blocks(&coro_ir::cfg::Cfg::new(body));
-            pass(context, body);
+            let mut cfg = KeptCfg::new(body);
+            pass(context, body, &mut cfg);
         });
     }
 }

@@ -5,9 +5,10 @@ use coro_ir::dominators::Dominators;
 use coro_ir::{Body, Const, Edge, Inst, Intrinsic, Module, Op, Signature, Symbol, Type, header};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::coroutine::{Shape, slots_behind};
-use crate::analysis::operands::is_lifetime_marker;
-use crate::analysis::walk::{BlockSet, Point, points, successors_now};
+use crate::analysis::coroutine::{LateCode, Shape, slots_behind};
+use crate::analysis::kept_cfg::KeptCfg;
+use crate::analysis::operands::{header_lookup, is_lifetime_marker};
+use crate::analysis::walk::points;
 use crate::edit::duplicate::Duplicates;
 use crate::edit::emit::Emitter;
 use crate::edit::{cut_block, defined_functions, rewrite_insts, with_body};
@@ -40,8 +41,9 @@ fn function(module: &mut Module, symbol: Symbol) {
     });
     if is_coroutine {
         simplify::apply(module, symbol, |context, body| {
-            simplify::control_flow::run(context.module, body);
-            keep_late_slots_outside(body);
+            let mut cfg = KeptCfg::new(body);
+            simplify::control_flow::run(context.module, body, &mut cfg);
+            keep_late_slots_outside(body, &cfg);
             simplify::tidy(context, body);
             address_promise_by_handle(body);
         });
@@ -83,15 +85,9 @@ pub(crate) fn lower_handle_operations(body: &mut Body) {
 /// Makes a resume or destroy of a call that spells one out.
 fn raise_call_through_header(body: &mut Body, inst: Inst) {
     let data = &body[inst];
-    let (Op::Call(_), &[callee, handle], []) = (&data.op, &data.args[..], &data.results[..]) else {
-        return;
-    };
-    let Some(lookup) = body
-        .defining_inst(callee)
-        .filter(|lookup| lookup.is(Intrinsic::CoroSubfnAddr) && lookup.args[0] == handle)
-    else {
-        return;
-    };
+    let is_plain_call = matches!(data.op, Op::Call(_)) && data.results.is_empty();
+    let Some(lookup) = is_plain_call.then(|| header_lookup(body, inst)).flatten() else { return };
+    let handle = lookup.args[0];
     let raised = if body.as_bits(lookup.args[1]) == Some(0) {
         Intrinsic::CoroResume
     } else {
@@ -162,24 +158,13 @@ fn separate_suspended_path(body: &mut Body) {
 }
 
 /// A slot that is used once the frame may be gone cannot be in the frame.
-fn keep_late_slots_outside(body: &mut Body) {
-    let cfg = Cfg::new(body);
-    let is_end = |inst: Inst| {
-        matches!(body[inst].op, Op::Intrinsic(Intrinsic::CoroEnd | Intrinsic::CoroFree))
-    };
-    let ends: Vec<Point> =
-        points(body, &cfg).filter(|&(_, inst)| is_end(inst)).map(|(point, _)| point).collect();
-    let later =
-        BlockSet::reached(ends.iter().flat_map(|end| successors_now(body, end.block)), |block| {
-            successors_now(body, block)
-        });
-    let rests = ends.iter().map(|end| &body[end.block].insts[end.index..]);
-    let late = rests.chain(later.members().iter().map(|&block| &body[block].insts[..])).flatten();
-    let operands = late
-        .filter(|&&inst| !is_lifetime_marker(&body[inst]))
-        .flat_map(|&inst| touched_pointers(body, inst))
+fn keep_late_slots_outside(body: &mut Body, cfg: &Cfg) {
+    let late = LateCode::new(body, cfg);
+    let operands = points(body, cfg)
+        .filter(|&(point, inst)| late.contains(point) && !is_lifetime_marker(&body[inst]))
+        .flat_map(|(_, inst)| touched_pointers(body, inst))
         .copied();
-    let promise = Shape::new(body, &cfg).promise(body);
+    let promise = Shape::new(body, cfg).promise(body);
     for slot in slots_behind(body, operands).into_iter().filter(|&slot| Some(slot) != promise) {
         body[slot].outside_frame |= body[slot].frame.is_none();
     }

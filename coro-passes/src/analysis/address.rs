@@ -5,7 +5,7 @@ use coro_ir::{
     Body, Const, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Type, Value, ValueDef,
 };
 
-use super::operands::pointer_use;
+use super::operands::{is_lifetime_marker, pointer_use, touched_size};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Base {
@@ -120,16 +120,11 @@ impl Region {
     }
 
     /// All that the operand at `position` lets an instruction touch.
-    pub fn behind_operand(body: &Body, inst: Inst, position: usize) -> Self {
-        let data = &body[inst];
-        let size = match data.op {
-            Op::Intrinsic(Intrinsic::Memcpy | Intrinsic::Memmove | Intrinsic::Memset) => {
-                body.as_bits(data.args[2]).map(|size| size as u64)
-            }
-            _ => None,
-        };
-        Self::accessed_by(body, inst)
-            .unwrap_or_else(|| Self::new(body, Address::of(body, data.args[position], 0), size))
+    pub fn behind_operand(module: &Module, body: &Body, inst: Inst, position: usize) -> Self {
+        Self::accessed_by(body, inst).unwrap_or_else(|| {
+            let address = Address::of(body, body[inst].args[position], 0);
+            Self::new(body, address, touched_size(module, body, inst, position))
+        })
     }
 
     fn span(&self) -> Option<std::ops::Range<i128>> {
@@ -210,13 +205,13 @@ impl<'a> Aliasing<'a> {
             return footprint;
         }
         let stored = usize::from(matches!(body[inst].op, Op::Store(_)));
-        let is_marker = super::operands::is_lifetime_marker(&body[inst]);
+        let is_marker = is_lifetime_marker(&body[inst]);
         for position in (stored..body[inst].args.len())
             .filter(|&position| body.ty(body[inst].args[position]) == Type::Ptr)
         {
             let usage = pointer_use(self.module, body, inst, position);
             if is_marker || if reads { usage.reads } else { usage.writes } {
-                footprint.regions.push(Region::behind_operand(body, inst, position));
+                footprint.regions.push(Region::behind_operand(self.module, body, inst, position));
             }
         }
         footprint

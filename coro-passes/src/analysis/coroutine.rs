@@ -120,6 +120,36 @@ impl Shape {
     }
 }
 
+/// The code that runs once the frame may be gone: from a `coro.free` or a `coro.end` to the end of the activation.
+pub(crate) struct LateCode {
+    /// The position of the first such instruction.
+    from: SecondaryMap<Block, Option<usize>>,
+}
+
+impl LateCode {
+    pub fn new(body: &Body, cfg: &Cfg) -> Self {
+        let is_end =
+            |&inst: &Inst| body[inst].is(Intrinsic::CoroEnd) || body[inst].is(Intrinsic::CoroFree);
+        let mut from = SecondaryMap::new();
+        cfg.order()
+            .iter()
+            .for_each(|&block| from[block] = body[block].insts.iter().position(is_end));
+        let ends = cfg.order().iter().copied().filter(|&block| from[block].is_some());
+        let onward = |block| successors_now(body, block);
+        let later = BlockSet::reached(ends.flat_map(onward), onward);
+        later.members().iter().for_each(|&block| from[block] = Some(0));
+        Self { from }
+    }
+
+    pub fn contains(&self, point: Point) -> bool {
+        self.from[point.block].is_some_and(|first| first <= point.index)
+    }
+
+    pub fn reaches_into(&self, block: Block) -> bool {
+        self.from[block].is_some()
+    }
+}
+
 /// The slots from whose addresses these values may be computed, without going through memory.
 pub(crate) fn slots_behind(body: &Body, values: impl Iterator<Item = coro_ir::Value>) -> Vec<Slot> {
     let mut pending: Vec<_> = values.collect();

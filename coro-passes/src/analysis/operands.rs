@@ -1,8 +1,11 @@
 //! What an instruction may do with the pointers that it is given.
 
 use coro_ir::{
-    Abi, Body, CallHints, Effects, Guarantees, Inst, InstData, Intrinsic, Module, Op, Type,
+    Abi, Body, CallHints, Effects, Guarantees, Inst, InstData, Intrinsic, Module, Op, Type, header,
 };
+
+use super::library;
+use super::span::Span;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct PointerUse {
@@ -74,6 +77,46 @@ pub(crate) fn is_lifetime_marker(data: &InstData) -> bool {
 
 pub(crate) fn has_hint(data: &InstData, hint: CallHints) -> bool {
     matches!(&data.op, Op::Call(call) if call.hints.contains(hint))
+}
+
+/// The `coro.subfn.addr` that gives a call its callee, if the call passes just that handle.
+pub(crate) fn header_lookup(body: &Body, call: Inst) -> Option<&InstData> {
+    let [callee, handle] = body[call].args[..] else { return None };
+    let lookup = body.defining_inst(callee)?;
+    (lookup.is(Intrinsic::CoroSubfnAddr) && lookup.args[0] == handle).then_some(lookup)
+}
+
+/// How many bytes an instruction touches behind its operand at `position`, if that is fixed.
+pub(crate) fn touched_size(
+    module: &Module,
+    body: &Body,
+    inst: Inst,
+    position: usize,
+) -> Option<u64> {
+    let data = &body[inst];
+    match &data.op {
+        Op::Load(_) | Op::AtomicRmw(..) | Op::CmpXchg(_) => Some(body.ty(data.results[0]).bytes()),
+        Op::Store(_) => Some(body.ty(data.args[0]).bytes()),
+        Op::Intrinsic(Intrinsic::Memcpy | Intrinsic::Memmove | Intrinsic::Memset) => {
+            body.as_bits(data.args[2]).map(|size| size as u64)
+        }
+        Op::Intrinsic(Intrinsic::CoroSubfnAddr) => Some(header::SIZE),
+        Op::Call(call) => match call.signature.params.get(position.checked_sub(1)?)?.abi {
+            Abi::ByValue { size, .. } => Some(size),
+            _ => library::pointee_size(module, body.direct_callee(inst)?),
+        },
+        _ => None,
+    }
+}
+
+/// The same bytes, counted from the operand.
+pub(crate) fn touched_bytes(module: &Module, body: &Body, inst: Inst, position: usize) -> Span {
+    let start = match body[inst].op {
+        Op::Load(access) | Op::Store(access) => access.offset,
+        _ => 0,
+    };
+    let size = touched_size(module, body, inst, position);
+    size.map_or(Span::ANY, |size| Span::at(start.into()).bytes(size))
 }
 
 /// The function that a call names, if it has a body that can be trusted and takes what the call passes.

@@ -27,9 +27,8 @@ impl<'a> Copier<'a> {
     }
 
     /// Gives the new blocks, the entry first. They are the last of `into`, and its new slots are too.
-    pub fn copy(mut self, into: &mut Body) -> Vec<Block> {
+    pub fn copy(mut self, cfg: &Cfg, into: &mut Body) -> Vec<Block> {
         let from = self.from;
-        let cfg = Cfg::new(from);
         let first = into.blocks.len();
         let copy_of = |block| Block::new(first + cfg.position(block));
         for &block in cfg.order() {
@@ -114,8 +113,13 @@ impl<'a> Copier<'a> {
 }
 
 /// Drops whatever the arenas hold that no reachable block uses, and numbers the blocks in reverse postorder.
-pub(crate) fn compact(body: &mut Body) {
+pub(crate) fn compact(body: &mut Body, cfg: &Cfg) {
+    debug_assert!(cfg.describes(body));
+    let insts = cfg.order().iter().map(|&block| body[block].insts.len()).sum();
     let mut dense = Body::default();
-    Copier::new(body, None).copy(&mut dense);
+    dense.blocks.reserve_exact(cfg.order().len());
+    dense.insts.reserve_exact(insts);
+    dense.values.reserve_exact(insts);
+    Copier::new(body, None).copy(cfg, &mut dense);
     *body = dense;
 }

@@ -5,6 +5,8 @@ use coro_ir::ssa::{Variable, defining_blocks};
 use coro_ir::{Block, Body, SecondaryMap, Value, ValueData, ValueDef};
 use rustc_hash::FxHashMap;
 
+use crate::analysis::kept_cfg::KeptCfg;
+
 /// A copy goes on using the original values until [`Self::finish`] works out which definition reaches each use.
 #[derive(Default)]
 pub(crate) struct Duplicates {
@@ -37,9 +39,8 @@ impl Duplicates {
         copy
     }
 
-    pub fn finish(self, body: &mut Body) {
-        let cfg = Cfg::new(body);
-        body.remove_unreachable_blocks(&cfg);
+    pub fn finish(self, body: &mut Body) -> KeptCfg {
+        let cfg = KeptCfg::new(body);
         let homes = defining_blocks(body);
         let mut variables = FxHashMap::default();
         for (&original, copies) in &self.copies {
@@ -66,6 +67,7 @@ impl Duplicates {
                 variables.get_mut(&value).expect("a copied value has a variable");
             local.get(&block).copied().unwrap_or_else(|| variable.on_entry(body, &cfg, block))
         });
+        cfg
     }
 }
 

@@ -31,6 +31,11 @@ pub(super) struct Facts<'m> {
     pub shape: Shape,
     /// The blocks that a resume or destroy can run.
     pub resumed: BlockSet,
+    lazy: Lazy,
+}
+
+#[derive(Default)]
+struct Lazy {
     uses: OnceCell<Vec<Use>>,
     homes: OnceCell<SecondaryMap<Value, Option<Block>>>,
     live_in: RefCell<FxHashMap<Value, FxHashSet<Block>>>,
@@ -40,6 +45,7 @@ pub(super) struct Facts<'m> {
     suspended_slots: OnceCell<Vec<Slot>>,
     has_alloc_guard: OnceCell<bool>,
     published_slots: OnceCell<Vec<Slot>>,
+    may_suspend: OnceCell<BlockSet>,
 }
 
 /// The facts of every function.
@@ -79,38 +85,11 @@ impl<'m> Facts<'m> {
         let cfg = Cfg::new(body);
         let shape = Shape::of(body, &cfg, is_coroutine);
         let resumed = resumed_blocks(body, &shape, Edge::RESUME..Edge::SUSPENDED);
-        let (
-            uses,
-            homes,
-            live_in,
-            cycles,
-            may_go_on,
-            restarts,
-            suspended_slots,
-            has_alloc_guard,
-            published_slots,
-        ) = Default::default();
-        Self {
-            symbol,
-            body,
-            is_coroutine,
-            cfg,
-            shape,
-            resumed,
-            uses,
-            homes,
-            live_in,
-            cycles,
-            may_go_on,
-            restarts,
-            suspended_slots,
-            has_alloc_guard,
-            published_slots,
-        }
+        Self { symbol, body, is_coroutine, cfg, shape, resumed, lazy: Lazy::default() }
     }
 
     pub fn uses(&self, value: Value) -> &[Use] {
-        let uses = self.uses.get_or_init(|| {
+        let uses = self.lazy.uses.get_or_init(|| {
             let mut uses = Vec::new();
             for (point, inst) in points(self.body, &self.cfg) {
                 let operands = self.body[inst]
@@ -133,9 +112,9 @@ impl<'m> Facts<'m> {
 
     /// Whether a value from before this block is used in it or after it.
     pub fn is_live_into(&self, value: Value, block: Block) -> bool {
-        let mut live_in = self.live_in.borrow_mut();
+        let mut live_in = self.lazy.live_in.borrow_mut();
         let blocks = live_in.entry(value).or_insert_with(|| {
-            let home = self.homes.get_or_init(|| defining_blocks(self.body))[value];
+            let home = self.lazy.homes.get_or_init(|| defining_blocks(self.body))[value];
             // A call's result exists from its normal edge on.
             let is_from_edge =
                 self.body.defining_inst(value).is_some_and(|data| data.is_terminator());
@@ -156,7 +135,7 @@ impl<'m> Facts<'m> {
 
     /// A number for the largest cycle that the block is on, if it is on one.
     pub fn cycle(&self, block: Block) -> Option<u32> {
-        self.cycles.get_or_init(|| {
+        self.lazy.cycles.get_or_init(|| {
             let mut cycles = SecondaryMap::new();
             if self.cfg.order().iter().any(|&block| self.cfg.closes_cycle(block)) {
                 let edges = self.cfg.order().iter().flat_map(|&from| {
@@ -185,9 +164,16 @@ impl<'m> Facts<'m> {
             .iter()
             .copied()
             .filter(|&block| self.body[self.body.terminator(block)].op == Op::Return);
-        self.may_go_on
+        self.lazy
+            .may_go_on
             .get_or_init(|| BlockSet::reached(returns, |block| predecessors(&self.cfg, block)))
             .contains(block)
+    }
+
+    pub fn may_suspend_after(&self, block: Block) -> bool {
+        let suspends = self.shape.suspends.iter().map(|suspend| suspend.block);
+        let find = || BlockSet::reached(suspends, |block| predecessors(&self.cfg, block));
+        self.lazy.may_suspend.get_or_init(find).contains(block)
     }
 
     /// Whether a slot can start again once it has ended.
@@ -203,12 +189,12 @@ impl<'m> Facts<'m> {
             }
             starts
         };
-        self.restarts.get_or_init(count)[slot] != 1
+        self.lazy.restarts.get_or_init(count)[slot] != 1
     }
 
     /// The frame slots that code after a suspended edge names.
     pub fn suspended_slots(&self) -> &[Slot] {
-        self.suspended_slots.get_or_init(|| {
+        self.lazy.suspended_slots.get_or_init(|| {
             let (body, path) = (self.body, self.shape.suspended_path(self.body));
             let insts = path
                 .members()
@@ -223,7 +209,7 @@ impl<'m> Facts<'m> {
 
     /// The slots whose address is stored to memory, here or by a callee.
     pub fn published_slots(&self, module: &Module, loans: &super::lending::Loans) -> &[Slot] {
-        self.published_slots.get_or_init(|| {
+        self.lazy.published_slots.get_or_init(|| {
             let operands = self.body.live_insts().flat_map(|inst| {
                 self.body[inst]
                     .args
@@ -263,7 +249,10 @@ impl<'m> Facts<'m> {
     /// Whether the coroutine asks before it allocates its frame, and asks what to release.
     pub fn has_alloc_guard(&self) -> bool {
         let has = |intrinsic| self.body.live_insts().any(|inst| self.body[inst].is(intrinsic));
-        *self.has_alloc_guard.get_or_init(|| has(Intrinsic::CoroAlloc) && has(Intrinsic::CoroFree))
+        *self
+            .lazy
+            .has_alloc_guard
+            .get_or_init(|| has(Intrinsic::CoroAlloc) && has(Intrinsic::CoroFree))
     }
 
     /// How many resumes are sure to make the coroutine run off its end, unless it unwinds.

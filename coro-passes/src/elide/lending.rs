@@ -8,8 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::facts::{AllFacts, Facts};
 use crate::analysis::call_graph::Group;
-use crate::analysis::library;
-use crate::analysis::operands::{known_callee, pointer_use};
+use crate::analysis::operands::{known_callee, pointer_use, touched_bytes};
 use crate::analysis::span::Span;
 
 /// Bytes, counted from the pointer.
@@ -132,35 +131,22 @@ impl Loans {
 
     pub fn of_operand(&self, module: &Module, facts: &Facts, inst: Inst, position: usize) -> Loan {
         let (body, data) = (facts.body, &facts.body[inst]);
-        let by_value = match (&data.op, position.checked_sub(1)) {
-            (Op::Call(call), Some(index)) => call.signature.params.get(index).and_then(|param| {
-                if let Abi::ByValue { size, .. } = param.abi { Some(size) } else { None }
-            }),
-            _ => None,
+        let is_by_value = match (&data.op, position.checked_sub(1)) {
+            (Op::Call(call), Some(index)) => call
+                .signature
+                .params
+                .get(index)
+                .is_some_and(|param| matches!(param.abi, Abi::ByValue { .. })),
+            _ => false,
         };
         let known = position
             .checked_sub(1)
             .and_then(|index| self.0[known_callee(module, body, inst)?].get(index));
-        if let Some(&loan) = known.filter(|_| by_value.is_none()) {
+        if let Some(&loan) = known.filter(|_| !is_by_value) {
             return loan;
         }
         let usage = pointer_use(module, body, inst, position);
-        let size = |size: Option<u64>| size.map_or(Span::ANY, |size| Span::at(0).bytes(size));
-        let bytes = match data.op {
-            Op::Load(access) => {
-                Span::at(access.offset.into()).bytes(body.ty(data.results[0]).bytes())
-            }
-            Op::Store(access) => {
-                Span::at(access.offset.into()).bytes(body.ty(data.args[0]).bytes())
-            }
-            Op::AtomicRmw(..) | Op::CmpXchg(_) => size(Some(body.ty(data.results[0]).bytes())),
-            Op::Intrinsic(Intrinsic::Memcpy | Intrinsic::Memmove | Intrinsic::Memset) => {
-                size(body.as_bits(data.args[2]).map(|size| size as u64))
-            }
-            _ => size(by_value.or(
-                body.direct_callee(inst).and_then(|callee| library::pointee_size(module, callee)),
-            )),
-        };
+        let bytes = touched_bytes(module, body, inst, position);
         let is_read = usage.reads || (usage.writes && !matches!(data.op, Op::Store(_)));
         let now =
             Touched { read: is_read.then_some(bytes), written: usage.writes.then_some(bytes) };

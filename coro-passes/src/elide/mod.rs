@@ -25,7 +25,6 @@ use self::track::{Proven, Refuted, Tracker};
 use crate::Options;
 use crate::analysis::call_graph::{self, Group};
 use crate::analysis::operands::{has_hint, known_callee};
-use crate::analysis::walk::{BlockSet, successors};
 use crate::remark::{Proof, Reason, Remark, Verdict};
 
 /// A function offers its callers at most this many sites, or a tree of factories would double them at each level.
@@ -238,11 +237,7 @@ impl Judge<'_> {
                 }
             }
         };
-        let crosses_suspend = facts.is_coroutine && {
-            let later =
-                BlockSet::reached([site.point.block], |block| successors(facts.body, block));
-            facts.shape.suspends.iter().any(|suspend| later.contains(suspend.block))
-        };
+        let crosses_suspend = facts.may_suspend_after(site.point.block);
         proof
             .map(|proof| Proven { proof, steps: Vec::new(), ends: Vec::new(), crosses_suspend })
             .ok_or(refuted)

@@ -4,6 +4,7 @@ use coro_ir::cfg::Cfg;
 use coro_ir::{BinaryOp, Block, Body, Const, Edge, Module, Op, SecondaryMap, Value};
 
 use super::{evaluate, params};
+use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::operands::is_lifetime_marker;
 use crate::analysis::walk::BlockSet;
 use crate::edit::{drop_handler, make_jump};
@@ -11,41 +12,44 @@ use crate::edit::{drop_handler, make_jump};
 /// Each round can decide branches for the next. Later runs of the pass get whatever is left.
 const MAX_ROUNDS: usize = 8;
 
-pub(crate) fn run(module: &Module, body: &mut Body) -> bool {
+pub(crate) fn run(module: &Module, body: &mut Body, cfg: &mut KeptCfg) -> bool {
+    debug_assert!(cfg.describes(body));
     let mut changed = false;
     if body.blocks.len() == 1 {
         return false;
     }
     for round in 0..MAX_ROUNDS {
         let folded = fold_terminators(module, body);
-        if round > 0 && !folded {
+        if folded != Folded::Nothing {
+            *cfg = KeptCfg::new(body);
+        }
+        if round > 0 && folded != Folded::Terminators {
             break;
         }
-        let mut cfg = Cfg::new(body);
-        body.remove_unreachable_blocks(&cfg);
-        let mut progress = params::remove_redundant(body, &cfg);
-        progress |= merge_chains(body, &cfg);
+        let mut progress = params::remove_redundant(body, cfg);
+        if merge_chains(body, cfg) {
+            (progress, *cfg) = (true, KeptCfg::new(body));
+        }
         if progress {
             body.resolve_aliases();
         }
-        let has_empty_block = body
-            .blocks
-            .values()
-            .skip(1)
-            .any(|data| matches!(data.insts[..], [only] if body[only].op == Op::Jump));
-        if has_empty_block && progress {
-            cfg = Cfg::new(body);
+        if skip_empty_blocks(body, cfg) {
+            (progress, *cfg) = (true, KeptCfg::new(body));
         }
-        if has_empty_block && skip_empty_blocks(body, &cfg) {
-            progress = true;
-            body.remove_unreachable_blocks(&Cfg::new(body));
-        }
-        changed |= folded || progress;
+        changed |= folded == Folded::Terminators || progress;
         if !progress {
             break;
         }
     }
     changed
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Folded {
+    Nothing,
+    /// Some were dropped or swapped, which gives no pass more to do.
+    Edges,
+    Terminators,
 }
 
 /// The instructions of a block that do something.
@@ -79,8 +83,8 @@ fn is_idle_pad(body: &Body, pad: Block) -> bool {
     rethrow.op == Op::Rethrow && source(rethrow.args[0]) == landing.results[0]
 }
 
-pub(crate) fn fold_terminators(module: &Module, body: &mut Body) -> bool {
-    let mut changed = false;
+fn fold_terminators(module: &Module, body: &mut Body) -> Folded {
+    let mut folded = Folded::Nothing;
     for block in body.blocks.keys() {
         let Some(&inst) = body[block].insts.last() else { continue };
         let data = &body[inst];
@@ -89,19 +93,18 @@ pub(crate) fn fold_terminators(module: &Module, body: &mut Body) -> bool {
                 || is_idle_pad(body, data.edges[Edge::UNWIND].block)
             {
                 drop_handler(body, block);
-                changed = true;
+                folded = Folded::Terminators;
             }
         } else if matches!(data.op, Op::Branch | Op::Switch(_)) {
             if let Some(edge) = only_edge(body, data) {
                 make_jump(body, inst, edge.clone());
-                changed = true;
-            } else {
-                prune_switch(body, inst);
-                drop_negation(body, inst);
+                folded = Folded::Terminators;
+            } else if prune_switch(body, inst) || drop_negation(body, inst) {
+                folded = folded.max(Folded::Edges);
             }
         }
     }
-    changed
+    folded
 }
 
 /// The edge of a branch or switch that any defined run takes.
@@ -118,26 +121,28 @@ fn only_edge<'a>(body: &Body, data: &'a coro_ir::InstData) -> Option<&'a Edge> {
 
 /// Branches the other way round on what a condition negates. Value numbering cannot do this, as it knows the
 /// edges by their positions.
-fn drop_negation(body: &mut Body, inst: coro_ir::Inst) {
+fn drop_negation(body: &mut Body, inst: coro_ir::Inst) -> bool {
     let negation = body.defining_inst(body[inst].args[0]).filter(|data| {
         data.op == Op::Binary(BinaryOp::Xor) && body.as_bits(data.args[1]) == Some(1)
     });
-    if let (Op::Branch, Some(negated)) = (&body[inst].op, negation.map(|data| data.args[0])) {
-        body[inst].args[0] = negated;
-        body[inst].edges.swap(0, 1);
-    }
+    let (Op::Branch, Some(negated)) = (&body[inst].op, negation.map(|data| data.args[0])) else {
+        return false;
+    };
+    body[inst].args[0] = negated;
+    body[inst].edges.swap(0, 1);
+    true
 }
 
 /// Lets the last case stand in for a default that cannot be taken, and drops the cases that equal the default.
-fn prune_switch(body: &mut Body, inst: coro_ir::Inst) {
+fn prune_switch(body: &mut Body, inst: coro_ir::Inst) -> bool {
     let data = &body[inst];
-    let Op::Switch(cases) = &data.op else { return };
+    let Op::Switch(cases) = &data.op else { return false };
     let Some(default) = data.edges.iter().rfind(|edge| !is_dead_end(body, edge.block)) else {
-        return;
+        return false;
     };
     let is_kept = |edge: &Edge| edge != default && !is_dead_end(body, edge.block);
     if data.edges[..cases.len()].iter().all(is_kept) {
-        return;
+        return false;
     }
     let (cases, mut edges): (Vec<u128>, Vec<Edge>) = cases
         .iter()
@@ -147,6 +152,7 @@ fn prune_switch(body: &mut Body, inst: coro_ir::Inst) {
         .unzip();
     edges.push(default.clone());
     (body[inst].op, body[inst].edges) = (Op::Switch(cases.into()), edges);
+    true
 }
 
 /// Appends to a block that ends in a jump the block that only it leads to.

@@ -1,14 +1,13 @@
 //! Removes the instructions and parameters that nothing with an effect depends on.
 
-use coro_ir::cfg::Cfg;
 use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Value, ValueDef};
 
 use super::params;
+use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::operands::is_lifetime_marker;
 
-pub(crate) fn run(module: &Module, body: &mut Body) -> bool {
-    let cfg = Cfg::new(body);
-    body.remove_unreachable_blocks(&cfg);
+pub(crate) fn run(module: &Module, body: &mut Body, cfg: &KeptCfg) -> bool {
+    debug_assert!(cfg.describes(body));
     let mut needed = SecondaryMap::<Inst, bool>::with_capacity(body.insts.len());
     let mut position = SecondaryMap::<Value, Option<u32>>::with_capacity(body.values.len());
     let mut pending: Vec<Value> = Vec::new();
@@ -57,7 +56,7 @@ pub(crate) fn run(module: &Module, body: &mut Body) -> bool {
         body[block].insts = insts;
     }
     for &block in &cfg.order()[1..] {
-        changed |= params::retain(body, &cfg, block, |_, param| used[param]);
+        changed |= params::retain(body, cfg, block, |_, param| used[param]);
     }
     prune_annotations(body, &used, &used_slots);
     changed

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use coro_ir::cfg::{Cfg, EdgeId};
-use coro_ir::dominators::Dominators;
 use coro_ir::ssa::defining_blocks;
 use coro_ir::{Abi, Block, Body, Edge, Effects, Inst, Intrinsic, Op, Type};
 
 use super::Context;
 use crate::analysis::address::{Aliasing, Base, Footprint, Region};
 use crate::analysis::coroutine::Shape;
+use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::loops::Loops;
 use crate::edit::emit::Emitter;
 use crate::edit::make_jump;
@@ -19,10 +19,11 @@ const MAX_WRITTEN_REGIONS: usize = 32;
 /// What the arms of a branch may cost together, to be run whichever way it goes.
 const MAX_SPECULATED: usize = 3;
 
-pub(crate) fn run(context: &Context, body: &mut Body) {
+pub(crate) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
     if body.blocks.len() > 1 {
-        out_of_loops(context, body);
-        out_of_branches(context, body);
+        out_of_loops(context, body, cfg);
+        out_of_branches(context, body, cfg);
+        *cfg = KeptCfg::new(body);
     }
 }
 
@@ -98,13 +99,12 @@ fn lone_entry(cfg: &Cfg, header: Block) -> Option<EdgeId> {
     entries.next().copied().filter(|_| entries.next().is_none())
 }
 
-fn out_of_loops(context: &Context, body: &mut Body) {
-    let cfg = Cfg::new(body);
+fn out_of_loops(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
     let entries: Vec<EdgeId> = cfg
         .order()
         .iter()
         .filter(|&&block| cfg.closes_cycle(block))
-        .filter_map(|&block| lone_entry(&cfg, block))
+        .filter_map(|&block| lone_entry(cfg, block))
         .collect();
     if entries.is_empty() {
         return;
@@ -116,11 +116,11 @@ fn out_of_loops(context: &Context, body: &mut Body) {
             body.split_edge(edge);
         }
     }
-    let cfg = Cfg::new(body);
-    let dominators = Dominators::new(body, &cfg);
-    let shape = Shape::of(body, &cfg, context.is_coroutine);
-    let aliasing = Aliasing::new(context.module, body, &cfg, &shape.pinned_slots(body));
-    let loops = Loops::new(&cfg, &dominators).loops;
+    *cfg = KeptCfg::new(body);
+    let dominators = cfg.dominators(body);
+    let shape = Shape::of(body, cfg, context.is_coroutine);
+    let aliasing = Aliasing::new(context.module, body, cfg, &shape.pinned_slots(body));
+    let loops = Loops::new(cfg, dominators).loops;
     let mut homes = defining_blocks(body);
     let mut summaries: Vec<LoopEffects> = loops.iter().map(|_| LoopEffects::default()).collect();
     for (index, this) in loops.iter().enumerate() {
@@ -138,7 +138,7 @@ fn out_of_loops(context: &Context, body: &mut Body) {
             parent.suspends |= effects.suspends;
             parent.writes_anything |= effects.writes_anything;
         }
-        let entry = lone_entry(&cfg, this.header)
+        let entry = lone_entry(cfg, this.header)
             .filter(|edge| !effects.suspends && body[body.terminator(edge.from)].op == Op::Jump);
         // In irreducible code, an edge that runs against the order can be a second way in.
         let entry = entry.filter(|edge| dominators.dominates(edge.from, this.header));
@@ -179,9 +179,8 @@ fn insert_before_terminator(body: &mut Body, block: Block, insts: Vec<Inst>) {
     body[block].insts.splice(end..end, insts);
 }
 
-fn out_of_branches(context: &Context, body: &mut Body) {
-    let cfg = Cfg::new(body);
-    let shape = Shape::of(body, &cfg, context.is_coroutine);
+fn out_of_branches(context: &Context, body: &mut Body, cfg: &Cfg) {
+    let shape = Shape::of(body, cfg, context.is_coroutine);
     for &block in cfg.order().iter().rev() {
         if body[body.terminator(block)].op != Op::Branch || shape.has_exposed_code(block) {
             continue;

@@ -119,7 +119,7 @@ fn seen_from_outside(module: &Module, body: &Body, inst: Inst, mut effects: Effe
             continue;
         }
         has_operand = true;
-        match Region::behind_operand(body, inst, position).object {
+        match Region::behind_operand(module, body, inst, position).object {
             Object::Slot(_) => continue,
             Object::Symbol(symbol)
                 if module.global(symbol).is_some_and(|global| global.constant) =>

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use coro_ir::cfg::Cfg;
 use coro_ir::{
     Abi, Block, Body, Call, Edge, EntityRef, InlinedCall, Inst, Intrinsic, LandingPad, Op,
     Signature, Slot, SlotData, Symbol, Value,
@@ -60,7 +61,7 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
         .into_iter()
         .for_each(|&frame| super::frames::restate(context, &mut out, symbol, frame));
     let copies = out.finish();
-    let blocks = copier.copy(body);
+    let blocks = copier.copy(&Cfg::new(callee), body);
 
     // A slot without markers would otherwise be alive throughout the caller.
     let mut unmarked: Vec<Slot> = (first_slot..body.slots.len()).map(Slot::new).collect();

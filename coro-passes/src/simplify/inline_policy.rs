@@ -70,15 +70,14 @@ impl Inliner {
         GROWTH.saturating_add(weight(body).saturating_mul(4))
     }
 
-    pub fn run(&self, context: &Context, body: &mut Body, allowance: &mut u32) -> bool {
+    pub fn run(&self, context: &Context, body: &mut Body, cfg: &Cfg, allowance: &mut u32) -> bool {
         let module = context.module;
         if !body.live_insts().any(|inst| {
             body.direct_callee(inst).is_some_and(|callee| self.weights[callee].is_some())
         }) {
             return false;
         }
-        let shape =
-            if context.is_coroutine { Shape::new(body, &Cfg::new(body)) } else { Shape::default() };
+        let shape = Shape::of(body, cfg, context.is_coroutine);
         inline::run(context, body, |body, block, index| {
             let inst = body[block].insts[index];
             let callee = known_callee(module, body, inst)

@@ -226,7 +226,7 @@ impl<'a> Memory<'a> {
 
     /// The one value that is all of a copy's source.
     fn copied_value(&mut self, body: &mut Body, inst: Inst) -> Option<Value> {
-        let source = Region::behind_operand(body, inst, 1);
+        let source = Region::behind_operand(self.context.module, body, inst, 1);
         let cell = *self
             .cells
             .iter()

@@ -16,6 +16,7 @@ mod params;
 pub(crate) mod promote;
 mod saves;
 mod self_transfer;
+mod sink;
 mod slot_pointers;
 mod split_copies;
 mod strength;
@@ -26,6 +27,7 @@ pub(crate) use frames::Spills;
 pub(crate) use inline_policy::Inliner;
 
 use crate::analysis::call_graph;
+use crate::analysis::kept_cfg::KeptCfg;
 use crate::edit::copy::compact;
 use crate::edit::with_body;
 
@@ -105,54 +107,59 @@ pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner) {
     apply(module, symbol, |context, body| {
         let context = &Context { spills: &inliner.spills, ..*context };
         let mut allowance = Inliner::allowance(body);
+        let mut cfg = KeptCfg::new(body);
         // Clang keeps every variable in a slot, which hides the arguments from the inliner.
-        promote::run(context, body);
+        promote::run(context, body, &cfg);
         for round in 0..MAX_INLINE_ROUNDS {
-            let inlined = inliner.run(context, body, &mut allowance);
-            if !(self_transfer::run(body, symbol) || inlined || round == 0) {
+            let inlined = inliner.run(context, body, &cfg, &mut allowance);
+            if self_transfer::run(body, symbol) || inlined {
+                cfg = KeptCfg::new(body);
+            } else if round > 0 {
                 break;
             }
-            simplify(context, body);
+            simplify(context, body, &mut cfg);
         }
+        compact(body, &cfg);
     });
 }
 
-fn simplify(context: &Context, body: &mut Body) {
+fn simplify(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
     let module = context.module;
     for _ in 0..MAX_SIMPLIFY_ROUNDS {
-        control_flow::run(module, body);
-        let mut again = context.is_coroutine && saves::run(module, body);
-        again |=
-            number::run(context, body) && body.blocks.len() > 1 && control_flow::run(module, body);
-        dead_code::run(module, body);
-        again |= promote::run(context, body) || thread::run(context, body);
-        // The arenas of a large body fill up with what inlining and merging left behind.
-        if again && body.blocks.len() > 64 {
-            compact(body);
+        control_flow::run(module, body, cfg);
+        // Once a body outgrows the caches, it pays to have it in the order in which the passes read it.
+        if body.blocks.len() > 256 + cfg.order().len() * 9 / 8 {
+            compact(body, cfg);
+            *cfg = KeptCfg::new(body);
         }
+        let mut again = context.is_coroutine && saves::run(module, body, cfg);
+        again |= number::run(context, body, cfg) && control_flow::run(module, body, cfg);
+        dead_code::run(module, body, cfg);
+        again |= promote::run(context, body, cfg) || thread::run(context, body, cfg);
         if !again {
             break;
         }
     }
-    control_flow::run(module, body);
-    compact(body);
+    control_flow::run(module, body, cfg);
 }
 
 /// The least that split needs: no branch that only seems to lead from a suspend back into the body, and no
 /// scalar of clang's own kept in the frame.
 pub(crate) fn tidy(context: &Context, body: &mut Body) {
-    control_flow::run(context.module, body);
-    promote::run(context, body);
-    control_flow::run(context.module, body);
-    dead_code::run(context.module, body);
-    compact(body);
+    let cfg = &mut KeptCfg::new(body);
+    control_flow::run(context.module, body, cfg);
+    promote::run(context, body, cfg);
+    control_flow::run(context.module, body, cfg);
+    dead_code::run(context.module, body, cfg);
+    compact(body, cfg);
 }
 
 /// The passes that enable no others, run once on the functions that are left in the end.
-pub(crate) fn polish(context: &Context, body: &mut Body) {
-    dead_stores::run(context, body);
-    hoist::run(context, body);
+pub(crate) fn polish(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
+    dead_stores::run(context, body, cfg);
+    sink::run(context, body, cfg);
+    hoist::run(context, body, cfg);
     strength::run(body);
-    dead_code::run(context.module, body);
-    control_flow::run(context.module, body);
+    dead_code::run(context.module, body, cfg);
+    control_flow::run(context.module, body, cfg);
 }

@@ -12,24 +12,24 @@ use rustc_hash::FxHashMap;
 use super::memory::{Forwarded, Memory};
 use super::{Context, evaluate, fold};
 use crate::analysis::coroutine::Shape;
+use crate::analysis::kept_cfg::KeptCfg;
 
 /// Whether a branch, a load or a callee was settled, which may give the other passes more to do.
-pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
-    let cfg = Cfg::new(body);
-    body.remove_unreachable_blocks(&cfg);
-    let dominators = Dominators::new(body, &cfg);
-    let shape = Shape::of(body, &cfg, context.is_coroutine);
-    let mut memory = Memory::new(context, body, &cfg, &shape);
+pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
+    debug_assert!(cfg.describes(body));
+    let dominators = cfg.dominators(body);
+    let shape = Shape::of(body, cfg, context.is_coroutine);
+    let mut memory = Memory::new(context, body, cfg, &shape);
     let mut numbering = Numbering {
         context,
-        dominators: &dominators,
+        dominators,
         computed: FxHashMap::default(),
         facts: FxHashMap::default(),
         has_begun: !context.is_coroutine,
     };
     let mut changed = false;
     for &block in dominators.preorder() {
-        numbering.learn_from_edge(body, &cfg, block);
+        numbering.learn_from_edge(body, cfg, block);
         memory.enter(body, block);
         let mut kept = 0;
         for position in 0..body[block].insts.len() {

@@ -1,7 +1,5 @@
 //! Scalar replacement: the parts of slots that only plain loads and stores reach become SSA values.
 
-use coro_ir::cfg::Cfg;
-use coro_ir::dominators::Dominators;
 use coro_ir::ssa::Variable;
 use coro_ir::{
     Annotation, BinaryOp, Block, Body, CastOp, Const, Inst, Intrinsic, Op, SecondaryMap, Slot,
@@ -11,32 +9,33 @@ use coro_ir::{
 use super::slot_pointers::SlotPointers;
 use super::{Context, split_copies};
 use crate::analysis::coroutine::Shape;
-use crate::analysis::operands::is_lifetime_marker;
+use crate::analysis::kept_cfg::KeptCfg;
+use crate::analysis::operands::{header_lookup, is_lifetime_marker};
 use crate::analysis::span::Span;
 use crate::edit::emit::{Emitter, bits_type};
 
-pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
+pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
+    debug_assert!(cfg.describes(body));
     if body.slots.is_empty() {
         return false;
     }
     let mut changed = split_copies::run(body) | super::frames::lend_copies(context.module, body);
-    let cfg = Cfg::new(body);
-    body.remove_unreachable_blocks(&cfg);
-    let pinned = Shape::of(body, &cfg, context.is_coroutine).pinned_slots(body);
-    let mut pointers = SlotPointers::new(context, body, &cfg, &pinned);
+
+    let pinned = Shape::of(body, cfg, context.is_coroutine).pinned_slots(body);
+    let mut pointers = SlotPointers::new(context, body, cfg, &pinned);
     let resolved = resolvable_addresses(context, body, &pointers);
     if !resolved.is_empty() {
         for (inst, position, (slot, offset)) in resolved {
             body[inst].args[position] = body.constant(Type::Ptr, Const::Slot(slot, offset));
         }
-        pointers = SlotPointers::new(context, body, &cfg, &pinned);
+        pointers = SlotPointers::new(context, body, cfg, &pinned);
         changed = true;
     }
     let plan = plan(context, body, &pointers);
     if plan.cells.is_empty() {
         return changed;
     }
-    rewrite(context, body, &cfg, plan);
+    rewrite(context, body, cfg, plan);
     true
 }
 
@@ -50,19 +49,13 @@ fn resolvable_addresses(
         let position = match body[inst].op {
             Op::Load(_) | Op::Intrinsic(Intrinsic::CoroSubfnAddr) => 0,
             Op::Store(_) => 1,
-            Op::Call(_) | Op::TailCall if is_called_through_header(body, inst) => 1,
+            Op::Call(_) | Op::TailCall if header_lookup(body, inst).is_some() => 1,
             _ => return None,
         };
         let place = pointers.only_place(body[inst].args[position])?;
         (!context.is_on_stack(body, place.0)).then_some((inst, position, place))
     };
     body.live_insts().filter_map(resolvable).collect()
-}
-
-fn is_called_through_header(body: &Body, call: Inst) -> bool {
-    let [callee, handle] = body[call].args[..] else { return false };
-    body.defining_inst(callee)
-        .is_some_and(|lookup| lookup.is(Intrinsic::CoroSubfnAddr) && lookup.args[0] == handle)
 }
 
 struct Cell {
@@ -223,7 +216,7 @@ impl Cell {
     }
 }
 
-fn rewrite(context: &Context, body: &mut Body, cfg: &Cfg, mut plan: Plan) {
+fn rewrite(context: &Context, body: &mut Body, cfg: &KeptCfg, mut plan: Plan) {
     plan.cells.iter_mut().for_each(|cell| cell.reset(body, body.entry()));
     for &block in cfg.order() {
         let old = std::mem::take(&mut body[block].insts);
@@ -256,9 +249,9 @@ fn rewrite(context: &Context, body: &mut Body, cfg: &Cfg, mut plan: Plan) {
         }
         body[block].insts = out.finish();
     }
-    let dominators = std::cell::OnceCell::new();
+
     for cell in &plan.cells {
-        connect(context, body, cfg, &dominators, cell);
+        connect(context, body, cfg, cell);
     }
     for index in 0..body.annotations.len() {
         let Some((slot, _)) = body.as_slot(body.annotations[index].value) else { continue };
@@ -272,13 +265,7 @@ fn rewrite(context: &Context, body: &mut Body, cfg: &Cfg, mut plan: Plan) {
 }
 
 /// Gives a cell's stand-ins their values.
-fn connect(
-    context: &Context,
-    body: &mut Body,
-    cfg: &Cfg,
-    dominators: &std::cell::OnceCell<Dominators>,
-    cell: &Cell,
-) {
+fn connect(context: &Context, body: &mut Body, cfg: &KeptCfg, cell: &Cell) {
     // The values of a child's frame go by the child's name, so that a layout still shows whose they are.
     let name = match (body[cell.slot].frame, &body[cell.slot].name) {
         (Some(frame), _) => {
@@ -300,7 +287,7 @@ fn connect(
         if let [(home, value)] = cell.stores[..]
             && !cell.is_patched
             && home != block
-            && dominators.get_or_init(|| Dominators::new(body, cfg)).dominates(home, block)
+            && cfg.dominators(body).dominates(home, block)
         {
             body.replace(stand_in, value);
             continue;

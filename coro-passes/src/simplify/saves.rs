@@ -9,11 +9,11 @@ use crate::edit::emit::Emitter;
 
 /// Only code that synchronises or runs other code can have the coroutine resumed before its suspend. Without
 /// any, the code after the save is no longer exposed, and the slots that it names can be promoted.
-pub(super) fn run(module: &Module, body: &mut Body) -> bool {
+pub(super) fn run(module: &Module, body: &mut Body, cfg: &Cfg) -> bool {
     if !body.live_insts().any(|inst| body[inst].is(coro_ir::Intrinsic::CoroSave)) {
         return false;
     }
-    let shape = Shape::new(body, &Cfg::new(body));
+    let shape = Shape::new(body, cfg);
     let Some(handle) = shape.begin.map(|(_, begin)| body.result(begin)) else { return false };
     let mut changed = false;
     let mut done_at = Vec::new();

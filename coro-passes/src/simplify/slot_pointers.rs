@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Context;
-use crate::analysis::operands::{is_lifetime_marker, pointer_use};
+use crate::analysis::operands::{is_lifetime_marker, pointer_use, touched_bytes};
 use crate::analysis::span::Span;
 
 const MAX_PLACES: usize = 8;
@@ -223,18 +223,6 @@ impl<'a> SlotPointers<'a> {
         if matches!(data.op, Op::Load(_)) && body.ty(data.results[0]) == Type::Ptr {
             self.flow(data.results[0], &Targets::elsewhere());
         }
-        let length = match data.op {
-            Op::Intrinsic(Intrinsic::Memcpy | Intrinsic::Memmove | Intrinsic::Memset) => {
-                body.as_bits(data.args[2])
-            }
-            Op::Intrinsic(Intrinsic::CoroSubfnAddr) => Some(coro_ir::header::SIZE.into()),
-            _ => body
-                .direct_callee(inst)
-                .and_then(|callee| {
-                    crate::analysis::library::pointee_size(self.context.module, callee)
-                })
-                .map(u128::from),
-        };
         for (position, &value) in
             data.args.iter().enumerate().filter(|(_, value)| body.ty(**value) == Type::Ptr)
         {
@@ -247,7 +235,7 @@ impl<'a> SlotPointers<'a> {
                 self.escape(&targets);
             }
             for &(slot, span) in targets.places.iter().filter(|_| usage.reads || usage.writes) {
-                let bytes = length.map_or(Span::ANY, |length| span.bytes(length as u64));
+                let bytes = span.plus(touched_bytes(self.context.module, body, inst, position));
                 add_span(&mut self.slots[slot].in_memory, bytes);
                 self.touch_raw(slot, bytes, usage.reads || usage.writes, usage.writes);
             }

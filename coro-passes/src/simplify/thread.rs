@@ -8,6 +8,7 @@ use coro_ir::{Block, Body, Module, Op, Value, ValueDef};
 
 use super::{Context, evaluate, fold};
 use crate::analysis::coroutine::Shape;
+use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::operands::is_lifetime_marker;
 use crate::edit::duplicate::Duplicates;
 use crate::edit::make_jump;
@@ -15,17 +16,15 @@ use crate::edit::make_jump;
 const MAX_COPIED_INSTS: usize = 12;
 const MAX_COPIED_MARKERS: usize = 64;
 
-pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
+pub(crate) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) -> bool {
+    debug_assert!(cfg.describes(body));
     if body.blocks.len() < 4 {
         return false;
     }
-    let cfg = Cfg::new(body);
-    let shape = Shape::of(body, &cfg, context.is_coroutine);
-    let dominators = cfg
-        .order()
-        .iter()
-        .any(|&block| cfg.closes_cycle(block))
-        .then(|| Dominators::new(body, &cfg));
+
+    let shape = Shape::of(body, cfg, context.is_coroutine);
+    let dominators =
+        cfg.order().iter().any(|&block| cfg.closes_cycle(block)).then(|| cfg.dominators(body));
     let mut duplicates = Duplicates::default();
     let mut changed = false;
     // Later blocks go first, so that a copy inherits the edges that were threaded already.
@@ -37,9 +36,8 @@ pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
         let outcome = |&edge: &EdgeId| {
             Some((Arrival { module: context.module, body, block, edge }.outcome()?, edge))
         };
-        let again = |&edge: &EdgeId| {
-            Some((repeated_outcome(body, &cfg, dominators.as_ref()?, block, edge)?, edge))
-        };
+        let again =
+            |&edge: &EdgeId| Some((repeated_outcome(body, cfg, dominators?, block, edge)?, edge));
         let mut settled: Vec<(usize, EdgeId)> =
             incoming.iter().filter_map(|edge| outcome(edge).or_else(|| again(edge))).collect();
         // Threading only the way into a loop would peel it, once in each round.
@@ -56,7 +54,7 @@ pub(crate) fn run(context: &Context, body: &mut Body) -> bool {
         }
     }
     if changed {
-        duplicates.finish(body);
+        *cfg = duplicates.finish(body);
     }
     changed
 }

@@ -128,7 +128,8 @@ fn add_part(module: &mut Module, coroutine: Symbol, suffix: &str, function: Func
 
 fn define(module: &mut Module, symbol: Symbol, mut body: Body) {
     crate::cleanup::call_through_headers(&mut body);
-    compact(&mut body);
+    let cfg = Cfg::new(&body);
+    compact(&mut body, &cfg);
     if let Some(function) = module.function_mut(symbol) {
         function.body = Some(body.into());
     }

@@ -7,9 +7,9 @@ use coro_ir::ssa::defining_blocks;
 use coro_ir::{Block, Body, Edge, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::coroutine::{Shape, Suspend, slots_behind};
+use crate::analysis::coroutine::{LateCode, Shape, Suspend, slots_behind};
 use crate::analysis::slot_lives::SlotLives;
-use crate::analysis::walk::{BlockSet, Point, predecessors, successors_now};
+use crate::analysis::walk::{BlockSet, Point, predecessors};
 
 /// A recomputed value may rest on others that are recomputed, this many deep.
 const MAX_RECOMPUTED_DEPTH: u32 = 3;
@@ -165,18 +165,10 @@ fn needed_without_frame(
     shape: &Shape,
     is_early: &SecondaryMap<Inst, bool>,
 ) -> SecondaryMap<Value, bool> {
-    let frees = |block: &Block| {
-        body[*block]
-            .insts
-            .iter()
-            .any(|&inst| body[inst].is(Intrinsic::CoroFree) || body[inst].is(Intrinsic::CoroEnd))
-    };
-    let late = BlockSet::reached(cfg.order().iter().copied().filter(frees), |block| {
-        successors_now(body, block)
-    });
+    let late = LateCode::new(body, cfg);
     let mut needed = SecondaryMap::new();
     for &block in cfg.order().iter().filter(|&&block| {
-        late.contains(block) || shape.has_exposed_code(block) || is_early[body[block].insts[0]]
+        late.reaches_into(block) || shape.has_exposed_code(block) || is_early[body[block].insts[0]]
     }) {
         let in_insts = body[block]
             .insts

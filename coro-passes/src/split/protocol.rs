@@ -2,6 +2,7 @@
 
 use coro_ir::{BinaryOp, Block, Body, CastOp, Const, Edge, Intrinsic, Module, Op, Type, Value};
 
+use crate::analysis::kept_cfg::KeptCfg;
 use crate::edit::emit::Emitter;
 use crate::edit::{cut_block, make_jump, rewrite_insts};
 use crate::simplify::dead_code;
@@ -96,6 +97,7 @@ pub(super) fn resumed_part(module: &Module, whole: &Body, suspends: &[Block]) ->
         0 => body.terminate(entry, Op::Unreachable, &[], edges, loc),
         count => body.terminate(entry, Op::Switch((1..count).collect()), &[any], edges, loc),
     };
-    dead_code::run(module, &mut body);
+    let cfg = KeptCfg::new(&mut body);
+    dead_code::run(module, &mut body, &cfg);
     body
 }

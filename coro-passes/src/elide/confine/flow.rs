@@ -10,7 +10,9 @@ use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, Pointer, WORLD};
 use crate::analysis::library::{self, HeapRole};
-use crate::analysis::operands::{has_hint, is_lifetime_marker, known_callee, pointer_use};
+use crate::analysis::operands::{
+    has_hint, is_lifetime_marker, known_callee, pointer_use, touched_size,
+};
 use crate::elide::facts::Facts;
 use crate::elide::sites::SiteId;
 
@@ -198,8 +200,7 @@ impl Builder<'_> {
 
     fn opaque(&mut self, inst: Inst) {
         let (body, data) = (self.body, &self.body[inst]);
-        let size =
-            body.direct_callee(inst).and_then(|callee| library::pointee_size(self.module, callee));
+
         for (position, &value) in
             data.args.iter().enumerate().filter(|(_, value)| body.ty(**value) == Type::Ptr)
         {
@@ -208,7 +209,7 @@ impl Builder<'_> {
             if usage.captures || usage.forwards {
                 self.flow.graph.unify(pointer, WORLD);
             } else if usage.reads || usage.writes {
-                self.flow.graph.blur(pointer, size);
+                self.flow.graph.blur(pointer, touched_size(self.module, body, inst, position));
             }
         }
         data.results.iter().for_each(|&result| self.assign(result, WORLD));

@@ -5,20 +5,17 @@
 
 mod flow;
 mod graph;
+mod holders;
 
-use coro_ir::dominators::Dominators;
-use coro_ir::{Block, Intrinsic, SecondaryMap, Symbol, Value};
+use coro_ir::{SecondaryMap, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::flow::{Flow, Summary};
 use self::graph::{NodeId, Pointer, WORLD};
-use super::facts::{AllFacts, Facts};
+use self::holders::Holders;
+use super::facts::AllFacts;
 use super::sites::{Finding, Site, SiteId};
 use crate::analysis::call_graph::Group;
-use crate::analysis::loops::Loops;
-use crate::analysis::operands::is_lifetime_marker;
-use crate::analysis::slot_lives::SlotLives;
-use crate::analysis::walk::{BlockSet, points, successors, successors_now};
 
 /// A function whose summary would have more nodes lets all its arguments escape.
 const MAX_SUMMARY_NODES: usize = 96;
@@ -39,13 +36,12 @@ pub(super) struct Known<'k> {
     pub group: usize,
 }
 
-struct Solved {
+struct Solved<'a> {
     symbol: Symbol,
     flow: Flow,
     /// What the function's parameters, results and own frame lead to.
     visible: FxHashSet<NodeId>,
-    /// For each node, those that lead to it.
-    sources: Vec<Vec<NodeId>>,
+    holders: Option<Holders<'a>>,
 }
 
 pub(super) struct Confinement<'a> {
@@ -55,7 +51,7 @@ pub(super) struct Confinement<'a> {
     done: (usize, usize),
     summaries: SecondaryMap<Symbol, Option<Summary>>,
     outlives: FxHashMap<SiteId, bool>,
-    current: Option<Solved>,
+    current: Option<Solved<'a>>,
 }
 
 impl<'a> Confinement<'a> {
@@ -166,11 +162,7 @@ impl<'a> Confinement<'a> {
         let solved = self.current.get_or_insert_with(|| {
             let mut flow = flow::build(module, facts, &self.summaries);
             let visible = visible_nodes(&mut flow);
-            let mut sources = vec![Vec::new(); flow.graph.len()];
-            (0..flow.graph.len()).for_each(|node| {
-                flow.graph.successors(node).into_iter().for_each(|next| sources[next].push(node))
-            });
-            Solved { symbol: site.function, flow, visible, sources }
+            Solved { symbol: site.function, flow, visible, holders: None }
         });
         let frame = solved
             .flow
@@ -185,9 +177,10 @@ impl<'a> Confinement<'a> {
         if !repeats && !facts.is_coroutine {
             return Reach::Confined;
         }
-        let holders = Holders::new(solved, facts, frame);
-        let is_safe = !(facts.is_coroutine && holders.are_used_when_exposed())
-            && (!repeats || holders.die_each_time_round(self.all, site.point.block));
+        let holders =
+            solved.holders.get_or_insert_with(|| Holders::new(module, facts, &mut solved.flow));
+        let is_safe = !holders.are_used_when_exposed(frame)
+            && (!repeats || holders.die_each_time_round(frame, site.point.block));
         if is_safe { Reach::Confined } else { Reach::Further }
     }
 }
@@ -196,95 +189,4 @@ fn visible_nodes(flow: &mut Flow) -> FxHashSet<NodeId> {
     let roots: Vec<Pointer> =
         flow.params.iter().chain(&flow.results).copied().chain([flow.own_frame]).collect();
     flow.graph.reach(&roots, usize::MAX).into_iter().flatten().collect()
-}
-
-/// The values and slots of a function that lead to one frame.
-struct Holders<'f> {
-    facts: &'f Facts<'f>,
-    values: FxHashSet<Value>,
-    slots: FxHashSet<coro_ir::Slot>,
-}
-
-impl<'f> Holders<'f> {
-    fn new(solved: &mut Solved, facts: &'f Facts<'f>, frame: NodeId) -> Self {
-        let mut nodes = FxHashSet::from_iter([frame]);
-        let mut pending = vec![frame];
-        while let Some(node) = pending.pop() {
-            pending.extend(solved.sources[node].iter().filter(|&&source| nodes.insert(source)));
-        }
-        let Flow { graph, values, slots, .. } = &mut solved.flow;
-        let mut leads_there = |pointer: &Option<Pointer>| {
-            pointer.is_some_and(|pointer| nodes.contains(&graph.find(pointer).node))
-        };
-        let values = values
-            .iter()
-            .filter(|(_, pointer)| leads_there(pointer))
-            .map(|(value, _)| value)
-            .collect();
-        Self {
-            facts,
-            values,
-            slots: slots
-                .iter()
-                .filter(|(_, pointer)| leads_there(pointer))
-                .map(|(slot, _)| slot)
-                .collect(),
-        }
-    }
-
-    /// Whether the frame may be used, or be running, when the coroutine that would hold it can be gone.
-    fn are_used_when_exposed(&self) -> bool {
-        let (facts, body) = (self.facts, self.facts.body);
-        let is_holder = |value: Value| {
-            self.values.contains(&value)
-                || body.as_slot(value).is_some_and(|(slot, _)| self.slots.contains(&slot))
-        };
-        let ends = points(body, &facts.cfg).filter(|&(_, inst)| {
-            body[inst].is(Intrinsic::CoroFree) || body[inst].is(Intrinsic::CoroEnd)
-        });
-        let ends: FxHashMap<Block, usize> = ends
-            .map(|(point, _)| (point.block, point.index))
-            .collect::<Vec<_>>()
-            .into_iter()
-            .rev()
-            .collect();
-        let later = BlockSet::reached(
-            ends.keys().flat_map(|&block| successors_now(body, block)),
-            |block| successors_now(body, block),
-        );
-        points(body, &facts.cfg).filter(|&(_, inst)| !is_lifetime_marker(&body[inst])).any(
-            |(point, inst)| {
-                let is_late = later.contains(point.block)
-                    || ends.get(&point.block).is_some_and(|&end| end < point.index);
-                let is_transfer = matches!(body[inst].op, coro_ir::Op::Suspend { .. });
-                (is_late || is_transfer || facts.shape.is_exposed(point))
-                    && body[inst].args.iter().any(|&value| is_holder(value))
-            },
-        )
-    }
-
-    /// Whether nothing that leads to the frame is alive at the top of a loop that the site cannot repeat without.
-    fn die_each_time_round(&self, all: &AllFacts, site: Block) -> bool {
-        let (facts, body) = (self.facts, self.facts.body);
-        let loops = Loops::new(&facts.cfg, &Dominators::new(body, &facts.cfg));
-        let Some(header) = loops.innermost[site].map(|index| loops.loops[index].header) else {
-            return false;
-        };
-        let onward = |block| successors(body, block).filter(move |&next| next != header);
-        if BlockSet::reached(onward(site), onward).contains(site) {
-            return false;
-        }
-        let mut lives = SlotLives::new(all.module, body, &facts.cfg, &[]);
-        !self
-            .values
-            .iter()
-            .any(|value| body[header].params.contains(value) || facts.is_live_into(*value, header))
-            && !self.slots.iter().any(|&slot| {
-                lives
-                    .life(slot)
-                    .stretches
-                    .iter()
-                    .any(|stretch| stretch.enters && stretch.block == header)
-            })
-    }
 }

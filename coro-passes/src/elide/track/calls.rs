@@ -80,9 +80,11 @@ fn excerpt(state: &State, names: &[Name], values: &mut [Known]) -> State {
             .map_or(name, |position| Name::Given(position as u32))
     };
     let mut part = State::new(state.life, Some(true));
-    part.objects.extend(names.iter().chain([&Name::Frame]).filter_map(|name| {
-        Some((rename(*name), renamed_object(state.objects.get(name)?, &rename)))
-    }));
+    part.objects.extend(
+        names.iter().chain([&Name::Frame]).filter_map(|name| {
+            Some((rename(*name), renamed_object(&*state.object(*name)?, &rename)))
+        }),
+    );
     values.iter_mut().for_each(|known| *known = renamed(*known, &rename));
     part
 }
@@ -303,7 +305,7 @@ impl Walk<'_, '_> {
         let after = |exit: &Path| {
             let mut path = path.clone();
             path.state.life = exit.state.life;
-            names.iter().for_each(|name| _ = path.state.objects.remove(name));
+            names.iter().for_each(|name| path.state.remove(*name));
             path.state.objects.extend(
                 exit.state
                     .objects

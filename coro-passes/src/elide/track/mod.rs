@@ -7,6 +7,7 @@
 
 mod calls;
 mod coroutines;
+mod slot_set;
 mod state;
 mod step;
 mod walk;

@@ -8,8 +8,9 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use coro_ir::{Inst, Slot, Symbol, Value};
-use rustc_hash::FxHasher;
+use rustc_hash::{FxHashSet, FxHasher};
 
+use super::slot_set::SlotSet;
 use crate::analysis::span::Span;
 use crate::elide::lending::{Loan, Touched};
 use crate::remark::Step;
@@ -17,6 +18,7 @@ use crate::remark::Step;
 /// More cells than this in one object are forgotten, and so are more steps in a trail.
 const MAX_CELLS: usize = 256;
 const MAX_STEPS: usize = 8;
+const MAX_OBJECTS_UNCOLLECTED: usize = 16;
 
 /// Each name stands for one object at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -110,6 +112,8 @@ pub(super) struct State {
     pub in_ramp: Option<bool>,
     pub values: BTreeMap<Value, Known>,
     pub objects: BTreeMap<Name, Rc<Object>>,
+    /// The slots that are open to anything. A long function collects many, so they need no entry in `objects`.
+    pub escaped: SlotSet,
 }
 
 /// A state, and what happened to the handle on one of the paths that it stands for.
@@ -137,6 +141,7 @@ impl State {
             in_ramp,
             values: BTreeMap::new(),
             objects: BTreeMap::new(),
+            escaped: SlotSet::default(),
         }
     }
 
@@ -156,7 +161,57 @@ impl State {
     }
 
     pub fn open(&self, name: Name) -> Touched {
-        self.objects.get(&name).map_or_else(Touched::default, |object| object.open)
+        match name {
+            Name::Slot(slot) if self.escaped.contains(slot) => Touched::ALL,
+            _ => self.objects.get(&name).map_or_else(Touched::default, |object| object.open),
+        }
+    }
+
+    /// All that is known of an object, unless that is nothing.
+    pub fn object(&self, name: Name) -> Option<Rc<Object>> {
+        match (self.objects.get(&name), self.open(name)) {
+            (Some(object), open) if object.open == open => Some(object.clone()),
+            (None, open) if open == Touched::default() => None,
+            (object, open) => Some(Rc::new(Object {
+                open,
+                ..object.map_or_else(Object::default, |object| Object::clone(object))
+            })),
+        }
+    }
+
+    /// For an object that nothing can reach any more.
+    pub fn remove(&mut self, name: Name) {
+        self.objects.remove(&name);
+        if let Name::Slot(slot) = name {
+            self.escaped.set(slot, false);
+        }
+    }
+
+    /// Moves the slots of which nothing else is known from `objects` to `escaped`.
+    pub fn compress(&mut self) {
+        let escaped = Object { open: Touched::ALL, ..Object::default() };
+        self.objects.retain(|name, object| {
+            let Name::Slot(slot) = *name else { return true };
+            let is_escaped = **object == escaped;
+            if is_escaped {
+                self.escaped.set(slot, true);
+            }
+            !is_escaped
+        });
+    }
+
+    /// Forgets the escaped heap objects and frames that no known pointer leads to.
+    pub fn collect_garbage(&mut self) {
+        if self.objects.len() > MAX_OBJECTS_UNCOLLECTED {
+            let cells = self.objects.values().flat_map(|object| &object.cells);
+            let known = self.values.values().copied().chain(cells.map(|cell| cell.content));
+            let named: FxHashSet<Name> = known.filter_map(Known::object).collect();
+            self.objects.retain(|name, object| {
+                !matches!(name, Name::Made(..))
+                    || object.open != Touched::ALL
+                    || named.contains(name)
+            });
+        }
     }
 
     /// Whether destroying this coroutine ends the tracked one.
@@ -167,7 +222,7 @@ impl State {
     /// The objects that these values lead to, in the order in which they are first met.
     pub fn reachable(&self, roots: impl IntoIterator<Item = Known>) -> Vec<Name> {
         let mut found = Vec::new();
-        let mut seen = rustc_hash::FxHashSet::default();
+        let mut seen = FxHashSet::default();
         found.extend(roots.into_iter().filter_map(Known::object).filter(|&name| seen.insert(name)));
         let mut done = 0;
         while let Some(&name) = found.get(done) {
@@ -358,6 +413,7 @@ impl State {
         let life = if self.life == other.life { self.life } else { Life::Alive(None) };
         let mut joined = Self {
             phase: self.phase,
+            escaped: self.escaped.union(&other.escaped),
             ..Self::new(life, self.in_ramp.filter(|_| self.in_ramp == other.in_ramp))
         };
         for &value in self
@@ -370,16 +426,14 @@ impl State {
                     .map(|known| (value, known)),
             );
         }
-        let (blank, mut opened) = (Rc::default(), Vec::new());
+        let (blank, mut opened) = (Rc::<Object>::default(), Vec::new());
         for &name in self
             .objects
             .keys()
             .chain(other.objects.keys().filter(|name| !self.objects.contains_key(name)))
         {
-            let (a, b): (&Rc<Object>, &Rc<Object>) = (
-                self.objects.get(&name).unwrap_or(&blank),
-                other.objects.get(&name).unwrap_or(&blank),
-            );
+            let [a, b] =
+                &[self, other].map(|state| state.object(name).unwrap_or_else(|| blank.clone()));
             if a == b {
                 joined.objects.insert(name, a.clone());
                 continue;

@@ -120,7 +120,7 @@ impl Walk<'_, '_> {
             (Op::Intrinsic(Intrinsic::LifetimeEnd), _)
                 if let Some(slot) = slot().filter(|&slot| !self.facts.restarts(slot)) =>
             {
-                path.state.objects.remove(&Name::Slot(slot));
+                path.state.remove(Name::Slot(slot));
             }
             // An address that got out in one life of a slot is still its address in the next.
             (Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd), _) => {

@@ -110,6 +110,11 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     fn arrive(&mut self, point: Point, mut path: Path) {
+        // A callee names its own frame without a pointer to it.
+        if !matches!(self.role, Role::Callee { .. }) {
+            path.state.collect_garbage();
+        }
+        path.state.compress();
         let key = path.state.key();
         let states = self.states.entry(point).or_default();
         if states.iter().any(|(_, known)| known.state == path.state) {
@@ -128,6 +133,7 @@ impl<'w, 'a> Walk<'w, 'a> {
         let which = partner.unwrap_or(states.len());
         if let Some(partner) = partner {
             path.state = states[partner].1.state.join(&path.state);
+            path.state.compress();
             if path.state == states[partner].1.state {
                 return;
             }

@@ -4,7 +4,7 @@ use coro_ir::{Body, Const, Inst, Intrinsic, Module, Op, SecondaryMap, Symbol, Ty
 
 use super::{Key, MAX_COPIED, Object, Rule, Target, Writers};
 use crate::analysis::library::{self, HeapRole};
-use crate::analysis::operands::{is_lifetime_marker, known_callee, pointer_use};
+use crate::analysis::operands::{is_lifetime_marker, known_callee, pointer_use, touched_bytes};
 use crate::analysis::span::Span;
 
 pub(super) fn read(writers: &mut Writers, module: &Module, symbol: Symbol, body: &Body) {
@@ -182,17 +182,11 @@ impl Reader<'_> {
 
     fn opaque(&mut self, inst: Inst) {
         let (body, data) = (self.body, &self.body[inst]);
-        let size = match data.op {
-            Op::Intrinsic(Intrinsic::Memset) => body.as_bits(data.args[2]).map(|size| size as u64),
-            _ => body
-                .direct_callee(inst)
-                .and_then(|callee| library::pointee_size(self.module, callee)),
-        };
-        let bytes = size.map_or(Span::ANY, |size| Span::at(0).bytes(size));
         for (position, &value) in
             data.args.iter().enumerate().filter(|(_, value)| body.ty(**value) == Type::Ptr)
         {
             let usage = pointer_use(self.module, body, inst, position);
+            let bytes = touched_bytes(self.module, body, inst, position);
             if usage.captures || usage.forwards {
                 self.rule(value, Rule::Escape);
             } else if usage.reads || usage.writes {

@@ -1,0 +1,100 @@
+//! Computes behind a join what every way into it has just computed alike.
+//!
+//! An inlined generator has the code before its yield twice, once for the first value and once for the later
+//! ones. This puts it back at the top of the loop, where it can share work with the rest.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{Block, Body, Inst, Op, SecondaryMap, Value, ValueDef, Values};
+
+use super::Context;
+
+/// Wider joins are left alone, which keeps the time linear.
+const MAX_EDGES: usize = 4;
+const MAX_PARAMS: usize = 24;
+
+/// What it moves stays behind as dead code.
+pub(super) fn run(context: &Context, body: &mut Body, cfg: &Cfg) {
+    let is_join = |block: &Block| {
+        (2..=MAX_EDGES).contains(&cfg.incoming(*block).len())
+            && !body[*block].params.is_empty()
+            && !body.is_landing_pad(*block)
+    };
+    let joins: Vec<Block> = cfg.order().iter().copied().filter(is_join).collect();
+    // In a coroutine, a join can lie across a suspend.
+    if joins.is_empty() || context.is_coroutine {
+        return;
+    }
+    let mut uses = SecondaryMap::<Value, u32>::with_capacity(body.values.len());
+    body.live_insts().flat_map(|inst| body[inst].uses()).for_each(|value| uses[value] += 1);
+    for block in joins {
+        let mut position = 0;
+        while position < body[block].params.len() && body[block].params.len() <= MAX_PARAMS {
+            if !sink_param(body, cfg, block, position, &mut uses) {
+                position += 1;
+            }
+        }
+    }
+}
+
+/// The instruction behind each edge's argument, if they do the same, and do it only for that edge.
+fn sources(body: &Body, passed: &[Value], uses: &SecondaryMap<Value, u32>) -> Option<Vec<Inst>> {
+    let source = |&value: &Value| match body.values[value].def {
+        ValueDef::Result(inst) if uses[value] == 1 => Some(inst),
+        _ => None,
+    };
+    let insts: Vec<Inst> = passed.iter().map(source).collect::<Option<_>>()?;
+    let first = &body[insts[0]];
+    let is_alike = |&inst: &Inst| {
+        body[inst].op == first.op && body.ty(body[inst].args[0]) == body.ty(first.args[0])
+    };
+    (matches!(first.op, Op::Binary(_) | Op::Cast(_)) && insts.iter().all(is_alike)).then_some(insts)
+}
+
+fn sink_param(
+    body: &mut Body,
+    cfg: &Cfg,
+    block: Block,
+    position: usize,
+    uses: &mut SecondaryMap<Value, u32>,
+) -> bool {
+    let edges = cfg.incoming(block);
+    let passed = |body: &Body, position: usize| -> Values {
+        edges.iter().map(|&edge| body.edge(edge).args[position]).collect()
+    };
+    let Some(insts) = sources(body, &passed(body, position), uses) else { return false };
+    // Each operand is the same on every edge, or is passed already, or takes the parameter's place.
+    let mut operands = Vec::new();
+    let mut unpassed = None;
+    for index in 0..body[insts[0]].args.len() {
+        let column: Values = insts.iter().map(|&inst| body[inst].args[index]).collect();
+        let twin = (0..body[block].params.len())
+            .find(|&other| other != position && passed(body, other) == column);
+        operands.push(match twin {
+            _ if column.iter().all(|&value| value == column[0]) => Some(column[0]),
+            Some(twin) => Some(body[block].params[twin]),
+            // A constant operand makes a cheaper instruction than a parameter does.
+            None if unpassed.is_some() || column.iter().any(|&it| body.as_const(it).is_some()) => {
+                return false;
+            }
+            None => {
+                unpassed = Some(column);
+                None
+            }
+        });
+    }
+    let param = body[block].params.remove(position);
+    edges.iter().for_each(|&edge| _ = body.edge_mut(edge).args.remove(position));
+    let fresh = unpassed.map(|column| {
+        edges.iter().zip(&column).for_each(|(&edge, &value)| body.edge_mut(edge).args.push(value));
+        body.add_param(block, body.ty(column[0]))
+    });
+    let mut data = body[insts[0]].clone();
+    data.args = operands.into_iter().filter_map(|operand| operand.or(fresh)).collect();
+    data.args.iter().for_each(|&value| uses[value] += 1);
+    data.results = [param][..].into();
+    let sunk = body.insts.push(data);
+    body.values[param].def = ValueDef::Result(sunk);
+    // What has moved here before may use this parameter, but is none of its operands.
+    body[block].insts.insert(0, sunk);
+    true
+}
