@@ -6,7 +6,7 @@ use coro_ir::dominators::Dominators;
 use coro_ir::runtime::RuntimeFunction;
 use coro_ir::{
     Body, Definition, Edge, FrameInfo, Function, Inst, Intrinsic, Linkage, Module, Op,
-    SecondaryMap, Signature, SourceError, Symbol, Type, Value,
+    SecondaryMap, Signature, SourceError, Symbol, Type, Value, limits,
 };
 
 use super::crossing::{self, Content, Crossing};
@@ -61,6 +61,13 @@ pub(super) fn split(
         shape.promise(&whole).map(|slot| &whole[slot]),
         suspends.len(),
     );
+    if layout.size > limits::SLOT_SIZE {
+        let (data, size, limit) = (&module[symbol], layout.size, limits::SLOT_SIZE);
+        let message =
+            format!("the frame of `{}` takes {size} bytes, over the limit of {limit}", data.name);
+        let help = "allocate the largest variables that live across a suspend on the heap";
+        return Err(module.error_at(data.loc, message).with_help(help));
+    }
     if options.verify {
         checker::check(module, &whole, &shape, &crossing.residents, &layout).map_err(|fault| {
             module.error_at(
