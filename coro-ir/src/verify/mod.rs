@@ -7,6 +7,7 @@
 //! - An alias names a function or global that the module defines. Nothing else names an alias or a removed symbol.
 //! - A thread-local is named only by `tls.addr`.
 //! - A constructor or destructor is a function.
+//! - A slot that is a frame names a coroutine, split or not.
 //!
 //! Signatures
 //! - No token is passed. Attributes and ABI marks suit their types.

@@ -160,7 +160,13 @@ fn check_param(param: &Param, remaining: usize) -> Check {
 pub(crate) fn check_slot(module: &Module, slot: &SlotData) -> Check {
     if let Some(frame) = slot.frame {
         let name = &module[frame.coroutine].name;
-        require!(module.function(frame.coroutine).is_some(), "`@{name}` is no function");
+        let Some(function) = module.function(frame.coroutine) else {
+            return Err(format!("`@{name}` is no function"));
+        };
+        require!(
+            function.is_coroutine || function.frame.is_some(),
+            "`@{name}` is no coroutine, so a slot cannot be its frame"
+        );
     }
     check_layout(slot.size, slot.align, limits::SLOT_SIZE)
 }
