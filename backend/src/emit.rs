@@ -1,6 +1,6 @@
 //! Puts compiled code and data into a Cranelift module: a JIT, an object or the user's own.
 
-use coro_ir::{Definition, Global, Linkage, Relocation, Symbol};
+use coro_ir::{Definition, Function, Global, Linkage, Relocation, Symbol};
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir;
 use cranelift_codegen::isa::CallConv;
@@ -233,7 +233,8 @@ impl<'a> Emitter<'a> {
             });
         }
         let id = self.emitted.function(code.symbol);
-        Ok(self.sink.define_function_bytes(id, code.align.into(), &code.bytes, &relocations)?)
+        let align = code_align(self.program, code);
+        Ok(self.sink.define_function_bytes(id, align, &code.bytes, &relocations)?)
     }
 
     fn define_global(&mut self, symbol: Symbol, global: &Global) -> Result<(), Error> {
@@ -318,6 +319,12 @@ impl<'a> Emitter<'a> {
         bytes.extend([0; 4]);
         self.define_data(self.emitted.data(global), 8, Data { bytes, addresses })
     }
+}
+
+/// What Cranelift needs, or more if the function asks for it.
+pub(crate) fn code_align(program: &Program, code: &Code) -> u64 {
+    let asked = program.module.function(code.symbol).and_then(|function| function.align);
+    asked.unwrap_or(Function::USUAL_ALIGN).max(code.align.into())
 }
 
 /// The library functions that lowering itself has called for, each with a function that needs it.

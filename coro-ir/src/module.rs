@@ -79,6 +79,8 @@ pub struct Function {
     pub signature: Arc<Signature>,
     pub effects: Effects,
     pub hints: FunctionHints,
+    /// What its address must be a multiple of, beyond the [`Self::USUAL_ALIGN`] that every function has.
+    pub align: Option<u64>,
     /// Whether this is a coroutine that has yet to be split.
     pub is_coroutine: bool,
     pub frame: Option<FrameInfo>,
@@ -88,6 +90,8 @@ pub struct Function {
 }
 
 impl Function {
+    pub const USUAL_ALIGN: u64 = 16;
+
     pub fn declared(signature: Signature) -> Self {
         Self { signature: Arc::new(signature), ..Self::default() }
     }

@@ -73,8 +73,9 @@ impl<'s> Unit<'s> {
         let (alias, pending) = self.weak_aliases.get_mut(&ahead.id(b'@').ok()?)?;
         let (alias, pending) = (*alias, pending.take());
         if let Definition::Alias(target) = self.module[alias].definition {
-            let Function { ref signature, hints, .. } = *self.module.function(target)?;
-            let copy = Function { signature: signature.clone(), hints, ..Function::default() };
+            let Function { ref signature, hints, align, .. } = *self.module.function(target)?;
+            let copy =
+                Function { signature: signature.clone(), hints, align, ..Function::default() };
             self.module[alias].definition = Definition::Function(copy);
             self.pending[alias] = pending;
             self.queue.push(alias);

@@ -4,6 +4,7 @@ use coro_ir::{Abi, Attributes, CallHints, Effects, FunctionHints, Guarantees};
 
 use crate::cursor::Cursor;
 use crate::fault::{Result, malformed, shown};
+use crate::sections;
 use crate::table::Table;
 use crate::types::Types;
 
@@ -49,8 +50,18 @@ impl FunctionAttributes {
     fn read_one(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
         let name = match cursor.peek() {
             b'"' => {
-                if cursor.string()? == b"must_elide" {
-                    self.call_hints |= CallHints::MUST_ELIDE;
+                match cursor.string()? {
+                    b"must_elide" => self.call_hints |= CallHints::MUST_ELIDE,
+                    // From `#pragma clang section`.
+                    b"bss-section"
+                    | b"data-section"
+                    | b"rodata-section"
+                    | b"relro-section"
+                    | b"implicit-section-name" => {
+                        cursor.expect(b'=')?;
+                        return sections::check(cursor);
+                    }
+                    _ => {}
                 }
                 &[]
             }

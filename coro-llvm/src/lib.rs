@@ -17,6 +17,7 @@ mod globals;
 mod index;
 mod limits;
 mod lines;
+mod sections;
 mod signatures;
 mod symbols;
 mod table;

@@ -8,13 +8,10 @@ use crate::cursor::{Cursor, Id};
 use crate::debug::Reference;
 use crate::fault::{Result, malformed, unsupported};
 use crate::lines::Lines;
+use crate::sections;
 use crate::signatures::Passed;
 use crate::types::TypeId;
 use crate::unit::{Target, Unit};
-
-/// The loader calls what these point to, which it would not in the section that a global gets here.
-const SECTIONS_THAT_RUN: [&str; 5] =
-    [".preinit_array", ".init_array", ".fini_array", ".ctors", ".dtors"];
 
 #[derive(Clone)]
 pub enum Pending<'s> {
@@ -161,6 +158,7 @@ impl<'s> Unit<'s> {
         }
 
         let (mut attributes, mut personality) = (FunctionAttributes::default(), None);
+        let mut align = None;
         while if is_defined {
             cursor.peek() != b'{'
         } else {
@@ -169,7 +167,9 @@ impl<'s> Unit<'s> {
             if cursor.peek() == b'!' {
                 debug = debug_attachment(&mut cursor)?.or(debug);
             } else if cursor.eat_word("align") {
-                cursor.alignment()?;
+                align = Some(cursor.alignment()?).filter(|&asked| asked > Function::USUAL_ALIGN);
+            } else if is_defined && cursor.eat_word("section") {
+                sections::check(&mut cursor)?;
             } else if cursor.eat_word("personality") {
                 cursor.expect_word("ptr")?;
                 personality = if cursor.eat_word("null") { None } else { Some(cursor.id(b'@')?) };
@@ -196,6 +196,7 @@ impl<'s> Unit<'s> {
             signature,
             effects,
             hints: attributes.function_hints(),
+            align,
             ..Function::default()
         };
         let symbol = self.add_symbol(id, prefix, lines, Definition::Function(function));
@@ -266,16 +267,7 @@ impl<'s> Unit<'s> {
             }
             match cursor.word() {
                 b"align" => align = cursor.alignment()?,
-                b"section" => {
-                    let name = cursor.string()?;
-                    if SECTIONS_THAT_RUN.iter().any(|run| name.starts_with(run.as_bytes())) {
-                        return Err(malformed(
-                            at,
-                            "a global in a section of functions to run is not supported",
-                        )
-                        .with_help("use `__attribute__((constructor))` or `destructor`"));
-                    }
-                }
+                b"section" if !prefix.is_declaration => sections::check(&mut cursor)?,
                 _ if cursor.peek() == b'"' => cursor.skip_group()?,
                 _ => cursor.skip_parentheses()?,
             }

@@ -3,9 +3,9 @@
 use cranelift_jit::{ArenaMemoryProvider, BranchProtection, JITMemoryKind, JITMemoryProvider};
 use cranelift_module::ModuleResult;
 
-use crate::Error;
 use crate::compile::Code;
 use crate::program::{Program, Role};
+use crate::{Error, emit};
 
 /// Cranelift's arena aligns no further than a page, and no page is smaller than this.
 const ARENA_ALIGN: u64 = 4096;
@@ -20,12 +20,13 @@ pub(super) fn data_size(program: &Program) -> u64 {
 }
 
 impl Arena {
-    pub fn new(code: &[Code], data_size: u64) -> Result<Self, Error> {
+    pub fn new(program: &Program, code: &[Code], data_size: u64) -> Result<Self, Error> {
         /// More than a relocation's veneer, or a function's unwind entry, takes.
         const ALLOWANCE: usize = 512;
         let size_of = |code: &Code| {
             let handlers = code.handlers.as_ref().map_or(0, |table| table.bytes.len());
-            code.bytes.len() + handlers + (code.relocations.len() + 1) * ALLOWANCE
+            let padding = emit::code_align(program, code) as usize;
+            padding + code.bytes.len() + handlers + (code.relocations.len() + 1) * ALLOWANCE
         };
         let needed = code.iter().map(size_of).sum::<usize>() + data_size as usize;
         // The arena may leave the rest of a page unused whenever it changes between kinds of memory.

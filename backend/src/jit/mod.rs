@@ -62,7 +62,7 @@ impl Jit {
         resolve_imports(&program, &mut libraries, &mut builder)?;
         let mut code = compile::compile(&program, options)?;
         resolve_routines(&program, &code, &libraries, &mut builder)?;
-        builder.memory_provider(Box::new(memory::Arena::new(&code, data_size)?));
+        builder.memory_provider(Box::new(memory::Arena::new(&program, &code, data_size)?));
         let mut memory = JITModule::new(builder);
         let mut emitter = Emitter::emit(
             &program,

@@ -160,6 +160,8 @@ impl Cursor<'_> {
         loop {
             if self.eat_word("frame") {
                 function.frame = Some(self.parenthesized(Self::frame_info)?);
+            } else if self.eat_word("align") {
+                function.align = Some(self.integer()?);
             } else if self.eat_word("generator") {
                 function.protocol = Some(Protocol::Generator(self.parenthesized(Self::ty)?));
             } else if self.eat_word("task") {

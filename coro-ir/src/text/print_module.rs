@@ -131,6 +131,7 @@ impl Printer<'_> {
         });
         function.effects.write(&mut self.out);
         function.hints.write(&mut self.out);
+        function.align.iter().for_each(|align| _ = write!(self.out, " align {align}"));
         function.protocol.iter().for_each(|protocol| _ = write!(self.out, " {protocol}"));
         if let Some(frame) = function.frame {
             _ = write!(self.out, " frame({}, {}, ", frame.size, frame.align);

@@ -74,6 +74,7 @@ fn check_global(module: &Module, global: &Global) -> Check {
 fn check_function(module: &Module, function: &Function) -> Check {
     let signature = &*function.signature;
     check_signature(signature)?;
+    function.align.map_or(Ok(()), check_align)?;
     require!(
         signature.fixed.is_none_or(|fixed| fixed as usize == signature.params.len()),
         "no parameter of a function follows its `...`"

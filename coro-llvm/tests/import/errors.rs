@@ -16,6 +16,28 @@ fn function(code: &str) -> String {
 }
 
 #[test]
+fn a_section_is_refused_if_the_program_could_tell() {
+    let sources = [
+        r#"@a = internal global i8 0, section "plugins""#,
+        r#"define void @f() section "hooks" { ret void }"#,
+        r#"define void @f() section ".init" { ret void }"#,
+        "@a = global i8 0 #0\nattributes #0 = { \"bss-section\"=\"zeros\" }",
+        r#"@a = external global i8, section "plugins""#,
+        r#"@a = global i8 0, section "llvm.metadata""#,
+        r#"define void @f() section ".text.startup" { ret void }"#,
+    ];
+    expect![[r#"
+        test.ll:1:36: a definition in the section `plugins` is not supported: `__start_` and `__stop_` symbols would not find it
+        test.ll:1:26: a definition in the section `hooks` is not supported: `__start_` and `__stop_` symbols would not find it
+        test.ll:1:26: a definition in the section `.init` is not supported: the loader would not run it
+        test.ll:2:33: a definition in the section `zeros` is not supported: `__start_` and `__stop_` symbols would not find it
+        accepted
+        accepted
+        accepted
+    "#]].assert_eq(&sources.map(|source| error(source) + "\n").concat());
+}
+
+#[test]
 fn malformed_files_are_refused_with_their_place() {
     let sources = [
         "BC\u{c0}\u{de}",
@@ -64,7 +86,7 @@ fn malformed_files_are_refused_with_their_place() {
         test.ll:1:15: expected a value of type `i8`, found `\u{a0}`
         test.ll:1:22: a global vector of odd integers is not supported
         test.ll:1:22: a global vector of odd integers is not supported
-        test.ll:1:13: a global in a section of functions to run is not supported
+        test.ll:1:31: a definition in the section `.ctors` is not supported: the loader would not run it
         test.ll:3:17: the address of the weak alias `@b` is not supported"#]]
     .assert_eq(&sources.map(error).join("\n"));
 }

@@ -38,7 +38,7 @@ pub(super) fn split(
     report: &mut Report,
 ) -> Result<Parts, SourceError> {
     let Some(function) = module.function_mut(symbol) else { return Ok(Parts::default()) };
-    let (signature, hints) = (function.signature.clone(), function.hints);
+    let (signature, hints, align) = (function.signature.clone(), function.hints, function.align);
     let mut whole = *function.body.take().unwrap_or_default();
     let storage = takes_storage.then(|| whole.add_param(whole.entry(), Type::Ptr));
     if options.count_frames {
@@ -103,7 +103,7 @@ pub(super) fn split(
     define(module, resume, plan.continuation(&resumed, Edge::RESUME));
     define(module, destroy, plan.continuation(&resumed, Edge::DESTROY));
 
-    let ramp = Function { signature, hints, frame: Some(frame), ..Function::default() };
+    let ramp = Function { signature, hints, align, frame: Some(frame), ..Function::default() };
     module[symbol].definition = Definition::Function(ramp);
     define(module, symbol, plan.ramp());
     let in_storage = takes_storage.then(|| variant::with_storage(module, symbol, 1));

@@ -94,3 +94,24 @@ fn a_long_build_shows_progress_only_on_a_terminal() {
     assert!(shown.ends_with("\r\x1b[K"), "the line is not erased: {shown:?}");
     assert_eq!(sandbox.read("plain"), b"");
 }
+
+#[test]
+fn a_function_has_the_alignment_that_it_asks_for() {
+    let source = r#"#include <coroutine>
+struct task { struct promise_type {
+  task get_return_object() { return {}; }
+  std::suspend_never initial_suspend() { return {}; }
+  std::suspend_never final_suspend() noexcept { return {}; }
+  void return_void() {}
+  void unhandled_exception() {}
+}; };
+[[gnu::aligned(256)]] void near() {}
+[[gnu::aligned(32768)]] void far() {}
+[[gnu::aligned(1024)]] task ramp() { co_return; }
+bool is_off(auto* function, long align) { volatile long at = (long)function; return at % align; }
+int main() { return is_off(near, 256) || is_off(far, 32768) || is_off(ramp, 1024); }
+"#;
+    let script = "coroc run a.cpp && coroc build --emit exe a.cpp && ./a \
+        && coroc opt a.cpp -o b.coro && coroc run b.coro";
+    Sandbox::with("a.cpp", source).shell(script).ok();
+}
