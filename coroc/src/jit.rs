@@ -4,6 +4,8 @@ use crate::typed::{Exports, HostFunction};
 use crate::{Error, Host, Lowered, Module, Options, Report, Result};
 
 /// A module compiled into this process. Dropping it frees the code.
+///
+/// If the module can register a destructor for the end of a thread, its code and the host's closures are never freed.
 pub struct Jit {
     pub(crate) code: coro_backend::Jit,
     pub(crate) report: Report,
@@ -25,8 +27,12 @@ impl Lowered {
     pub fn jit(mut self, host: &Host) -> Result<Jit> {
         host.functions.iter().try_for_each(|function| function.define_in(&mut self.ir))?;
         let code = coro_backend::Jit::compile(self.ir, &host.for_backend(&self.options)?);
+        let code = code.map_err(Error::from_backend)?;
+        if code.outlives_drop() {
+            std::mem::forget(host.functions.clone());
+        }
         Ok(Jit {
-            code: code.map_err(Error::from_backend)?,
+            code,
             report: self.report,
             exports: self.exports,
             _host_functions: host.functions.clone(),

@@ -29,6 +29,7 @@ const SYSTEM_LIBRARIES: [(&str, &str); 11] = [
 /// A longer file is no linker script that stands for a library.
 const MAX_SCRIPT_SIZE: u64 = 4096;
 
+#[derive(Default)]
 pub(super) struct Libraries {
     host: FxHashMap<String, usize>,
     /// Generated code holds their addresses.

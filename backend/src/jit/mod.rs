@@ -25,6 +25,15 @@ use crate::{Error, Options, Target, target};
 /// With more data than this, some may be out of reach of a 32-bit offset.
 const MOST_NEAR_DATA: u64 = 1 << 29;
 
+/// Each of these has a thread call a function of the module when it ends.
+const THREAD_EXIT_HOOKS: [&str; 5] = [
+    "__cxa_thread_atexit",
+    "__cxa_thread_atexit_impl",
+    "pthread_key_create",
+    "__pthread_key_create",
+    "tss_create",
+];
+
 unsafe extern "C" {
     fn __register_frame(tables: *const u8);
     fn __deregister_frame(tables: *const u8);
@@ -39,10 +48,9 @@ pub struct Jit {
     addresses: SecondaryMap<Symbol, usize>,
     startup: Startup,
     started: Once,
-    /// Whether threads may yet run this code as they end. It is then never freed.
     has_thread_destructors: bool,
     memory: Mutex<Option<JITModule>>,
-    _libraries: Libraries,
+    libraries: Libraries,
 }
 
 impl Jit {
@@ -76,14 +84,14 @@ impl Jit {
         memory.finalize_definitions()?;
 
         let mut addresses = SecondaryMap::with_capacity(program.module.symbol_count());
-        for (symbol, data) in program.symbols(Role::Defined) {
-            let named = if let Definition::Alias(named) = data.definition { named } else { symbol };
+        for (symbol, _) in program.symbols(Role::Defined) {
+            let named = behind_alias(&program.module, symbol);
             addresses[symbol] = memory.get_address(&emitted.id(named).into()) as usize;
         }
         code.sort_by_key(|code| addresses[code.symbol]);
         let has_thread_destructors = program
             .symbols(Role::Imported)
-            .any(|(_, data)| data.name.starts_with("__cxa_thread_atexit"));
+            .any(|(_, data)| THREAD_EXIT_HOOKS.contains(&&*data.name));
         // SAFETY: the tables are complete, and `drop` withdraws them before it frees them.
         unsafe { __register_frame(addresses[startup.unwind_tables] as *const u8) };
         let jit = Self {
@@ -94,12 +102,18 @@ impl Jit {
             started: Once::new(),
             has_thread_destructors,
             memory: Mutex::new(Some(memory)),
-            _libraries: libraries,
+            libraries,
         };
         if options.perf_map {
             jit.write_perf_map()?;
         }
         Ok(jit)
+    }
+
+    /// Whether threads may run this code as they end, even after the drop. It is then never freed, and
+    /// whatever it uses has to stay too.
+    pub fn outlives_drop(&self) -> bool {
+        self.has_thread_destructors
     }
 
     fn exported(&self, name: &str) -> Option<Symbol> {
@@ -115,12 +129,7 @@ impl Jit {
 
     /// The signature of a function that [`Self::lookup`] finds.
     pub fn signature(&self, name: &str) -> Option<&Signature> {
-        let symbol = self.exported(name)?;
-        let named = if let Definition::Alias(named) = self.module[symbol].definition {
-            named
-        } else {
-            symbol
-        };
+        let named = behind_alias(&self.module, self.exported(name)?);
         self.module.function(named).map(|function| &*function.signature)
     }
 
@@ -160,7 +169,9 @@ impl Drop for Jit {
         // SAFETY: the only handlers are those that code which the host has run asked for.
         unsafe { self.call(self.startup.finish) };
         let memory = self.memory.get_mut().unwrap_or_else(PoisonError::into_inner).take();
-        if let Some(memory) = memory.filter(|_| !self.has_thread_destructors) {
+        if self.has_thread_destructors {
+            std::mem::forget((memory, std::mem::take(&mut self.libraries)));
+        } else if let Some(memory) = memory {
             // SAFETY: whoever calls an address from `lookup` has to be done before the drop.
             unsafe {
                 __deregister_frame(self.addresses[self.startup.unwind_tables] as *const u8);
@@ -180,6 +191,10 @@ pub fn symbols_to_keep(module: &Module, options: &Options) -> Result<HashSet<Nam
     let wanted = loaded::references_to(module);
     names.extend(wanted.iter().map(|reference| module[reference.symbol].name.clone()));
     Ok(names)
+}
+
+fn behind_alias(module: &Module, symbol: Symbol) -> Symbol {
+    if let Definition::Alias(named) = module[symbol].definition { named } else { symbol }
 }
 
 /// Whether this is one of several copies of a variable, of which the whole process must use the same.

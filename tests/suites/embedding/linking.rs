@@ -104,3 +104,38 @@ define internal void @bump() {
         assert_eq!(count.read(), 1);
     }
 }
+
+#[test]
+fn a_thread_that_ends_after_the_drop_can_still_call_the_host() {
+    let registrations = [
+        "call @__cxa_thread_atexit_impl(@at_end, null, @key)",
+        "call @pthread_key_create(@key, @at_end)
+         %key = load i32 @key
+         call @pthread_setspecific(%key, @key)",
+    ];
+    for registration in registrations {
+        let text = format!(
+            "fn @__cxa_thread_atexit_impl(ptr, ptr, ptr) -> i32
+            fn @pthread_key_create(ptr, ptr) -> i32
+            fn @pthread_setspecific(i32, ptr) -> i32
+            fn @note()
+            global @key = i32 0
+            fn @at_end(%unused: ptr) {{\n call @note()\n return\n }}
+            fn @main() {{\n {registration}\n return\n }}"
+        );
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let thread = std::thread::spawn(move || {
+            let alive = std::sync::Arc::new(());
+            let (mut host, held) = (Host::new(), alive.clone());
+            host.function("note", move || _ = (&held, sender.send(())));
+            let module = Module::parse(&text, "a.coro").unwrap();
+            let jit = module.jit(&Options::default(), &host).unwrap();
+            // SAFETY: it only registers `at_end`.
+            unsafe { jit.function::<(), ()>("main") }.unwrap().call(());
+            drop((jit, host));
+            assert_eq!(std::sync::Arc::strong_count(&alive), 2);
+        });
+        thread.join().unwrap();
+        assert_eq!(receiver.try_recv(), Ok(()));
+    }
+}
