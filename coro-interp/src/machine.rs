@@ -168,12 +168,7 @@ impl<'m> Machine<'m> {
         let mut places = Backtrace::new();
         for &(function, inst) in trail {
             let body = self.module.body(function).expect("a function that ran has a body");
-            let mut loc = body[inst].loc;
-            while let Some(site) = loc.inlined_at.expand() {
-                places.push((body.inlined_calls[site].callee.clone(), loc));
-                loc = body.inlined_calls[site].loc;
-            }
-            places.push((self.module[function].name.clone(), loc));
+            places.extend(body[inst].loc.frames(&self.module[function].name, body));
         }
         places
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use cranelift_entity::packed_option::PackedOption;
 
-use crate::{File, InlineSite, Name};
+use crate::{Body, File, InlineSite, Name};
 
 /// A place in a source file. Lines and columns count from 1; 0 is unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -23,6 +23,17 @@ impl Loc {
 
     pub fn is_known(self) -> bool {
         self.file.is_some() && self.line != 0
+    }
+
+    /// The calls that were inlined to put this place in `body`, as each function and the place in it:
+    /// innermost first, and last `function`, whose body it is.
+    pub fn frames(mut self, function: &Name, body: &Body) -> Vec<(Name, Self)> {
+        let mut frames = Vec::new();
+        while let Some(call) = self.inlined_at.take().map(|site| &body.inlined_calls[site]) {
+            frames.push((call.callee.clone(), std::mem::replace(&mut self, call.loc)));
+        }
+        frames.push((function.clone(), self));
+        frames
     }
 }
 

@@ -10,13 +10,8 @@ pub struct Place {
 }
 
 impl Place {
-    pub(crate) fn new(function: &Name, body: &coro_ir::Body, mut loc: Loc) -> Self {
-        let mut frames = Vec::new();
-        while let Some(call) = loc.inlined_at.take().map(|site| &body.inlined_calls[site]) {
-            frames.push((call.callee.clone(), std::mem::replace(&mut loc, call.loc)));
-        }
-        frames.push((function.clone(), loc));
-        Self { frames }
+    pub(crate) fn new(function: &Name, body: &coro_ir::Body, loc: Loc) -> Self {
+        Self { frames: loc.frames(function, body) }
     }
 }
 

@@ -1,9 +1,9 @@
 //! Tells where generated code was when a fatal signal came.
 
 use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
-use coro_ir::{Loc, Name, SourceError};
+use coro_ir::{Loc, Module, Name};
 use cranelift_codegen::ir::TrapCode;
 
 use super::Jit;
@@ -13,22 +13,38 @@ use crate::lower;
 
 const SIGNALS: [c_int; 5] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP];
+const MEMORY_FAULTS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
 const HANDLER_STACK_SIZE: usize = 1 << 20;
 /// A fault this close to the stack pointer has run off the stack.
 const STACK_REACH: usize = 64 << 10;
 /// The program may have crashed holding a lock that the report needs.
 const SECONDS_TO_REPORT: u32 = 5;
+/// The walk up the stack stops after this many generated functions.
+const MOST_CALLERS: usize = 256;
 
 #[derive(Clone, Debug)]
-pub struct Crash {
+pub struct Crash<'a> {
     pub cause: &'static str,
-    /// The innermost generated function on the stack, or the one that was inlined there.
-    pub function: Option<Name>,
-    /// The message is empty.
-    pub place: SourceError,
+    /// The generated functions on the stack and those inlined in them, each with the place in it. The innermost
+    /// is first.
+    pub frames: Vec<(Name, Loc)>,
+    /// It names the files of those places.
+    pub module: &'a Module,
+}
+
+/// A function, and an offset in it.
+type Position = (&'static Code, u32);
+
+/// What is known so far of the crash at hand.
+struct Evidence {
+    signal: c_int,
+    cause: &'static str,
+    stack: Vec<Position>,
 }
 
 static REPORTER: OnceLock<(&'static Jit, CrashHook)> = OnceLock::new();
+/// It is here for the handler of a second fault, which the walk up a damaged stack may cause.
+static EVIDENCE: Mutex<Option<Evidence>> = Mutex::new(None);
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(
@@ -47,15 +63,30 @@ pub(super) fn report_to(jit: &'static Jit, hook: CrashHook) {
     let memory = unsafe { libc::malloc(HANDLER_STACK_SIZE) };
     let size = if memory.is_null() { 0 } else { HANDLER_STACK_SIZE };
     let stack = libc::stack_t { ss_sp: memory, ss_flags: 0, ss_size: size };
-    // SAFETY: zero is a valid empty action, and the stack and the handler last for ever.
+    // SAFETY: the stack lasts for ever.
+    unsafe { libc::sigaltstack(&stack, std::ptr::null_mut()) };
+    SIGNALS.into_iter().for_each(|signal| handle_once(signal, on_signal));
+}
+
+type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+fn handle_once(signal: c_int, handler: Handler) {
+    // SAFETY: zero is a valid empty action, and the handler takes what `SA_SIGINFO` passes.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = on_signal as *const () as usize;
+        action.sa_sigaction = handler as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESETHAND;
-        libc::sigaltstack(&stack, std::ptr::null_mut());
-        for signal in SIGNALS {
-            libc::sigaction(signal, &action, std::ptr::null_mut());
-        }
+        libc::sigaction(signal, &action, std::ptr::null_mut());
+    }
+}
+
+/// `how` is `SIG_BLOCK` or `SIG_UNBLOCK`.
+fn mask(how: c_int, signal: c_int) {
+    // SAFETY: zero is a valid empty set, and only this thread's mask changes.
+    unsafe {
+        let mut set: libc::sigset_t = std::mem::zeroed();
+        libc::sigaddset(&mut set, signal);
+        libc::pthread_sigmask(how, &set, std::ptr::null_mut());
     }
 }
 
@@ -93,55 +124,88 @@ impl Registers {
 }
 
 unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes both records. The action is the default again, so the signal that is raised
-    // here ends the process when the handler returns.
-    unsafe {
-        let context = &(*context.cast::<libc::ucontext_t>()).uc_mcontext;
-        let was_sent = (*info).si_code <= 0;
-        if let Some((jit, hook)) = REPORTER.get().filter(|_| !was_sent) {
-            libc::alarm(SECONDS_TO_REPORT);
-            let (Registers { pc, sp }, fault) =
-                (Registers::of(context), (*info).si_addr() as usize);
-            let is_bad_jump = matches!(signal, libc::SIGSEGV | libc::SIGBUS) && fault == pc;
-            let found = match jit.code_at(pc) {
-                None if is_bad_jump => {
-                    jit.code_at(Registers::return_address(context).wrapping_sub(1))
-                }
-                None => innermost_caller(jit),
-                found => found,
-            };
-            let cause = match signal {
-                _ if is_bad_jump => "call to an invalid address",
-                libc::SIGSEGV if fault.abs_diff(sp) < STACK_REACH => "stack overflow",
-                libc::SIGSEGV | libc::SIGBUS => "invalid memory access",
-                libc::SIGFPE => "division by zero or overflow",
-                libc::SIGTRAP => "debug trap",
-                _ => found.and_then(trap_at).unwrap_or("illegal instruction"),
-            };
-            libc::fflush(stdout);
-            hook(&jit.describe(cause, found));
+    // SAFETY: the kernel passes both records.
+    let (info, context) = unsafe { (&*info, &(*context.cast::<libc::ucontext_t>()).uc_mcontext) };
+    let was_sent = info.si_code <= 0;
+    if let Some(&(jit, _)) = REPORTER.get().filter(|_| !was_sent) {
+        // SAFETY: it only sets a timer.
+        unsafe { libc::alarm(SECONDS_TO_REPORT) };
+        // SAFETY: each of these signals has an address, unless it was sent.
+        let fault = unsafe { info.si_addr() } as usize;
+        let Registers { pc, sp } = Registers::of(context);
+        let is_bad_jump = MEMORY_FAULTS.contains(&signal) && fault == pc;
+        let innermost = match jit.code_at(pc) {
+            // SAFETY: nothing has run since the jump.
+            None if is_bad_jump => jit.call_before(unsafe { Registers::return_address(context) }),
+            found => found,
+        };
+        let cause = match signal {
+            _ if is_bad_jump => "call to an invalid address",
+            libc::SIGSEGV if fault.abs_diff(sp) < STACK_REACH => "stack overflow",
+            libc::SIGSEGV | libc::SIGBUS => "invalid memory access",
+            libc::SIGFPE => "division by zero or overflow",
+            libc::SIGTRAP => "debug trap",
+            _ => innermost.and_then(trap_at).unwrap_or("illegal instruction"),
+        };
+        if let Ok(mut evidence) = EVIDENCE.lock() {
+            *evidence = Some(Evidence { signal, cause, stack: Vec::from_iter(innermost) });
         }
+        // The unwinder has no tables for an invalid address.
+        if !is_bad_jump {
+            add_callers(pc);
+        }
+        report();
+        mask(libc::SIG_BLOCK, signal);
+    }
+    die_of(signal);
+}
+
+unsafe extern "C" fn on_fault_in_walk(fault: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+    let signal = report().unwrap_or(fault);
+    die_of(signal);
+    mask(libc::SIG_UNBLOCK, signal);
+}
+
+/// The process ends as soon as the signal is not blocked, which is at the latest when its handler returns.
+fn die_of(signal: c_int) {
+    // SAFETY: the default action runs no code of the process.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }
 }
 
-/// A function, and an offset in it.
-type Position<'a> = (&'a Code, u32);
-
-fn innermost_caller(jit: &Jit) -> Option<Position<'_>> {
-    type Search<'a> = (&'a Jit, Option<Position<'a>>);
-    unsafe extern "C" fn each(frame: *mut c_void, search: *mut c_void) -> c_int {
-        // SAFETY: the unwinder passes a frame, and the state from below.
-        let (address, (jit, found)) =
-            unsafe { (_Unwind_GetIP(frame), &mut *search.cast::<Search>()) };
-        *found = jit.code_at(address.wrapping_sub(1));
+/// Walks up the stack from the instruction at `pc`, and adds each generated caller to the evidence.
+fn add_callers(pc: usize) {
+    unsafe extern "C" fn each(frame: *mut c_void, pc: *mut c_void) -> c_int {
+        // SAFETY: the unwinder passes a frame.
+        let address = unsafe { _Unwind_GetIP(frame) };
+        let call = REPORTER.get().and_then(|(jit, _)| jit.call_before(address));
+        let mut evidence = EVIDENCE.lock().ok();
+        let is_full = evidence.as_mut().and_then(|it| it.as_mut()).is_none_or(|evidence| {
+            evidence.stack.extend(call.filter(|_| address != pc.addr()));
+            evidence.stack.len() >= MOST_CALLERS
+        });
         // Anything but zero stops the walk.
-        found.is_some().into()
+        is_full.into()
     }
-    let mut search: Search = (jit, None);
-    // SAFETY: the state outlives the call.
-    unsafe { _Unwind_Backtrace(each, (&raw mut search).cast()) };
-    search.1
+    for fault in MEMORY_FAULTS {
+        handle_once(fault, on_fault_in_walk);
+        mask(libc::SIG_UNBLOCK, fault);
+    }
+    // SAFETY: `each` takes its state as a number. If the stack is damaged, the handler ends the process.
+    unsafe { _Unwind_Backtrace(each, std::ptr::without_provenance_mut(pc)) };
+}
+
+/// Hands the evidence to the hook, unless that has been done, and gives its signal.
+fn report() -> Option<c_int> {
+    let (jit, hook) = REPORTER.get()?;
+    let Evidence { signal, cause, stack } = EVIDENCE.lock().ok()?.take()?;
+    // SAFETY: the stream is the C library's own. If its lock is held, the alarm ends the wait.
+    unsafe { libc::fflush(stdout) };
+    let frames = stack.into_iter().flat_map(|position| jit.frames_at(position)).collect();
+    hook(&Crash { cause, frames, module: &jit.module });
+    Some(signal)
 }
 
 fn trap_at((code, offset): Position) -> Option<&'static str> {
@@ -156,22 +220,21 @@ fn trap_at((code, offset): Position) -> Option<&'static str> {
 }
 
 impl Jit {
-    fn code_at(&self, address: usize) -> Option<Position<'_>> {
+    fn code_at(&'static self, address: usize) -> Option<Position> {
         let after = self.code.partition_point(|code| self.addresses[code.symbol] <= address);
         let code = &self.code[after.checked_sub(1)?];
         let offset = address - self.addresses[code.symbol];
         (offset < code.bytes.len()).then_some((code, offset as u32))
     }
 
-    fn describe(&self, cause: &'static str, position: Option<Position>) -> Crash {
-        let Some((code, offset)) = position else {
-            return Crash { cause, function: None, place: SourceError::default() };
-        };
-        let (module, data) = (&self.module, &self.module[code.symbol]);
+    fn call_before(&'static self, return_address: usize) -> Option<Position> {
+        self.code_at(return_address.wrapping_sub(1))
+    }
+
+    fn frames_at(&self, (code, offset): Position) -> Vec<(Name, Loc)> {
+        let data = &self.module[code.symbol];
         let earlier = code.lines.iter().take_while(|&&(start, _)| start <= offset);
-        let loc: Loc = earlier.last().map_or(data.loc, |&(_, loc)| loc);
-        let inlined = loc.inlined_at.expand().zip(module.body(code.symbol));
-        let function = inlined.map_or(&data.name, |(site, body)| &body.inlined_calls[site].callee);
-        Crash { cause, function: Some(function.clone()), place: module.error_at(loc, "") }
+        let loc = earlier.last().map_or(data.loc, |&(_, loc)| loc);
+        self.module.body(code.symbol).map_or_else(Vec::new, |body| loc.frames(&data.name, body))
     }
 }

@@ -259,3 +259,18 @@ fn an_output_may_be_a_link_or_a_pipe() {
         .ok();
     assert_contains(sandbox.shell("coroc opt a.coro -o /dev/stdout | cat").ok(), "@main");
 }
+
+#[test]
+fn a_crash_is_reported_from_a_damaged_stack() {
+    let text = "fn @memset(ptr, i32, i64) -> ptr nobuiltin
+fn @main() -> i32 {
+  $small = slot 16
+  call @memset($small, 65, 128)
+  trap
+  return 0
+}
+";
+    let finished = Sandbox::with("a.coro", text).coroc("run a.coro");
+    assert_contains(&finished.stderr, "a.coro:5");
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&finished.status), Some(4));
+}

@@ -115,3 +115,24 @@ int main() { return is_off(near, 256) || is_off(far, 32768) || is_off(ramp, 1024
         && coroc opt a.cpp -o b.coro && coroc run b.coro";
     Sandbox::with("a.cpp", source).shell(script).ok();
 }
+
+#[test]
+fn a_crash_in_library_code_shows_the_users_line() {
+    let source = "#include <header.h>
+int* volatile nothing;
+[[gnu::noinline]] int middle(bool b) { return b ? inlined(nothing) : 1 + called(nothing); }
+int main(int count, char**) {
+  return 1 + middle(count > 1);
+}
+";
+    let sandbox = Sandbox::with("a.cpp", source);
+    let header = "inline int inlined(int* p) { return *p; }
+        [[gnu::noinline]] inline int called(int* p) { return *p; }";
+    sandbox.write("header.h", header);
+    for (args, place) in [("-- 1", "header.h:1:"), ("", "header.h:2:")] {
+        let told = sandbox.shell(&format!("coroc run -I. a.cpp {args}")).stderr;
+        for part in ["--> a.cpp:3:", "return 1 + middle", place] {
+            assert_contains(&told, part);
+        }
+    }
+}

@@ -1,10 +1,11 @@
-//! What `coroc check` has to say: faults, leaks, differences and its verdict.
+//! What running a program has shown: crashes, and the faults, leaks, differences and verdict of `coroc check`.
 
+use coro_backend::Crash;
 use coro_interp::{Backtrace, Fault, Leak};
 
 use super::counted;
 use crate::report::user_calls;
-use crate::{Location, names};
+use crate::{Call, Location, names};
 
 /// How many callers of the faulting line are marked.
 const SHOWN_CALLERS: usize = 3;
@@ -65,10 +66,34 @@ impl Finding {
         for (note, trace) in &fault.notes {
             finding = finding.at(trace, note, ir);
         }
-        for caller in user_calls(fault.at.iter(), ir).into_iter().skip(1).take(SHOWN_CALLERS) {
-            finding.marks.push((Some(caller.location), "reached through this call".to_owned()));
+        finding.reached_through(&user_calls(fault.at.iter(), ir))
+    }
+
+    pub fn of_crash(crash: &Crash) -> Self {
+        let mut message = format!("the program crashed: {}", crash.cause);
+        if let Some((function, _)) = crash.frames.first() {
+            message += &format!(" in `{}`", names::demangle(function));
         }
-        finding
+        let mut finding = Self::new(Gravity::Error, message);
+        let calls = user_calls(crash.frames.iter(), crash.module);
+        let Some(own) = calls.first() else { return finding };
+        let innermost = user_calls(crash.frames.iter().take(1), crash.module).pop();
+        let elsewhere = innermost.map(|call| call.location).filter(|at| *at != own.location);
+        let label = if elsewhere.is_some() { "this call leads there" } else { "" };
+        finding.marks.push((Some(own.location.clone()), label.to_owned()));
+        finding.notes.extend(elsewhere.map(|at| format!("the crash itself is at {at}")));
+        finding.reached_through(&calls)
+    }
+
+    /// Marks the callers of the first of these, each once however deep a recursion is.
+    fn reached_through(mut self, calls: &[Call]) -> Self {
+        for (index, caller) in calls.iter().enumerate().skip(1).take(SHOWN_CALLERS) {
+            if calls[..index].iter().all(|inner| inner.location != caller.location) {
+                let label = "reached through this call".to_owned();
+                self.marks.push((Some(caller.location.clone()), label));
+            }
+        }
+        self
     }
 
     pub fn of_leak(leak: &Leak, ir: &coro_ir::Module) -> Self {

@@ -46,11 +46,7 @@ impl Painter {
     }
 
     pub fn crash(&self, crash: &Crash) -> String {
-        let mut message = format!("the program crashed: {}", crash.cause);
-        if let Some(function) = &crash.function {
-            message += &format!(" in `{}`", names::demangle(function));
-        }
-        self.error(&Error::from_source(coro_ir::SourceError { message, ..crash.place.clone() }))
+        self.finding(&Finding::of_crash(crash))
     }
 
     pub fn finding(&self, finding: &Finding) -> String {
