@@ -129,6 +129,9 @@ pub enum Event {
     /// The caller is a coroutine, and its own frame ends.
     ParentEnds,
     CreatedAgain,
+    /// The frame of this coroutine, which is made here, is inside that of its caller. A run of these leads round a
+    /// recursion.
+    Holds(Name),
 }
 
 /// The frame of one split coroutine.

@@ -25,10 +25,12 @@ use self::track::{Proven, Refuted, Tracker};
 use crate::Options;
 use crate::analysis::call_graph::{self, Group};
 use crate::analysis::operands::{has_hint, known_callee};
-use crate::remark::{Proof, Reason, Remark, Verdict};
+use crate::remark::{Event, Proof, Reason, Remark, Step, Verdict};
 
 /// A function offers its callers at most this many sites, or a tree of factories would double them at each level.
 const MAX_OFFERS: usize = 64;
+/// No more of a recursion is told, or many sites that close long cycles would take quadratic time.
+const MAX_CYCLE_STEPS: usize = 8;
 
 pub(crate) fn run(module: &mut Module, options: &Options, remarks: &mut Vec<Remark>) {
     if !module.bodies().any(|(symbol, _)| is_coroutine(module, symbol)) {
@@ -258,7 +260,7 @@ fn cut_cycles(module: &Module, sites: &[Site], findings: &mut [Finding]) {
     let mut roots: Vec<(bool, Symbol)> =
         sites.iter().map(|site| (is_coroutine(module, site.function), site.coroutine)).collect();
     roots.sort_by_key(|&(is_nested, symbol)| (is_nested, &module[symbol].name));
-    let (mut seen, mut open) = (FxHashSet::default(), FxHashSet::default());
+    let (mut seen, mut open) = (FxHashSet::default(), FxHashMap::default());
     for (_, root) in roots {
         let mut stack = Vec::from_iter(seen.insert(root).then_some((root, 0)));
         while let Some((parent, next)) = stack.pop() {
@@ -266,14 +268,23 @@ fn cut_cycles(module: &Module, sites: &[Site], findings: &mut [Finding]) {
                 open.remove(&parent);
                 continue;
             };
-            open.insert(parent);
+            open.insert(parent, stack.len());
             stack.push((parent, next + 1));
             let child = sites[site].coroutine;
-            if open.contains(&child) {
-                findings[site].outcome = Err(refuted(Reason::Recursive));
+            if let Some(&depth) = open.get(&child) {
+                let way_round = stack[depth..stack.len() - 1].iter().take(MAX_CYCLE_STEPS);
+                let steps = way_round
+                    .filter_map(|&(holder, next)| holds(module, &sites[inside[holder][next - 1]]))
+                    .collect();
+                findings[site].outcome = Err(Refuted { steps, ..refuted(Reason::Recursive) });
             } else if seen.insert(child) {
                 stack.push((child, 0));
             }
         }
     }
+}
+
+fn holds(module: &Module, site: &Site) -> Option<Step> {
+    let event = Event::Holds(module[site.coroutine].name.clone());
+    Some(Step { place: site.place(module)?, event, block: None })
 }

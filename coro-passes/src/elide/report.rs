@@ -70,15 +70,10 @@ impl Reporter<'_> {
 
     pub fn remark(&self, id: SiteId) -> Remark {
         let site = &self.sites[id];
-        let place = |site: &Site| {
-            self.module
-                .body(site.function)
-                .map(|body| Place::new(&self.module[site.function].name, body, body[site.call].loc))
-        };
         let calls: Vec<Place> = self
             .chain(id)
             .filter(|_| self.explains)
-            .filter_map(|id| place(&self.sites[id]))
+            .filter_map(|id| self.sites[id].place(self.module))
             .collect();
         let (verdict, steps) = match &self.findings[id].outcome {
             Ok(proven) => (

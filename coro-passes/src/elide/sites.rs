@@ -7,6 +7,7 @@ use super::facts::Facts;
 use super::track::{Proven, Refuted};
 use crate::analysis::operands::{has_hint, known_callee};
 use crate::analysis::walk::{Point, points};
+use crate::remark::Place;
 
 pub(super) type SiteId = usize;
 
@@ -19,6 +20,13 @@ pub(super) struct Site {
     pub coroutine: Symbol,
     /// The caller is a coroutine whose frame may not exist here, so the slot cannot be in it.
     pub is_on_stack: bool,
+}
+
+impl Site {
+    pub fn place(&self, module: &Module) -> Option<Place> {
+        let body = module.body(self.function)?;
+        Some(Place::new(&module[self.function].name, body, body[self.call].loc))
+    }
 }
 
 pub(super) struct Finding {

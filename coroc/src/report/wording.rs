@@ -93,7 +93,7 @@ impl<'a> Wording<'a> {
             Reason::NotDestroyed => format!("{caller} {can} end without destroying it"),
             Reason::Unwinds => format!("an exception {can} leave {caller} without destroying it"),
             Reason::Overlaps => format!("{caller} {can} make another while this one is alive"),
-            Reason::Recursive => "it would have to contain itself".to_owned(),
+            Reason::Recursive => format!("it would have to contain itself{}", self.cycle()),
             Reason::TooLarge { limit, in_recursion } => {
                 let whose = if in_recursion { " for a recursive function" } else { "" };
                 match self.remark.frame {
@@ -114,6 +114,24 @@ impl<'a> Wording<'a> {
             Reason::Disabled => "elision is switched off".to_owned(),
         };
         format!("the frame of {coroutine} stays on the heap: {why}")
+    }
+
+    /// The coroutines of a recursion, if there are several. The steps of a long one stop short of the caller.
+    fn cycle(&self) -> String {
+        let held = self.events().filter_map(|event| match event {
+            Event::Holds(child) => Some(child),
+            _ => None,
+        });
+        let held: Vec<&Name> = held.collect();
+        let Some(&last) = held.last() else { return String::new() };
+        let Self { coroutine, caller, .. } = self;
+        let chain: String =
+            held.iter().map(|child| format!("{}, which holds ", quoted(child))).collect();
+        let rest = match *last == self.remark.caller {
+            true => String::new(),
+            false => format!("others down to {caller}, which holds "),
+        };
+        format!(", as it holds {chain}{rest}{coroutine}")
     }
 
     /// The first call that the handle or its owner goes to and that the analysis cannot follow.
@@ -187,6 +205,9 @@ impl<'a> Wording<'a> {
                 format!("{} leaves by a tail call here {alive}", holder(&step.place))
             }
             Event::ParentEnds => format!("the frame of {} ends here {alive}", self.caller),
+            Event::Holds(child) => {
+                format!("{} holds the frame of {}, created here", holder(&step.place), quoted(child))
+            }
             Event::CreatedAgain => "created again here, while the last one is alive".to_owned(),
         }
     }

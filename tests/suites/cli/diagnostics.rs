@@ -280,3 +280,22 @@ fn names_from_the_input_stay_text() {
     assert_eq!(drawn.ok().matches("class=\"node\"").count(), 2);
     assert_contains(drawn.ok(), "&lt;i&gt;&amp;lt;\\N");
 }
+
+#[test]
+fn a_recursion_is_told_all_the_way_round() {
+    let explained = |count: usize| {
+        let coroutine = |index: usize| {
+            let next = (index + 1) % count;
+            format!(
+                "coro @c{index}() {{\n  suspend\n  %h = call @c{next}() elide_safe\n  \
+                 suspend\n  coro.destroy %h\n  suspend final\n}}\n"
+            )
+        };
+        let text: String = (0..count).map(coroutine).collect();
+        Sandbox::with("a.coro", text).coroc("explain a.coro").ok().to_owned()
+    };
+    let short = explained(3);
+    assert_contains(&short, "as it holds `c1`, which holds `c2`, which holds `c0`\n");
+    assert_contains(&short, "3. `c1` holds the frame of `c2`, created here");
+    assert_contains(&explained(12), "`c8`, which holds others down to `c11`, which holds `c0`\n");
+}
