@@ -31,6 +31,7 @@ pub unsafe trait FrameAllocator: Sync {
 
 /// The allocator can no longer be replaced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct AllocatorInUse;
 
 impl fmt::Display for AllocatorInUse {
