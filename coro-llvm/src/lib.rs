@@ -25,6 +25,7 @@ mod types;
 mod unit;
 
 use coro_ir::{Module, SourceError};
+pub use fault::CLANG_HELP;
 
 /// Reads one file of LLVM IR whose coroutines have not been split. `file` names it in locations and errors.
 ///

@@ -8,8 +8,6 @@ use std::path::Path;
 use super::system::cause;
 use crate::{Error, Location, Result};
 
-const PRE_SPLIT_COMMAND: &str =
-    "clang++ -std=c++20 -O2 -Xclang -disable-llvm-passes -S -emit-llvm FILE.cpp";
 /// The largest input, in bytes. Real programs bring some tens of megabytes.
 const MAX_SIZE: u64 = coro_ir::limits::TEXT_SIZE as u64;
 /// How much of a file is looked at to tell a binary from text.
@@ -84,15 +82,15 @@ pub fn read(path: &Path, name: &str) -> Result<Contents> {
 fn refuse_binary(head: &[u8], name: &str) -> Result<()> {
     let (what, help) = match head {
         [b'B', b'C', 0xc0, 0xde, ..] | [0xde, 0xc0, 0x17, 0x0b, ..] => {
-            ("LLVM bitcode", format!("write textual IR with `{PRE_SPLIT_COMMAND}`"))
+            ("LLVM bitcode", coro_llvm::CLANG_HELP)
         }
         [0x7f, b'E', b'L', b'F', ..] => {
-            ("a binary ELF file", "give its source; a shared library goes after `-l`".to_owned())
+            ("a binary ELF file", "give its source; a shared library goes after `-l`")
         }
         // UTF-32's mark starts like UTF-16's.
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] if head.get(2..4) != Some(&[0, 0]) => return Ok(()),
         _ if head.contains(&0) => {
-            ("a binary file", "coroc reads UTF-8, and UTF-16 that has a byte-order mark".to_owned())
+            ("a binary file", "coroc reads UTF-8, and UTF-16 that has a byte-order mark")
         }
         _ => return Ok(()),
     };
