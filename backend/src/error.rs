@@ -26,6 +26,10 @@ impl Error {
         Self::Invalid(SourceError::new(message))
     }
 
+    pub(crate) fn no_main() -> Self {
+        Self::new("the program has no `main` function")
+    }
+
     pub(crate) fn with_help(message: impl Into<String>, help: impl Into<String>) -> Self {
         Self::Invalid(SourceError::new(message).with_help(help))
     }

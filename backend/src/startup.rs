@@ -55,13 +55,13 @@ impl Startup {
         }
         if !module.destructors.is_empty() {
             let mut destroy = Calls::new(0);
-            for destructor in by_priority(&module.destructors).rev() {
+            for (_, destructor) in by_priority(&module.destructors).into_iter().rev() {
                 destroy.call(destructor, &[], &[]);
             }
             let destroy = module.add("coroc.destructors", Linkage::Internal, destroy.finish(&[]));
             start.call(import(module, "__cxa_atexit"), &[Some(destroy), None, handle], &[]);
         }
-        for constructor in by_priority(&module.constructors) {
+        for (_, constructor) in by_priority(&module.constructors) {
             start.call(constructor, &[], &[]);
         }
         finish.call(import(module, "__cxa_finalize"), &[handle], &[]);
@@ -80,10 +80,11 @@ impl Startup {
     }
 }
 
-fn by_priority(hooks: &[(u32, Symbol)]) -> impl DoubleEndedIterator<Item = Symbol> + use<> {
+/// Constructors or destructors, lowest priority first and otherwise in their order.
+pub(crate) fn by_priority(hooks: &[(u32, Symbol)]) -> Vec<(u32, Symbol)> {
     let mut hooks = hooks.to_vec();
     hooks.sort_by_key(|&(priority, _)| priority);
-    hooks.into_iter().map(|(_, symbol)| symbol)
+    hooks
 }
 
 fn word(constant: bool) -> Definition {

@@ -56,7 +56,7 @@ impl Jit {
     /// As for [`Self::exec`].
     unsafe fn launch(self, args: &[OsString], hooks: ExecHooks) -> Result<Infallible, Error> {
         let (Some(main), Some(signature)) = (self.exported("main"), self.signature("main")) else {
-            return Err(Error::new("the program has no `main` function"));
+            return Err(Error::no_main());
         };
         if !is_signature_of_main(signature) {
             let error = self.module.error_at(self.module[main].loc, "`main` has the wrong type");

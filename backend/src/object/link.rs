@@ -44,7 +44,7 @@ pub fn executable(module: Module, options: &Options) -> Result<Vec<u8>, Error> {
     let target = Target::choose(options.target, &module)?;
     let program = prepare(module, options)?;
     if program.module.lookup("main").is_none_or(|main| program.roles[main] != Role::Defined) {
-        return Err(Error::new("the program has no `main` function"));
+        return Err(Error::no_main());
     }
     let failed =
         |error: std::io::Error| Error::new(format!("cannot use a temporary folder: {error}"));

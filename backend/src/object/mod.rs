@@ -18,6 +18,7 @@ use crate::compile::{self, Code};
 use crate::emit::{Emitted, Emitter, Sharing};
 use crate::program::{self, Program, Role};
 use crate::section::Section;
+use crate::startup::by_priority;
 use crate::unwind::Pointers;
 use crate::{Error, Options, Target};
 
@@ -114,9 +115,7 @@ impl ObjectFile<'_> {
 
     /// The linker sorts these sections by the priority in their names.
     fn add_hooks(&mut self, name: &str, kind: u32, hooks: &[(u32, Symbol)]) -> Result<(), Error> {
-        let mut hooks = hooks.to_vec();
-        hooks.sort_by_key(|&(priority, _)| priority);
-        for equals in hooks.chunk_by(|a, b| a.0 == b.0) {
+        for equals in by_priority(hooks).chunk_by(|a, b| a.0 == b.0) {
             let name = match equals[0].0 {
                 DEFAULT_PRIORITY => name.to_owned(),
                 priority => format!("{name}.{priority:05}"),

@@ -21,7 +21,7 @@ pub enum Target {
 }
 
 impl Target {
-    pub const ALL: [Self; 2] = [Self::X86_64, Self::Aarch64];
+    pub(crate) const ALL: [Self; 2] = [Self::X86_64, Self::Aarch64];
 
     pub fn host() -> Result<Self, Error> {
         Self::from_triple(&Triple::host().to_string())

@@ -1,13 +1,14 @@
 //! What is in an object, as the target's own tools see it.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use coro_tests::process::finish;
+use coro_tests::process::{finish, succeed};
 use coro_tests::{Result, read, root_dir, tests_dir};
 use libtest_mimic::Trial;
 
 use crate::ways::{Arch, Way};
-use crate::{expect, expect_output, output_of};
+use crate::{expect, expect_output};
 
 type Test = fn(Arch) -> Result;
 
@@ -26,11 +27,15 @@ pub fn trials(way: Way) -> Vec<Trial> {
         .into()
 }
 
+fn output_of(command: &mut Command) -> Result<String> {
+    Ok(succeed(command)?.stdout)
+}
+
 fn source() -> PathBuf {
     tests_dir().join("native/machine_code.coro")
 }
 
-/// The instructions of the function whose name starts so, with their relocations.
+/// The instructions of the function of this name, with their relocations.
 fn disassemble(arch: Arch, function: &str, flags: &[&str]) -> Result<Vec<String>> {
     let (_folder, object) = arch.build(&[source()], flags)?;
     let listing = output_of(arch.tool("objdump").args(["-dr", "--no-show-raw-insn"]).arg(object))?;

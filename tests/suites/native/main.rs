@@ -8,7 +8,6 @@ mod ways;
 
 use std::path::{Path, PathBuf};
 
-use coro_tests::process::succeed;
 use coro_tests::{Program, Result, entries, has_extension, profile_dir, read, tests_dir};
 use libtest_mimic::{Arguments, Trial};
 use ways::{Arch, Output, Way};
@@ -40,7 +39,7 @@ fn main() {
             if has_extension(&source, &["cpp"]) {
                 let name = source.file_stem().unwrap_or_default().display().to_string();
                 trials.push(way.trial(&name, move || {
-                    run_with_peer(way, &source, &[], &read(&source.with_extension("out"))?)
+                    run_with_peer(way, &source, &read(&source.with_extension("out"))?)
                 }));
             }
         }
@@ -93,10 +92,10 @@ fn run_program(way: Way, program: &Program) -> Result {
 }
 
 /// Clang makes a shared library of the source with `PEER` defined, and coroc compiles it without.
-fn run_with_peer(way: Way, source: &Path, flags: &[&str], expected: &str) -> Result {
+fn run_with_peer(way: Way, source: &Path, expected: &str) -> Result {
     let clang = way.arch.clang();
     let peer = clang.compile(source, &["-DPEER", "-shared", "-fPIC"], "so")?;
-    expect_output(&way.run(&[clang.ir(source)?], &[peer], flags)?, expected)
+    expect_output(&way.run(&[clang.ir(source)?], &[peer], &[])?, expected)
 }
 
 fn expect_output(run: &coro_tests::process::Finished, expected: &str) -> Result {
@@ -123,8 +122,4 @@ fn save(name: &str, text: &str) -> Result<PathBuf> {
         std::io::Result::Ok(folder.join(name))
     };
     write().map_err(|error| format!("{name}: {error}"))
-}
-
-fn output_of(command: &mut std::process::Command) -> Result<String> {
-    Ok(succeed(command)?.stdout)
 }

@@ -48,7 +48,7 @@ impl Random {
 
 pub fn agree_with_clang(way: Way) -> Result {
     let source = save("signatures.cpp", &generate()?)?;
-    run_with_peer(way, &source, &[], &format!("{FUNCTIONS} calls out\n{FUNCTIONS} calls in\n"))
+    run_with_peer(way, &source, &format!("{FUNCTIONS} calls out\n{FUNCTIONS} calls in\n"))
 }
 
 /// Each side defines every function, which hashes its arguments into its result, and calls the other side's.
