@@ -51,6 +51,7 @@ impl<'s> Translator<'_, 's> {
             b"callbr" => Err(self.unsupported("inline assembly that jumps (`callbr`)")),
             b"va_arg" => Err(self.unsupported("the `va_arg` instruction")),
             _ => {
+                let is_exact = opcode == b"sdiv" && self.cursor.peek_word() == b"exact";
                 skip_flags(&mut self.cursor)?;
                 let word = str::from_utf8(opcode).unwrap_or_default();
                 match word {
@@ -64,7 +65,9 @@ impl<'s> Translator<'_, 's> {
                     "addrspacecast" => {
                         Err(self.unsupported("a pointer into another address space"))
                     }
-                    _ if let Some(op) = BinaryOp::from_word(word) => self.binary_instruction(op),
+                    _ if let Some(op) = BinaryOp::from_word(word) => {
+                        self.binary_instruction(op, is_exact)
+                    }
                     _ if let Some(op) = CastOp::from_word(word) => self.cast_instruction(op),
                     _ => Err(start.expected("an instruction")),
                 }
@@ -106,16 +109,34 @@ impl<'s> Translator<'_, 's> {
             .collect()
     }
 
-    fn binary_instruction(&mut self, op: BinaryOp) -> Result<Typed> {
+    fn binary_instruction(&mut self, op: BinaryOp, is_exact_division: bool) -> Result<Typed> {
         let (left, right) = self.operand_pair()?;
         if self.is_wide(left.ty) {
             return self.wide_binary(op, &left, &right);
         }
         let lane =
             self.lane(left.ty, |lane| if op.is_float() { lane.is_float() } else { lane.is_int() })?;
-        let values =
-            self.zip(&left, &right, |this, left, right| this.lane_binary(op, lane, left, right));
+        let values = self.zip(&left, &right, |this, left, right| {
+            let quotient = is_exact_division.then(|| this.divide_exactly(lane, left, right));
+            quotient.flatten().unwrap_or_else(|| this.lane_binary(op, lane, left, right))
+        });
         Ok(Typed { ty: left.ty, values })
+    }
+
+    /// Clang divides each difference of pointers by the element's size. With no remainder, a shift undoes the
+    /// even part of a divisor, and multiplying by its inverse the odd part.
+    fn divide_exactly(&mut self, lane: Scalar, left: Value, right: Value) -> Option<Value> {
+        let divisor =
+            self.body.as_bits(right).filter(|&bits| lane == Scalar::int(64) && bits as i64 > 0)?
+                as u64;
+        let odd = divisor >> divisor.trailing_zeros();
+        // Each of Newton's steps doubles the number of bits that are right, from three.
+        let inverse = (0..5)
+            .fold(odd, |near, _| near.wrapping_mul(2u64.wrapping_sub(odd.wrapping_mul(near))));
+        let [shift, inverse] = [divisor.trailing_zeros().into(), inverse]
+            .map(|number: u64| self.body.int(Type::I64, number));
+        let shifted = self.binary(BinaryOp::AShr, left, shift);
+        Some(if odd == 1 { shifted } else { self.binary(BinaryOp::Mul, shifted, inverse) })
     }
 
     pub(super) fn lane_binary(
