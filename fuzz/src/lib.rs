@@ -1,10 +1,11 @@
 //! What must hold of any module that a reader gives.
 
+use coro_backend::Target;
 use coro_ir::text::{PrintOptions, parse, print};
 use coro_ir::{Module, verify};
-use coro_passes::Options;
 
-/// If the verifier accepts the module, it survives printing, and the passes refuse it or leave it valid.
+/// If the verifier accepts the module, it survives printing, the passes refuse it or leave it valid, and the back
+/// end refuses it by name or compiles it.
 pub fn exercise(mut module: Module) {
     if verify(&module).is_err() {
         return;
@@ -15,7 +16,17 @@ pub fn exercise(mut module: Module) {
     verify(&reread).expect("printed text is valid");
     assert_eq!(print(&reread, &options), text);
 
-    if coro_passes::run(&mut module, &Options { explain: true, ..Options::default() }).is_ok() {
-        verify(&module).expect("the passes leave the module valid");
+    // The length picks the settings, so that an input stays a plain source file.
+    let (optimize, target) = (text.len() % 3 != 0, Target::ALL[text.len() % 2]);
+    let options = coro_passes::Options { optimize, explain: true, ..Default::default() };
+    if coro_passes::run(&mut module, &options).is_err() {
+        return;
+    }
+    verify(&module).expect("the passes leave the module valid");
+
+    let target = module.triple.is_none().then_some(target);
+    let options = coro_backend::Options { target, unoptimized: !optimize, ..Default::default() };
+    if let Err(error) = coro_backend::object(module, &options) {
+        assert!(!error.to_string().contains("Cranelift cannot"), "{error}");
     }
 }
