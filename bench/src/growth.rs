@@ -5,16 +5,17 @@ use std::io::{BufWriter, Write};
 use std::process::Command;
 
 use coro_tests::process::succeed;
-use coro_tests::{Result, coroc};
+use coro_tests::{Result, coroc, profile_dir};
 
-use crate::Bench;
 use crate::measure::{CPU, MEMORY, alternate};
-use crate::shapes::{SHAPES, Shape};
+use crate::shapes::{self, Shape};
 use crate::table::table;
+use crate::{Bench, cpp_shapes};
 
 pub fn measure(bench: &Bench) -> Result<String> {
     let mut rows = Vec::new();
-    for shape in SHAPES.iter().filter(|shape| shape.name.contains(&bench.only)) {
+    let shapes = shapes::SHAPES.iter().chain(cpp_shapes::SHAPES);
+    for shape in shapes.filter(|shape| shape.name.contains(&bench.only)) {
         eprintln!("growing {}", shape.name);
         let size = if bench.is_quick { 4 } else { shape.size };
         let mut commands = [builder(bench, shape, size)?, builder(bench, shape, 10 * size)?];
@@ -37,7 +38,8 @@ pub fn measure(bench: &Bench) -> Result<String> {
 
 /// Writes the program, sees that it runs rightly, and gives the command that builds it.
 fn builder(bench: &Bench, shape: &Shape, size: u64) -> Result<Command> {
-    let source = bench.scratch(&format!("{}-{size}.coro", shape.name));
+    // Under a steady name, clang's IR is cached.
+    let mut source = profile_dir().join(format!("{}-{size}.{}", shape.name, shape.extension));
     // A child's peak memory counts from this process's, so the text is never held whole.
     let write = || {
         let mut file = BufWriter::new(File::create(&source)?);
@@ -45,6 +47,9 @@ fn builder(bench: &Bench, shape: &Shape, size: u64) -> Result<Command> {
         file.flush().map(|()| expected)
     };
     let expected = write().map_err(|error| format!("{}: {error}", source.display()))?;
+    if shape.extension == "cpp" {
+        source = bench.clang.ir(&source)?;
+    }
     let printed = succeed(coroc().arg("run").arg(&source))?.stdout;
     if printed.trim() != expected.to_string() {
         return Err(format!("{} at size {size} printed {printed}, not {expected}", shape.name));

@@ -2,6 +2,7 @@
 
 mod chart;
 mod compile_time;
+mod cpp_shapes;
 mod first_result;
 mod growth;
 mod measure;

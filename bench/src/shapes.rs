@@ -6,6 +6,7 @@ use std::io::{Result, Write};
 
 pub struct Shape {
     pub name: &'static str,
+    pub extension: &'static str,
     /// The smaller of the two sizes: large enough that starting the compiler is a small part.
     pub size: u64,
     /// Writes the program, and gives what it prints.
@@ -13,13 +14,13 @@ pub struct Shape {
 }
 
 pub const SHAPES: &[Shape] = &[
-    Shape { name: "suspends", size: 2000, write: suspends },
-    Shape { name: "blocks", size: 5000, write: blocks },
-    Shape { name: "functions", size: 500, write: functions },
-    Shape { name: "creation sites", size: 500, write: creation_sites },
-    Shape { name: "live values", size: 2000, write: live_values },
-    Shape { name: "nested coroutines", size: 200, write: nested_coroutines },
-    Shape { name: "nested loops", size: 200, write: nested_loops },
+    Shape { name: "suspends", extension: "coro", size: 2000, write: suspends },
+    Shape { name: "blocks", extension: "coro", size: 5000, write: blocks },
+    Shape { name: "functions", extension: "coro", size: 500, write: functions },
+    Shape { name: "creation sites", extension: "coro", size: 500, write: creation_sites },
+    Shape { name: "live values", extension: "coro", size: 2000, write: live_values },
+    Shape { name: "nested coroutines", extension: "coro", size: 200, write: nested_coroutines },
+    Shape { name: "nested loops", extension: "coro", size: 200, write: nested_loops },
 ];
 
 /// Gives back its argument, in a way that no pass sees through.
