@@ -127,9 +127,12 @@ impl Worker {
 
     fn run_for(&mut self, isa: &dyn TargetIsa) -> CodegenResult<CompiledCode> {
         let (context, control) = (&mut self.context, &mut ControlPlane::default());
-        context.optimize(isa, control)?;
-        if isa.flags().opt_level() != OptLevel::None {
+        let optimizes = isa.flags().opt_level() != OptLevel::None;
+        if optimizes {
             loop_layout::arrange(context);
+        }
+        context.optimize(isa, control)?;
+        if optimizes {
             rematerialize(&mut context.func);
             context.verify_if(isa)?;
         }

@@ -5,14 +5,16 @@
 
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{BlockArg, Function, Inst, InstBuilder, InstructionData, Value};
 
-/// The context has been through the optimiser.
+/// It comes before the optimiser, which hoists nothing from the blocks that it visits after a loop's exit.
 pub(crate) fn arrange(context: &mut Context) {
-    if context.loop_analysis.loops().next().is_none() {
+    if !branches_back(&context.func) {
         return;
     }
+    context.flowgraph();
     context.compute_loop_analysis();
     let Context { func: function, cfg, loop_analysis: loops, .. } = context;
     let branches: Vec<Inst> =
@@ -31,7 +33,16 @@ pub(crate) fn arrange(context: &mut Context) {
             split_first_edge(function, branch);
         }
     }
-    context.flowgraph();
+    context.cfg.clear();
+    context.domtree.clear();
+}
+
+fn branches_back(function: &Function) -> bool {
+    let mut seen = EntitySet::with_capacity(function.dfg.num_blocks());
+    function.layout.blocks().any(|block| {
+        seen.insert(block);
+        function.block_successors(block).any(|next| seen.contains(next))
+    })
 }
 
 fn turn_round(function: &mut Function, branch: Inst) {

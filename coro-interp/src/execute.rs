@@ -2,9 +2,7 @@
 
 use std::rc::Rc;
 
-use coro_ir::{
-    Access, BinaryOp, Const, EntityRef, InstData, IntCond, Op, Slot, Type, Value, ValueDef,
-};
+use coro_ir::{Access, BinaryOp, Const, EntityRef, InstData, IntCond, Op, Slot, Type, Value};
 
 use crate::FaultCode;
 use crate::arithmetic::{binary, cast, compare, float_compare, select, update};
@@ -156,7 +154,7 @@ impl<'m> Machine<'m> {
     pub fn get(&mut self, value: Value) -> Step<Scalar> {
         let top = self.top();
         let data = &top.code.body.values[value];
-        let ValueDef::Const(constant) = data.def else {
+        let Some(constant) = top.code.body.as_const(value) else {
             return Ok(top.registers[top.code.register_of[value] as usize]);
         };
         let at = |address: u64, offset| Scalar::new(address.wrapping_add_signed(offset));

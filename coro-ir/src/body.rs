@@ -6,8 +6,8 @@ use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Block, Const, Edge, InlineSite, InlinedCall, Inst, InstData, Loc, Name, Op, Slot, Symbol, Type,
-    Value, Values,
+    Block, Const, Constant, Edge, InlineSite, InlinedCall, Inst, InstData, Loc, Name, Op, Slot,
+    Symbol, Type, Value, Values,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,7 +22,8 @@ pub struct BlockData {
 pub enum ValueDef {
     Result(Inst),
     Param(Block),
-    Const(Const),
+    /// Kept apart, so that the table of values stays small enough for the caches.
+    Const(Constant),
     /// Replaced by another value. It is used only until the next [`Body::resolve_aliases`].
     Alias(Value),
 }
@@ -85,7 +86,8 @@ pub struct Body {
     pub annotations: Vec<Annotation>,
     /// The source variables that values stand for.
     pub names: FxHashMap<Value, Name>,
-    constants: FxHashMap<(Type, Const), Value>,
+    constants: PrimaryMap<Constant, Const>,
+    interned: FxHashMap<(Type, Const), Value>,
 }
 
 impl Body {
@@ -186,22 +188,22 @@ impl Body {
             Const::Bits(bits) => Const::Bits(bits & ty.mask()),
             other => other,
         };
-        let values = &mut self.values;
-        *self
-            .constants
-            .entry((ty, constant))
-            .or_insert_with(|| values.push(ValueData { ty, def: ValueDef::Const(constant) }))
+        *self.interned.entry((ty, constant)).or_insert_with(|| {
+            self.values.push(ValueData { ty, def: ValueDef::Const(self.constants.push(constant)) })
+        })
     }
 
     /// Changes what the constants stand for. Those that become equal become one value.
     pub(crate) fn map_constants(&mut self, map: impl Fn(Const) -> Const) {
-        self.constants.clear();
+        self.interned.clear();
         for (value, data) in self.values.iter_mut() {
-            if let ValueDef::Const(constant) = data.def {
-                let constant = map(constant);
-                let first = *self.constants.entry((data.ty, constant)).or_insert(value);
-                data.def =
-                    if first == value { ValueDef::Const(constant) } else { ValueDef::Alias(first) };
+            if let ValueDef::Const(index) = data.def {
+                let constant = &mut self.constants[index];
+                *constant = map(*constant);
+                let first = *self.interned.entry((data.ty, *constant)).or_insert(value);
+                if first != value {
+                    data.def = ValueDef::Alias(first);
+                }
             }
         }
         self.resolve_aliases();
@@ -227,15 +229,15 @@ impl Body {
     #[inline]
     pub fn as_const(&self, value: Value) -> Option<Const> {
         match self.values[value].def {
-            ValueDef::Const(constant) => Some(constant),
+            ValueDef::Const(index) => Some(self.constants[index]),
             _ => None,
         }
     }
 
     #[inline]
     pub fn as_bits(&self, value: Value) -> Option<u128> {
-        match self.values[value].def {
-            ValueDef::Const(Const::Bits(bits)) => Some(bits),
+        match self.as_const(value)? {
+            Const::Bits(bits) => Some(bits),
             _ => None,
         }
     }
@@ -243,8 +245,8 @@ impl Body {
     /// The symbol whose very address this is.
     #[inline]
     pub fn as_symbol(&self, value: Value) -> Option<Symbol> {
-        match self.values[value].def {
-            ValueDef::Const(Const::Symbol(symbol, 0)) => Some(symbol),
+        match self.as_const(value)? {
+            Const::Symbol(symbol, 0) => Some(symbol),
             _ => None,
         }
     }
@@ -252,8 +254,8 @@ impl Body {
     /// The slot that this constant points into, and the offset.
     #[inline]
     pub fn as_slot(&self, value: Value) -> Option<(Slot, i64)> {
-        match self.values[value].def {
-            ValueDef::Const(Const::Slot(slot, offset)) => Some((slot, offset)),
+        match self.as_const(value)? {
+            Const::Slot(slot, offset) => Some((slot, offset)),
             _ => None,
         }
     }
@@ -279,8 +281,8 @@ impl Body {
         if old == new {
             return;
         }
-        if let ValueDef::Const(constant) = self.values[old].def {
-            self.constants.remove(&(self.values[old].ty, constant));
+        if let Some(constant) = self.as_const(old) {
+            self.interned.remove(&(self.values[old].ty, constant));
         }
         self.values[old].def = ValueDef::Alias(new);
         if let Some(name) = self.names.remove(&old)

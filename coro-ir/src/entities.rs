@@ -20,6 +20,8 @@ entities! {
     Inst = "inst";
     /// An instruction's result, a block's parameter or a constant.
     Value = "%";
+    /// A constant of a body.
+    Constant = "constant";
     /// Memory that belongs to one activation of a function.
     Slot = "$";
     /// A call that was inlined into a body.

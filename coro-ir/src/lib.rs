@@ -5,6 +5,7 @@
 mod body;
 pub mod builder;
 pub mod cfg;
+pub mod cold;
 mod constant;
 pub mod dominators;
 mod effects;
@@ -31,7 +32,9 @@ pub use body::{
 pub use constant::Const;
 pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 pub use effects::{Attributes, Effects, Guarantees};
-pub use entities::{Block, Cleanup, File, InlineSite, Inst, Slot, Symbol, Value, Variable};
+pub use entities::{
+    Block, Cleanup, Constant, File, InlineSite, Inst, Slot, Symbol, Value, Variable,
+};
 pub use instruction::{
     Access, BinaryOp, Call, CallHints, CastOp, Clause, Edge, FloatCond, InstData, IntCond,
     LandingPad, Op, Ordering, RmwOp, Values,

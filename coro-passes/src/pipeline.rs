@@ -43,7 +43,7 @@ passes! {
     Elide = "elide",
     /// After `simplify`, it also simplifies the parts and inlines them.
     Split = "split",
-    /// `dead-stores`, sinking into joins, `hoist`, cheaper multiplications and `dead-code`.
+    /// `dead-stores`, sinking into joins, `hoist`, loop rotation, cheaper multiplications and `dead-code`.
     Polish = "polish",
     Cleanup = "cleanup",
     Promote = "promote",

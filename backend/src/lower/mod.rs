@@ -1,7 +1,6 @@
 //! From one function of the IR to Cranelift's.
 
 mod call;
-mod cold;
 mod control;
 mod dynamic_stack;
 mod entry;
@@ -14,6 +13,7 @@ mod sharing;
 mod slots;
 
 use coro_ir::cfg::Cfg;
+use coro_ir::cold::cold_blocks;
 use coro_ir::{
     Block, Body, Const, EntityRef, Inst, InstData, Loc, Op, SecondaryMap, Signature, SourceError,
     Symbol, Type, Value,
@@ -102,7 +102,7 @@ struct Lowering<'a> {
 impl<'a> Lowering<'a> {
     fn lower_body(&mut self) -> Lowered {
         let (body, cfg) = (self.body, self.cfg);
-        let cold = cold::find(&self.program.module, body, cfg);
+        let cold = cold_blocks(&self.program.module, body, cfg);
         for &block in cfg.order() {
             self.declare_block(block, cold[block])?;
         }

@@ -13,8 +13,8 @@ use super::parse_global::default_align;
 use super::parse_module::Header;
 use crate::short_form::ShortForm;
 use crate::{
-    Annotation, AnnotationKind, Block, Body, Const, EntityRef, FrameSlot, InlineSite, InlinedCall,
-    Loc, Name, Op, Slot, SlotData, Type, Value, ValueData, ValueDef,
+    Annotation, AnnotationKind, Block, Body, EntityRef, FrameSlot, InlineSite, InlinedCall, Loc,
+    Name, Op, Slot, SlotData, Type, Value, ValueData, ValueDef,
 };
 
 /// What is known of one spelling. Its first character says which arena `index` is of.
@@ -262,7 +262,8 @@ impl<'a> BodyParser<'a, '_> {
         let next = self.body.values.next_key();
         let value = self.bind(token, |body, name| {
             body.names.extend(name.map(|name| (next, name)));
-            body.values.push(ValueData { ty: Type::Token, def: ValueDef::Const(Const::Undef) })
+            // Its definition replaces both.
+            body.values.push(ValueData { ty: Type::Token, def: ValueDef::Param(body.entry()) })
         })?;
         self.untyped[value] |= value == next;
         Ok(value)

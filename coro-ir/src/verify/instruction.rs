@@ -130,13 +130,10 @@ impl Verifier<'_> {
 
     fn check_use(&self, data: &InstData, value: Value) -> Check {
         let ty = self.body.ty(value);
-        let constant = match self.body.values[value].def {
-            ValueDef::Const(constant) => constant,
-            ValueDef::Alias(_) => {
-                return Err(format!("`{}` uses a replaced value", data.op.word()));
-            }
-            _ => return Ok(()),
-        };
+        if let ValueDef::Alias(_) = self.body.values[value].def {
+            return Err(format!("`{}` uses a replaced value", data.op.word()));
+        }
+        let Some(constant) = self.body.as_const(value) else { return Ok(()) };
         match constant {
             Const::Bits(bits) => {
                 require!(bits <= ty.mask(), "the constant {bits:#x} is too wide for `{ty}`");

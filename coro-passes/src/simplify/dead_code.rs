@@ -38,7 +38,7 @@ pub(crate) fn run(module: &Module, body: &mut Body, cfg: &KeptCfg) -> bool {
                     cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[index as usize]),
                 );
             }
-            (ValueDef::Const(coro_ir::Const::Slot(slot, _)), _) => used_slots[slot] = true,
+            _ if let Some((slot, _)) = body.as_slot(value) => used_slots[slot] = true,
             _ => {}
         }
     }

@@ -1,40 +1,72 @@
 //! Decides which calls are inlined. No elision verdict depends on it; it serves speed and frame size.
 
 use coro_ir::cfg::Cfg;
+use coro_ir::cold::cold_blocks;
 use coro_ir::{
-    Body, CallHints, Effects, FunctionHints, Inst, Intrinsic, Module, Op, SecondaryMap, Symbol,
+    Block, Body, CallHints, Effects, FunctionHints, Inst, Intrinsic, Module, Op, SecondaryMap,
+    Symbol,
 };
 
 use super::{Context, fold, inline};
 use crate::analysis::coroutine::Shape;
+use crate::analysis::kept_cfg::KeptCfg;
+use crate::analysis::loops::Loops;
 use crate::analysis::operands::{has_hint, is_lifetime_marker, known_callee};
 use crate::analysis::walk::Point;
 
 /// The heaviest callee that is inlined in each case.
 const ANYWHERE: u32 = 14;
 const GIVEN_A_SLOT: u32 = 45;
+const CALLED_OFTEN: u32 = 120;
 const ONLY_CALL: u32 = 250;
 const TRANSFER: u32 = 400;
 const GIVEN_A_FRAME: u32 = 1200;
 const ASKED_FOR: u32 = 5000;
+/// A callee that is called often is inlined only if its blocks that are not cold weigh no more than this.
+const WARM_PART: u32 = 40;
 /// Beyond the smallest callees, a function may grow by this much, plus four times its own weight.
 const GROWTH: u32 = 3000;
 
 pub(crate) struct Inliner {
     /// Set for the functions that are finished and can be inlined.
     weights: SecondaryMap<Symbol, Option<u32>>,
+    has_short_warm_part: SecondaryMap<Symbol, bool>,
     references: SecondaryMap<Symbol, u32>,
     pub spills: super::Spills,
 }
 
 fn weight(body: &Body) -> u32 {
+    weight_of(body, body.live_insts())
+}
+
+fn weight_of(body: &Body, insts: impl Iterator<Item = Inst>) -> u32 {
     let cost = |inst: Inst| match &body[inst].op {
         Op::Jump | Op::Return | Op::Unreachable | Op::Intrinsic(Intrinsic::CoroFrame) => 0,
         Op::Call(_) => 2 + body[inst].args.len() as u32 / 2,
         Op::Switch(cases) => 1 + cases.len() as u32,
         _ => u32::from(!is_lifetime_marker(&body[inst])),
     };
-    body.live_insts().map(cost).sum()
+    insts.map(cost).sum()
+}
+
+fn warm_weight(module: &Module, body: &Body) -> u32 {
+    let cfg = Cfg::new(body);
+    let cold = cold_blocks(module, body, &cfg);
+    let warm = cfg.order().iter().filter(|&&block| !cold[block]);
+    weight_of(body, warm.flat_map(|&block| body[block].insts.iter().copied()))
+}
+
+/// The blocks that are likely to run many times: those of a loop or a coroutine that are not cold.
+fn busy_blocks(context: &Context, body: &Body, cfg: &KeptCfg) -> SecondaryMap<Block, bool> {
+    let mut busy = SecondaryMap::new();
+    if context.is_coroutine || cfg.order().iter().any(|&block| cfg.closes_cycle(block)) {
+        let cold = cold_blocks(context.module, body, cfg);
+        let loops = Loops::new(cfg, cfg.dominators(body));
+        for &block in cfg.order().iter().filter(|&&block| !cold[block]) {
+            busy[block] = context.is_coroutine || loops.innermost[block].is_some();
+        }
+    }
+    busy
 }
 
 impl Inliner {
@@ -43,7 +75,8 @@ impl Inliner {
         module
             .symbols()
             .for_each(|(symbol, _)| module.for_each_reference(symbol, |to| references[to] += 1));
-        Self { weights: SecondaryMap::new(), references, spills: Default::default() }
+        let (weights, has_short_warm_part, spills) = Default::default();
+        Self { weights, has_short_warm_part, references, spills }
     }
 
     /// Lets later functions inline this one as it is now.
@@ -64,13 +97,23 @@ impl Inliner {
                 is_tied_to_activation(inst) || body.direct_callee(inst) == Some(symbol)
             });
         self.weights[symbol] = can_inline.then(|| weight(body));
+        self.has_short_warm_part[symbol] = self.weights[symbol].is_some_and(|weight| {
+            weight <= WARM_PART
+                || (weight <= CALLED_OFTEN && warm_weight(module, body) <= WARM_PART)
+        });
     }
 
     pub fn allowance(body: &Body) -> u32 {
         GROWTH.saturating_add(weight(body).saturating_mul(4))
     }
 
-    pub fn run(&self, context: &Context, body: &mut Body, cfg: &Cfg, allowance: &mut u32) -> bool {
+    pub fn run(
+        &self,
+        context: &Context,
+        body: &mut Body,
+        cfg: &KeptCfg,
+        allowance: &mut u32,
+    ) -> bool {
         let module = context.module;
         if !body.live_insts().any(|inst| {
             body.direct_callee(inst).is_some_and(|callee| self.weights[callee].is_some())
@@ -78,12 +121,13 @@ impl Inliner {
             return false;
         }
         let shape = Shape::of(body, cfg, context.is_coroutine);
+        let busy = busy_blocks(context, body, cfg);
         inline::run(context, body, |body, block, index| {
             let inst = body[block].insts[index];
             let callee = known_callee(module, body, inst)
                 .filter(|_| !has_hint(&body[inst], CallHints::NO_INLINE))?;
             let weight = self.weights[callee]
-                .filter(|&weight| weight <= self.limit(module, body, inst, callee))?;
+                .filter(|&weight| weight <= self.limit(module, body, inst, callee, busy[block]))?;
             // Code that can publish the coroutine stays behind its call, where no pass mixes it up with the resume.
             let is_quiet =
                 module.effects(body, inst).contains(Effects::NO_SYNC | Effects::NO_CALLBACK);
@@ -97,7 +141,14 @@ impl Inliner {
         })
     }
 
-    fn limit(&self, module: &Module, body: &Body, call: Inst, callee: Symbol) -> u32 {
+    fn limit(
+        &self,
+        module: &Module,
+        body: &Body,
+        call: Inst,
+        callee: Symbol,
+        is_busy: bool,
+    ) -> u32 {
         let args = &body[call].args[1..];
         let hints = module.function(callee).map(|function| function.hints).unwrap_or_default();
         if hints.contains(FunctionHints::ALWAYS_INLINE) {
@@ -112,6 +163,8 @@ impl Inliner {
             ANYWHERE
         } else if self.references[callee] <= 1 && module[callee].linkage.is_discardable() {
             ONLY_CALL
+        } else if is_busy && self.has_short_warm_part[callee] {
+            CALLED_OFTEN
         } else if args.iter().any(|&value| {
             body.as_slot(value).is_some() || fold::coroutine_of(module, body, value).is_some()
         }) {

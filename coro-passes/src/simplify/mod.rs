@@ -14,6 +14,7 @@ mod memory;
 pub(crate) mod number;
 mod params;
 pub(crate) mod promote;
+mod rotate;
 mod saves;
 mod self_transfer;
 mod sink;
@@ -34,6 +35,8 @@ use crate::edit::with_body;
 /// Each round of simplification, or of inlining, can enable the next. These bound the work.
 const MAX_SIMPLIFY_ROUNDS: usize = 6;
 const MAX_INLINE_ROUNDS: usize = 24;
+/// With this many blocks a body outgrows the caches. It pays to keep it dense, and not to copy it for nothing.
+const LARGE_BODY: usize = 256;
 
 /// The function that a pass is working on.
 pub(crate) struct Context<'a> {
@@ -119,16 +122,23 @@ pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner) {
             }
             simplify(context, body, &mut cfg);
         }
-        compact(body, &cfg);
+        if cfg.order().len() < LARGE_BODY || is_sparse(body, &cfg) {
+            compact(body, &cfg);
+        }
     });
+}
+
+/// Whether inlining and merging have left much in the arenas that no block uses.
+fn is_sparse(body: &Body, cfg: &KeptCfg) -> bool {
+    let live: usize = cfg.order().iter().map(|&block| body[block].insts.len()).sum();
+    body.blocks.len() > cfg.order().len() * 9 / 8 || body.insts.len() > live * 5 / 4
 }
 
 fn simplify(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
     let module = context.module;
     for _ in 0..MAX_SIMPLIFY_ROUNDS {
         control_flow::run(module, body, cfg);
-        // Once a body outgrows the caches, it pays to have it in the order in which the passes read it.
-        if body.blocks.len() > 256 + cfg.order().len() * 9 / 8 {
+        if body.blocks.len() >= LARGE_BODY && is_sparse(body, cfg) {
             compact(body, cfg);
             *cfg = KeptCfg::new(body);
         }
@@ -159,6 +169,7 @@ pub(crate) fn polish(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
     dead_stores::run(context, body, cfg);
     sink::run(context, body, cfg);
     hoist::run(context, body, cfg);
+    rotate::run(context, body, cfg);
     strength::run(body);
     dead_code::run(context.module, body, cfg);
     control_flow::run(context.module, body, cfg);

@@ -91,13 +91,14 @@ impl<'a> SlotPointers<'a> {
     }
 
     fn targets(&self, value: Value) -> Targets {
-        let is_followed = match self.body.values[value].def {
-            ValueDef::Const(Const::Slot(slot, offset)) => {
+        match self.body.as_const(value) {
+            Some(Const::Slot(slot, offset)) => {
                 return Targets { places: [(slot, Span::at(offset))].into(), elsewhere: false };
             }
-            ValueDef::Const(Const::Bits(0) | Const::Undef | Const::Poison) => {
-                return Targets::default();
-            }
+            Some(Const::Bits(0) | Const::Undef | Const::Poison) => return Targets::default(),
+            _ => {}
+        }
+        let is_followed = match self.body.values[value].def {
             ValueDef::Param(block) => block != self.body.entry(),
             ValueDef::Result(inst) => matches!(
                 self.body[inst].op,

@@ -13,10 +13,11 @@ use crate::{expect, expect_output};
 type Test = fn(Arch) -> Result;
 
 pub fn trials(way: Way) -> Vec<Trial> {
-    let tests: [(&str, Test); 7] = [
+    let tests: [(&str, Test); 8] = [
         ("an_elided_caller_does_not_allocate", an_elided_caller_does_not_allocate),
         ("a_resume_is_one_load_and_one_call", a_resume_is_one_load_and_one_call),
         ("a_transfer_is_a_jump", a_transfer_is_a_jump),
+        ("a_loop_is_in_one_piece", a_loop_is_in_one_piece),
         ("a_resume_function_has_its_lines", a_resume_function_has_its_lines),
         ("an_executable_brings_the_runtime", an_executable_brings_the_runtime),
         ("an_executable_takes_static_libraries", an_executable_takes_static_libraries),
@@ -78,6 +79,17 @@ fn a_transfer_is_a_jump(arch: Arch) -> Result {
     let code = disassemble(arch, "relay.resume", &[])?;
     let jumps = count(&code, &["jmp *", "R_AARCH64_CALL26 coroc.transfer"]);
     expect(jumps > 0 && count(&code, &["call", "bl"]) == 0, || format!("{code:#?}"))
+}
+
+/// The multiplication is before the loop, and the return after it.
+fn a_loop_is_in_one_piece(arch: Arch) -> Result {
+    let code = disassemble(arch, "sum_of", &[])?;
+    let find = |starts: &[&str]| {
+        code.iter().rposition(|line| starts.iter().any(|start| line.starts_with(start)))
+    };
+    let load = code.iter().position(|line| line.starts_with("ldr") || line.starts_with("mov (%r"));
+    let order = [find(&["imul", "mul"]), load, find(&["j", "b.", "b "]), find(&["ret"])];
+    expect(order[0].is_some() && order.is_sorted(), || format!("{code:#?}"))
 }
 
 fn a_resume_function_has_its_lines(arch: Arch) -> Result {

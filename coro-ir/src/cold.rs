@@ -1,11 +1,11 @@
-//! Finds the blocks that rarely run, which are laid out last.
+//! Finds the blocks that rarely run.
 
-use coro_ir::cfg::Cfg;
-use coro_ir::{Block, Body, FunctionHints, Module, Op, SecondaryMap};
+use crate::cfg::Cfg;
+use crate::{Block, Body, FunctionHints, Module, Op, SecondaryMap};
 
 /// A block is cold if it is a landing pad, calls a cold function, cannot end well, or is reached only from
 /// cold blocks.
-pub(super) fn find(module: &Module, body: &Body, cfg: &Cfg) -> SecondaryMap<Block, bool> {
+pub fn cold_blocks(module: &Module, body: &Body, cfg: &Cfg) -> SecondaryMap<Block, bool> {
     let mut cold = SecondaryMap::with_capacity(body.blocks.len());
     let calls_cold_function = |inst| {
         let callee = body.direct_callee(inst).and_then(|callee| module.function(callee));
