@@ -17,7 +17,8 @@ pub fn exercise(mut module: Module) {
     assert_eq!(print(&reread, &options), text);
 
     // The length picks the settings, so that an input stays a plain source file.
-    let (optimize, target) = (text.len() % 3 != 0, Target::ALL[text.len() % 2]);
+    let optimize = !text.len().is_multiple_of(3);
+    let target = [Target::X86_64, Target::Aarch64][text.len() % 2];
     let options = coro_passes::Options { optimize, explain: true, ..Default::default() };
     if coro_passes::run(&mut module, &options).is_err() {
         return;
