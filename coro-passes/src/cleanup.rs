@@ -1,15 +1,13 @@
 //! Removes the last coroutine operations, so that the back end needs to know of none.
 
-use std::sync::Arc;
-
 use coro_ir::cfg::Cfg;
 use coro_ir::{
-    Annotation, Body, Call, Definition, Effects, Function, Global, Initializer, Intrinsic, Linkage,
-    Loc, Module, Op, Relocation, Signature, SourceError, Symbol, Type, header,
+    Annotation, Body, Definition, Effects, Function, Global, Initializer, Intrinsic, Linkage, Loc,
+    Module, Op, Relocation, Signature, SourceError, Symbol, Type, header,
 };
 
+use crate::edit::handles::{call_through_headers, lower_handle_operations};
 use crate::edit::{defined_functions, rewrite_insts, with_body};
-use crate::prepare::lower_handle_operations;
 
 pub(crate) fn run(module: &mut Module) -> Result<(), SourceError> {
     let unsplit = module.symbols().find(|&(symbol, data)| {
@@ -35,28 +33,6 @@ pub(crate) fn run(module: &mut Module) -> Result<(), SourceError> {
     }
     module.remove_unreachable_symbols();
     Ok(())
-}
-
-/// Spells out each resume and destroy as `coro.subfn.addr` and a call.
-pub(crate) fn call_through_headers(body: &mut Body) -> bool {
-    let index_of = |op: &Op| {
-        [Intrinsic::CoroResume, Intrinsic::CoroDestroy]
-            .iter()
-            .position(|&own| *op == Op::Intrinsic(own))
-    };
-    if !body.live_insts().any(|inst| index_of(&body[inst].op).is_some()) {
-        return false;
-    }
-    let signature = Arc::new(Signature::tail());
-    rewrite_insts(body, |out, inst| {
-        if let Some(index) = index_of(&out.body[inst].op) {
-            let function = out.subfn_addr(out.body[inst].args[0], index as i64);
-            out.body[inst].op = Op::Call(Call::new(signature.clone()));
-            out.body[inst].args.insert(0, function);
-        }
-        out.keep(inst);
-    });
-    true
 }
 
 fn lower(body: &mut Body, noop: Option<Symbol>) {

@@ -14,4 +14,5 @@ mod simplify;
 mod split;
 
 pub use options::Options;
-pub use pipeline::{Pass, Report, run, run_passes};
+pub use pipeline::{Pass, run, run_passes};
+pub use remark::Report;

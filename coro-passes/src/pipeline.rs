@@ -1,24 +1,17 @@
 //! The passes by name, and the order in which they run.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use coro_ir::{Body, Module, SourceError};
 
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::{call_graph, library};
 use crate::edit::defined_functions;
-use crate::remark::{FrameLayout, Remark};
+use crate::remark::Report;
 use crate::simplify::{
     self, Context, control_flow, dead_code, dead_stores, hoist, infer, number, promote, thread,
 };
 use crate::{Options, cleanup, elide, prepare, split};
-
-#[derive(Clone, Debug, Default)]
-pub struct Report {
-    pub remarks: Vec<Remark>,
-    pub layouts: Vec<FrameLayout>,
-    pub times: Vec<(&'static str, Duration)>,
-}
 
 macro_rules! passes {
     ($($(#[$meta:meta])* $variant:ident = $word:literal,)*) => {

@@ -2,17 +2,18 @@
 
 use coro_ir::cfg::Cfg;
 use coro_ir::dominators::Dominators;
-use coro_ir::{Body, Const, Edge, Inst, Intrinsic, Module, Op, Signature, Symbol, Type, header};
+use coro_ir::{Body, Const, Edge, Inst, Intrinsic, Module, Op, Signature, Symbol, header};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::coroutine::{LateCode, Shape, slots_behind};
 use crate::analysis::kept_cfg::KeptCfg;
-use crate::analysis::operands::{header_lookup, is_lifetime_marker};
+use crate::analysis::operands::is_lifetime_marker;
 use crate::analysis::walk::points;
 use crate::edit::duplicate::Duplicates;
 use crate::edit::emit::Emitter;
+use crate::edit::handles::{lower_handle_operations, raise_call_through_header};
 use crate::edit::{cut_block, defined_functions, rewrite_insts, with_body};
-use crate::simplify::{self, inline::own_copy};
+use crate::simplify;
 
 pub(crate) fn run(module: &mut Module) {
     module.remove_unreachable_symbols();
@@ -50,52 +51,6 @@ fn function(module: &mut Module, symbol: Symbol) {
     }
 }
 
-/// Makes arithmetic and loads of what is just that.
-pub(crate) fn lower_handle_operations(body: &mut Body) {
-    if !body
-        .live_insts()
-        .any(|inst| matches!(body[inst].op, Op::Intrinsic(own) if own.is_coroutine_operation()))
-    {
-        return;
-    }
-    rewrite_insts(body, |out, inst| {
-        let data = &out.body[inst];
-        let (first, second) = (
-            data.args.first().copied(),
-            data.args.get(1).and_then(|&value| out.body.as_bits(value)),
-        );
-        let offset =
-            || header::promise_offset(second.map_or(1, |align| align.min(1 << 32) as u64)) as i64;
-        let lowered = match (&data.op, first) {
-            (Op::Intrinsic(Intrinsic::CoroPromise), Some(handle)) => out.offset(handle, offset()),
-            (Op::Intrinsic(Intrinsic::CoroFromPromise), Some(promise)) => {
-                out.offset(promise, -offset())
-            }
-            (Op::Intrinsic(Intrinsic::CoroDone), Some(handle)) => {
-                let resume = out.load(Type::Ptr, handle, header::RESUME.into());
-                out.is_null(resume)
-            }
-            _ => return out.keep(inst),
-        };
-        out.stand_for(inst, lowered);
-    });
-    body.resolve_aliases();
-}
-
-/// Makes a resume or destroy of a call that spells one out.
-fn raise_call_through_header(body: &mut Body, inst: Inst) {
-    let data = &body[inst];
-    let is_plain_call = matches!(data.op, Op::Call(_)) && data.results.is_empty();
-    let Some(lookup) = is_plain_call.then(|| header_lookup(body, inst)).flatten() else { return };
-    let handle = lookup.args[0];
-    let raised = if body.as_bits(lookup.args[1]) == Some(0) {
-        Intrinsic::CoroResume
-    } else {
-        Intrinsic::CoroDestroy
-    };
-    (body[inst].op, body[inst].args) = (Op::Intrinsic(raised), [handle][..].into());
-}
-
 /// The caller's copy is gone by the first resume.
 fn copy_by_value_params(body: &mut Body, signature: &Signature) {
     let entry = body.entry();
@@ -109,7 +64,7 @@ fn copy_by_value_params(body: &mut Body, signature: &Signature) {
         let fresh = body.values.push(body.values[old]);
         body[entry].params[position] = fresh;
         let mut out = Emitter::at_entry(body);
-        let copy = own_copy(&mut out, param.abi, fresh);
+        let copy = out.own_copy(param.abi, fresh);
         out.insert_at_entry();
         body.replace(old, copy);
         body.resolve_aliases();

@@ -1,6 +1,15 @@
 //! What the passes found out, as plain data. Rendering is the command line's job.
 
+use std::time::Duration;
+
 use coro_ir::{Loc, Name};
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub remarks: Vec<Remark>,
+    pub layouts: Vec<FrameLayout>,
+    pub times: Vec<(&'static str, Duration)>,
+}
 
 /// A place in the source, seen through the calls that were inlined to put it where it is.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -3,6 +3,7 @@
 pub(crate) mod address;
 pub(crate) mod call_graph;
 pub(crate) mod coroutine;
+pub(crate) mod evaluate;
 pub(crate) mod kept_cfg;
 pub(crate) mod library;
 pub(crate) mod loops;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use coro_ir::{
-    Access, BinaryOp, Block, Body, Call, CastOp, Inst, IntCond, Intrinsic, Loc, Op, Signature,
-    Slot, Symbol, Type, Value,
+    Abi, Access, BinaryOp, Block, Body, Call, CastOp, Inst, IntCond, Intrinsic, Loc, Op, Signature,
+    Slot, SlotData, Symbol, Type, Value,
 };
 
 /// Collects instructions that are then put into a block together.
@@ -114,6 +114,15 @@ impl<'a> Emitter<'a> {
     pub fn copy(&mut self, to: Value, from: Value, size: u64) {
         let size = self.int(size);
         self.inst(Op::Intrinsic(Intrinsic::Memcpy), &[to, from, size], &[]);
+    }
+
+    /// What a callee sees for an argument: for one passed by value, a copy in a new slot.
+    pub fn own_copy(&mut self, abi: Abi, argument: Value) -> Value {
+        let Abi::ByValue { size, align } = abi else { return argument };
+        let slot = self.body.slots.push(SlotData::new(size, align.max(1).into()));
+        let address = self.body.slot_address(slot);
+        self.copy(address, argument, size);
+        address
     }
 
     pub fn mark(&mut self, marker: Intrinsic, slot: Slot) {

@@ -3,6 +3,7 @@
 pub(crate) mod copy;
 pub(crate) mod duplicate;
 pub(crate) mod emit;
+pub(crate) mod handles;
 pub(crate) mod variant;
 
 use coro_ir::{Block, Body, Edge, Inst, Module, Op, Symbol};

@@ -3,7 +3,8 @@
 use coro_ir::cfg::Cfg;
 use coro_ir::{BinaryOp, Block, Body, Const, Edge, Module, Op, SecondaryMap, Value};
 
-use super::{evaluate, params};
+use super::params;
+use crate::analysis::evaluate;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::operands::is_lifetime_marker;
 use crate::analysis::walk::BlockSet;

@@ -5,8 +5,8 @@ use coro_ir::{
     Symbol, Type, Value,
 };
 
-use super::evaluate;
 use crate::analysis::address::{Address, Base};
+use crate::analysis::evaluate;
 
 enum Folded {
     To(Value),

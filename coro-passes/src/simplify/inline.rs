@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{
-    Abi, Block, Body, Call, Edge, EntityRef, InlinedCall, Inst, Intrinsic, LandingPad, Op,
-    Signature, Slot, SlotData, Symbol, Value,
+    Block, Body, Call, Edge, EntityRef, InlinedCall, Inst, Intrinsic, LandingPad, Op, Signature,
+    Slot, Symbol,
 };
 
 use super::Context;
@@ -54,7 +54,7 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
     for ((param, &formal), &actual) in
         function.signature.params.iter().zip(&callee[callee.entry()].params).zip(&call.args[1..])
     {
-        copier.bind(formal, own_copy(&mut out, param.abi, actual));
+        copier.bind(formal, out.own_copy(param.abi, actual));
     }
     call.args
         .get(1)
@@ -94,15 +94,6 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
     if let Some(unwind) = call.edges.get(Edge::UNWIND) {
         blocks.iter().for_each(|&block| unwind_to(context, body, block, unwind));
     }
-}
-
-/// What the callee sees for an argument: for one passed by value, a copy in a new slot.
-pub(crate) fn own_copy(out: &mut Emitter, abi: Abi, argument: Value) -> Value {
-    let Abi::ByValue { size, align } = abi else { return argument };
-    let slot = out.body.slots.push(SlotData::new(size, align.max(1).into()));
-    let address = out.body.slot_address(slot);
-    out.copy(address, argument, size);
-    address
 }
 
 fn return_to(body: &mut Body, block: Block, after: Block) {

@@ -3,12 +3,11 @@
 pub(crate) mod control_flow;
 pub(crate) mod dead_code;
 pub(crate) mod dead_stores;
-pub(crate) mod evaluate;
 mod fold;
 mod frames;
 pub(crate) mod hoist;
 pub(crate) mod infer;
-pub(crate) mod inline;
+mod inline;
 mod inline_policy;
 mod memory;
 pub(crate) mod number;

@@ -10,8 +10,9 @@ use coro_ir::{
 use rustc_hash::FxHashMap;
 
 use super::memory::{Forwarded, Memory};
-use super::{Context, evaluate, fold};
+use super::{Context, fold};
 use crate::analysis::coroutine::Shape;
+use crate::analysis::evaluate;
 use crate::analysis::kept_cfg::KeptCfg;
 
 /// Whether a branch, a load or a callee was settled, which may give the other passes more to do.

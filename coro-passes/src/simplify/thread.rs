@@ -6,8 +6,9 @@ use coro_ir::cfg::{Cfg, EdgeId};
 use coro_ir::dominators::Dominators;
 use coro_ir::{Block, Body, Module, Op, Value, ValueDef};
 
-use super::{Context, evaluate, fold};
+use super::{Context, fold};
 use crate::analysis::coroutine::Shape;
+use crate::analysis::evaluate;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::operands::is_lifetime_marker;
 use crate::edit::duplicate::Duplicates;

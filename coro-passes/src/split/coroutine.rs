@@ -16,6 +16,7 @@ use crate::analysis::coroutine::{Shape, slots_behind};
 use crate::analysis::walk::points;
 use crate::edit::copy::compact;
 use crate::edit::emit::Emitter;
+use crate::edit::handles::call_through_headers;
 use crate::edit::variant;
 use crate::simplify::Spills;
 use crate::{Options, Report};
@@ -134,7 +135,7 @@ fn add_part(module: &mut Module, coroutine: Symbol, suffix: &str, function: Func
 }
 
 fn define(module: &mut Module, symbol: Symbol, mut body: Body) {
-    crate::cleanup::call_through_headers(&mut body);
+    call_through_headers(&mut body);
     let cfg = Cfg::new(&body);
     compact(&mut body, &cfg);
     if let Some(function) = module.function_mut(symbol) {

@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::call_graph::{self, Group};
 use crate::analysis::operands::has_hint;
-use crate::cleanup::call_through_headers;
+use crate::edit::handles::call_through_headers;
 use crate::edit::with_body;
 use crate::simplify::{self, Inliner, infer};
 use crate::{Options, Report};

@@ -4,11 +4,11 @@ use coro_ir::{BinaryOp, CastOp, Const, Inst, IntCond, Intrinsic, Op, RmwOp, Type
 
 use super::state::{Cell, Known, Life, Name, Path, State};
 use super::walk::{Outcomes, Walk};
+use crate::analysis::evaluate;
 use crate::analysis::span::Span;
 use crate::analysis::walk::Point;
 use crate::elide::lending::{Loan, Touched};
 use crate::remark::Event;
-use crate::simplify::evaluate;
 
 /// A longer `memset` leaves its bytes unknown.
 const MAX_FILLED: u64 = 512;

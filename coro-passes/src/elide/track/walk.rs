@@ -7,12 +7,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::state::{Known, Life, Name, Path, Phase, State};
 use super::{Effort, End, Quarry, Tracker};
+use crate::analysis::evaluate;
 use crate::analysis::operands::can_bypass_handler;
 use crate::analysis::walk::Point;
 use crate::elide::facts::Facts;
 use crate::elide::sites::SiteId;
 use crate::remark::{Event, Place, Reason, Step};
-use crate::simplify::evaluate;
 
 /// Past this many states in a block, new ones are merged into old ones whatever their keys.
 const MAX_KEYS: usize = 64;

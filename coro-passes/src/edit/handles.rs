@@ -1,0 +1,76 @@
+//! Goes between the operations on a handle and what they do to its frame's header.
+
+use std::sync::Arc;
+
+use coro_ir::{Body, Call, Inst, Intrinsic, Op, Signature, Type, header};
+
+use super::rewrite_insts;
+use crate::analysis::operands::header_lookup;
+
+/// Makes arithmetic and loads of what is just that.
+pub(crate) fn lower_handle_operations(body: &mut Body) {
+    if !body
+        .live_insts()
+        .any(|inst| matches!(body[inst].op, Op::Intrinsic(own) if own.is_coroutine_operation()))
+    {
+        return;
+    }
+    rewrite_insts(body, |out, inst| {
+        let data = &out.body[inst];
+        let (first, second) = (
+            data.args.first().copied(),
+            data.args.get(1).and_then(|&value| out.body.as_bits(value)),
+        );
+        let offset =
+            || header::promise_offset(second.map_or(1, |align| align.min(1 << 32) as u64)) as i64;
+        let lowered = match (&data.op, first) {
+            (Op::Intrinsic(Intrinsic::CoroPromise), Some(handle)) => out.offset(handle, offset()),
+            (Op::Intrinsic(Intrinsic::CoroFromPromise), Some(promise)) => {
+                out.offset(promise, -offset())
+            }
+            (Op::Intrinsic(Intrinsic::CoroDone), Some(handle)) => {
+                let resume = out.load(Type::Ptr, handle, header::RESUME.into());
+                out.is_null(resume)
+            }
+            _ => return out.keep(inst),
+        };
+        out.stand_for(inst, lowered);
+    });
+    body.resolve_aliases();
+}
+
+/// Makes a resume or destroy of a call that spells one out.
+pub(crate) fn raise_call_through_header(body: &mut Body, inst: Inst) {
+    let data = &body[inst];
+    let is_plain_call = matches!(data.op, Op::Call(_)) && data.results.is_empty();
+    let Some(lookup) = is_plain_call.then(|| header_lookup(body, inst)).flatten() else { return };
+    let handle = lookup.args[0];
+    let raised = if body.as_bits(lookup.args[1]) == Some(0) {
+        Intrinsic::CoroResume
+    } else {
+        Intrinsic::CoroDestroy
+    };
+    (body[inst].op, body[inst].args) = (Op::Intrinsic(raised), [handle][..].into());
+}
+
+/// Spells out each resume and destroy as `coro.subfn.addr` and a call.
+pub(crate) fn call_through_headers(body: &mut Body) -> bool {
+    let index_of = |op: &Op| {
+        [Intrinsic::CoroResume, Intrinsic::CoroDestroy]
+            .iter()
+            .position(|&own| *op == Op::Intrinsic(own))
+    };
+    if !body.live_insts().any(|inst| index_of(&body[inst].op).is_some()) {
+        return false;
+    }
+    let signature = Arc::new(Signature::tail());
+    rewrite_insts(body, |out, inst| {
+        if let Some(index) = index_of(&out.body[inst].op) {
+            let function = out.subfn_addr(out.body[inst].args[0], index as i64);
+            out.body[inst].op = Op::Call(Call::new(signature.clone()));
+            out.body[inst].args.insert(0, function);
+        }
+        out.keep(inst);
+    });
+    true
+}
