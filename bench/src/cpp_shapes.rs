@@ -8,7 +8,7 @@ pub const SHAPES: &[Shape] = &[
     Shape { name: "C++ loops over generators", extension: "cpp", size: 50, write: loops },
     Shape { name: "C++ awaits", extension: "cpp", size: 50, write: awaits },
     Shape { name: "C++ sites that escape", extension: "cpp", size: 200, write: escapes },
-    Shape { name: "C++ generators alive at once", extension: "cpp", size: 20, write: alive },
+    Shape { name: "C++ generators alive at once", extension: "cpp", size: 50, write: alive },
 ];
 
 fn prelude(out: &mut dyn Write) -> Result<()> {

@@ -29,6 +29,10 @@ use crate::remark::{Event, Proof, Reason, Remark, Step, Verdict};
 
 /// A function offers its callers at most this many sites, or a tree of factories would double them at each level.
 const MAX_OFFERS: usize = 64;
+/// Tracking many instances that are alive together takes quadratic time. Once a function's sites have taken this
+/// much work, and this much more for each of its blocks, *confined* is tried first, which takes little for each.
+const WORK_PER_FUNCTION: usize = 20_000;
+const WORK_PER_BLOCK: usize = 16;
 /// No more of a recursion is told, or many sites that close long cycles would take quadratic time.
 const MAX_CYCLE_STEPS: usize = 8;
 
@@ -193,8 +197,10 @@ impl Judge<'_> {
         let can_offer =
             takes_storage && !facts.is_coroutine && module.trusted_body(symbol).is_some();
         let mut offered = 0;
+        let allowed =
+            self.tracker.work + WORK_PER_FUNCTION + WORK_PER_BLOCK * facts.cfg.order().len();
         for id in first..self.sites.len() {
-            let outcome = self.site(id, group);
+            let outcome = self.site(id, group, self.tracker.work > allowed);
             let runs_once = facts.cycle(self.sites[id].point.block).is_none();
             let is_offered = can_offer
                 && runs_once
@@ -206,7 +212,7 @@ impl Judge<'_> {
         first..self.sites.len()
     }
 
-    fn site(&mut self, id: SiteId, group: usize) -> Result<Proven, Refuted> {
+    fn site(&mut self, id: SiteId, group: usize, is_hurried: bool) -> Result<Proven, Refuted> {
         let (module, site) = (self.all.module, &self.sites[id]);
         let facts = self.all.of(site.function);
         if known_callee(module, facts.body, site.call).is_none() {
@@ -216,6 +222,18 @@ impl Judge<'_> {
             return Err(refuted(Reason::NoAllocGuard));
         }
         let known = confine::Known { sites: &self.sites, findings: &self.findings, group };
+        let without_ends = |proof| Proven {
+            proof,
+            steps: Vec::new(),
+            ends: Vec::new(),
+            crosses_suspend: facts.may_suspend_after(site.point.block),
+        };
+        if is_hurried
+            && !site.is_on_stack
+            && self.confinement.judge(known, id) == confine::Reach::Confined
+        {
+            return Ok(without_ends(Proof::Confined));
+        }
         // `coro.dead` says nothing of a child in the frame that others can still reach.
         let children = self.children[site.coroutine].as_deref();
         let trusts_dead = self.all.has_dead_hints
@@ -239,10 +257,7 @@ impl Judge<'_> {
                 }
             }
         };
-        let crosses_suspend = facts.may_suspend_after(site.point.block);
-        proof
-            .map(|proof| Proven { proof, steps: Vec::new(), ends: Vec::new(), crosses_suspend })
-            .ok_or(refuted)
+        proof.map(without_ends).ok_or(refuted)
     }
 }
 

@@ -21,6 +21,7 @@ mod slot_pointers;
 mod split_copies;
 mod strength;
 pub(crate) mod thread;
+mod wide_cells;
 
 use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Value};
 pub(crate) use frames::Spills;

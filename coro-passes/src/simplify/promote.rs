@@ -7,11 +7,12 @@ use coro_ir::{
 };
 
 use super::slot_pointers::SlotPointers;
-use super::{Context, split_copies};
+use super::{Context, split_copies, wide_cells};
 use crate::analysis::coroutine::Shape;
 use crate::analysis::kept_cfg::KeptCfg;
-use crate::analysis::operands::{header_lookup, is_lifetime_marker};
+use crate::analysis::operands::header_lookup;
 use crate::analysis::span::Span;
+use crate::analysis::walk::points;
 use crate::edit::emit::{Emitter, bits_type};
 
 pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
@@ -31,8 +32,11 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
         pointers = SlotPointers::new(context, body, cfg, &pinned);
         changed = true;
     }
-    let plan = plan(context, body, &pointers);
-    if plan.cells.is_empty() {
+    let mut plan = plan(context, body, &pointers);
+    if wide_cells::may_exist(body, plan.cells.len()) {
+        leave_wide_cells(body, cfg, &mut plan);
+    }
+    if plan.accesses.values().all(Option::is_none) {
         return changed;
     }
     rewrite(context, body, cfg, plan);
@@ -155,6 +159,32 @@ fn plan(context: &Context, body: &Body, pointers: &SlotPointers) -> Plan {
     plan
 }
 
+fn leave_wide_cells(body: &Body, cfg: &KeptCfg, plan: &mut Plan) {
+    let mut accesses = vec![wide_cells::Accesses::default(); plan.cells.len()];
+    let mut is_assigned_later = vec![false; plan.cells.len()];
+    for (point, inst) in points(body, cfg) {
+        if let Some((cell, _)) = plan.accesses[inst] {
+            let is_store = matches!(body[inst].op, Op::Store(_));
+            is_assigned_later[cell as usize] |= is_store && point.block != body.entry();
+            accesses[cell as usize].add(point.block, is_store);
+        } else if let Some(slot) = started_slot(body, inst) {
+            accesses[plan.cells_of[slot].clone()]
+                .iter_mut()
+                .for_each(|own| own.add(point.block, true));
+        }
+    }
+    let is_wide = wide_cells::find(cfg, &accesses);
+    // Clang's copies of the parameters always go, so that it can be seen what becomes of those.
+    for access in plan.accesses.values_mut() {
+        access.take_if(|&mut (cell, _)| is_wide[cell as usize] && is_assigned_later[cell as usize]);
+    }
+}
+
+fn started_slot(body: &Body, inst: Inst) -> Option<Slot> {
+    let start = Some(&body[inst]).filter(|data| data.is(Intrinsic::LifetimeStart))?;
+    Some(body.as_slot(start.args[0])?.0)
+}
+
 impl Cell {
     fn read(&mut self, body: &mut Body, block: Block) -> Value {
         if let Some((_, value)) = self.current.filter(|(home, _)| *home == block) {
@@ -235,10 +265,7 @@ fn rewrite(context: &Context, body: &mut Body, cfg: &KeptCfg, mut plan: Plan) {
                     plan.cells[cell as usize].store(&mut out, block, start, value);
                 }
                 _ => {
-                    if let Some((slot, _)) =
-                        is_lifetime_marker(data).then(|| out.body.as_slot(data.args[0])).flatten()
-                        && data.is(Intrinsic::LifetimeStart)
-                    {
+                    if let Some(slot) = started_slot(out.body, inst) {
                         plan.cells[plan.cells_of[slot].clone()]
                             .iter_mut()
                             .for_each(|cell| cell.reset(out.body, block));

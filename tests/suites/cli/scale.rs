@@ -42,3 +42,42 @@ end:
     assert_eq!(finished.ok(), [0, 1, 1, 2].map(|more| format!("{}\n", first + more)).concat());
     assert_contains(&finished.stderr, "ok: no fault");
 }
+
+#[test]
+fn hundreds_of_generators_alive_together_are_all_elided() {
+    const COUNT: u64 = 400;
+    let mut text = String::from(
+        "internal coro @count(%from: i64) {
+  $promise = slot i64
+  jump again(%from)
+again(%n: i64):
+  store %n, $promise
+  suspend
+  %next = add %n, 1
+  jump again(%next)
+}
+fn @main(%argc: i32) -> i32 {
+  %one = zext %argc to i64
+",
+    );
+    for i in 0..COUNT {
+        text += &format!("  %from{i} = add %one, {i}\n  %h{i} = call @count(%from{i})\n");
+    }
+    // With one argument, the odd ones are resumed.
+    for i in 0..COUNT {
+        text += &format!("  %bit{i} = and %one, {i}\n  %is_odd{i} = icmp ne %bit{i}, 0\n");
+        text += &format!("  branch %is_odd{i}, odd{i}, after{i}\nodd{i}:\n  coro.resume %h{i}\n");
+        text += &format!("  call @coro_print_i64({i})\n  jump after{i}\nafter{i}:\n");
+    }
+    for i in 0..COUNT {
+        text += &format!("  %p{i} = coro.promise %h{i}, 8\n  %v{i} = load i64 %p{i}\n");
+        text += &format!("  call @coro_print_i64(%v{i})\n  coro.destroy %h{i}\n");
+    }
+    text += "  return 0\n}";
+    let sandbox = Sandbox::with("a.coro", text);
+    let numbers = (1..COUNT).step_by(2).chain((0..COUNT).map(|i| 1 + i + i % 2));
+    let expected: String = numbers.map(|number| format!("{number}\n")).collect();
+    assert_eq!(sandbox.coroc("run --verify-each --require-elision a.coro").ok(), expected);
+    assert_eq!(sandbox.coroc("check a.coro").ok(), expected);
+    assert_contains(&sandbox.coroc("explain --format json a.coro").ok(), "\"confined\"");
+}

@@ -65,6 +65,8 @@ pub(super) struct Tracker<'a> {
     /// The state before each call, in the function whose sites are being tried.
     before_calls: FxHashMap<(Symbol, Effort), FxHashMap<Inst, State>>,
     summaries: calls::Summaries,
+    /// How many blocks have been run, each counted by the size of its state.
+    pub work: usize,
 }
 
 /// The instance that is being followed.
@@ -95,6 +97,7 @@ impl<'a> Tracker<'a> {
             explains,
             before_calls: FxHashMap::default(),
             summaries: Default::default(),
+            work: 0,
         }
     }
 

@@ -148,6 +148,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     fn run_block(&mut self, start: Point, mut path: Path) {
+        self.tracker.work += 1 + path.state.objects.len();
         let body = self.facts.body;
         for (index, &inst) in body[start.block].insts.iter().enumerate().skip(start.index) {
             let (point, data) = (Point { block: start.block, index }, &body[inst]);
