@@ -116,10 +116,12 @@ impl<'a> Copier<'a> {
 pub(crate) fn compact(body: &mut Body, cfg: &Cfg) {
     debug_assert!(cfg.describes(body));
     let insts = cfg.order().iter().map(|&block| body[block].insts.len()).sum();
+    // With no room to spare, the next small edit would copy a whole arena.
+    let with_room = |count: usize| count + count / 8;
     let mut dense = Body::default();
-    dense.blocks.reserve_exact(cfg.order().len());
-    dense.insts.reserve_exact(insts);
-    dense.values.reserve_exact(insts);
+    dense.blocks.reserve_exact(with_room(cfg.order().len()));
+    dense.insts.reserve_exact(with_room(insts));
+    dense.values.reserve_exact(with_room(insts));
     Copier::new(body, None).copy(cfg, &mut dense);
     *body = dense;
 }
