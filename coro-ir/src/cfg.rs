@@ -111,6 +111,10 @@ impl Cfg {
         self.position.len() == body.blocks.len() && self.order.iter().all(has_same_edges)
     }
 
+    pub fn has_cycle(&self) -> bool {
+        self.order.iter().any(|&block| self.closes_cycle(block))
+    }
+
     /// Whether an edge leads here from this block or a later one. Every cycle has such a block.
     pub fn closes_cycle(&self, block: Block) -> bool {
         self.incoming(block)

@@ -137,7 +137,7 @@ impl<'m> Facts<'m> {
     pub fn cycle(&self, block: Block) -> Option<u32> {
         self.lazy.cycles.get_or_init(|| {
             let mut cycles = SecondaryMap::new();
-            if self.cfg.order().iter().any(|&block| self.cfg.closes_cycle(block)) {
+            if self.cfg.has_cycle() {
                 let edges = self.cfg.order().iter().flat_map(|&from| {
                     successors(self.body, from).map(move |to| (from.index(), to.index()))
                 });

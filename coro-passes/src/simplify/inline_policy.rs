@@ -59,7 +59,7 @@ fn warm_weight(module: &Module, body: &Body) -> u32 {
 /// The blocks that are likely to run many times: those of a loop or a coroutine that are not cold.
 fn busy_blocks(context: &Context, body: &Body, cfg: &KeptCfg) -> SecondaryMap<Block, bool> {
     let mut busy = SecondaryMap::new();
-    if context.is_coroutine || cfg.order().iter().any(|&block| cfg.closes_cycle(block)) {
+    if context.is_coroutine || cfg.has_cycle() {
         let cold = cold_blocks(context.module, body, cfg);
         let loops = Loops::new(cfg, cfg.dominators(body));
         for &block in cfg.order().iter().filter(|&&block| !cold[block]) {

@@ -10,7 +10,7 @@ use crate::edit::duplicate::Duplicates;
 const MAX_COPIED_INSTS: usize = 6;
 
 pub(super) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
-    if context.is_coroutine || !cfg.order().iter().any(|&block| cfg.closes_cycle(block)) {
+    if context.is_coroutine || !cfg.has_cycle() {
         return;
     }
     let Loops { loops, innermost } = Loops::new(cfg, cfg.dominators(body));

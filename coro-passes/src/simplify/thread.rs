@@ -24,8 +24,7 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) -> bool
     }
 
     let shape = Shape::of(body, cfg, context.is_coroutine);
-    let dominators =
-        cfg.order().iter().any(|&block| cfg.closes_cycle(block)).then(|| cfg.dominators(body));
+    let dominators = cfg.has_cycle().then(|| cfg.dominators(body));
     let mut duplicates = Duplicates::default();
     let mut changed = false;
     // Later blocks go first, so that a copy inherits the edges that were threaded already.
