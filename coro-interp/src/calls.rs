@@ -12,7 +12,9 @@ use crate::Limit;
 use crate::access::Touch;
 use crate::code::Code;
 use crate::host::Reply;
-use crate::machine::{Activation, Machine, Scalars, Step, Stop, Trail, defined, fault};
+use crate::machine::{
+    Activation, Machine, Scalars, Step, Stop, Trail, defined, fault, not_modelled,
+};
 use crate::memory::{Allocator, Kind, Status, offset_of};
 use crate::scalar::Scalar;
 
@@ -114,6 +116,9 @@ impl<'m> Machine<'m> {
         let reply = match (callee, function) {
             (_, Some((symbol, function))) => {
                 let (data, signature) = (&module[symbol], &call.signature);
+                if let Some(construct) = data.unsupported_construct() {
+                    return Err(not_modelled(construct));
+                }
                 let modelled = match data.linkage {
                     Linkage::AvailableExternally => {
                         self.call_in_place_of_copy(&data.name, &args, signature)?

@@ -206,7 +206,8 @@ pub enum Op {
         is_final: bool,
     },
     Unreachable,
-    /// Stands for a construct that cannot be compiled. It is an error if the program can reach it.
+    /// Stands for a construct that cannot be compiled, and all that follows it. It is an error if the program can
+    /// reach it. Only text holds one: front ends call [`crate::Module::declare_unsupported`], so control goes on.
     Unsupported(Name),
 }
 

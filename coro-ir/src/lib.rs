@@ -24,6 +24,7 @@ pub mod ssa;
 pub mod text;
 mod types;
 mod typing;
+mod unsupported;
 mod verify;
 
 pub use body::{

@@ -224,6 +224,10 @@ impl<'s> Types<'s> {
         TypeData { kind, size, align, scalar_count, depth, places, scalars: None }
     }
 
+    pub fn is_named(&self, id: Id<'s>) -> bool {
+        self.named.get(id).is_some()
+    }
+
     pub fn of_scalar(&mut self, scalar: Scalar) -> TypeId {
         self.intern(Kind::Scalar(scalar), 0).expect("a scalar is within every limit")
     }

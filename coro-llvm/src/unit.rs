@@ -110,7 +110,7 @@ impl<'s> Unit<'s> {
         Ok(())
     }
 
-    fn reach(&mut self, symbol: Symbol) {
+    pub fn reach(&mut self, symbol: Symbol) {
         if !std::mem::replace(&mut self.reached[symbol], true) {
             self.queue.push(symbol);
         }

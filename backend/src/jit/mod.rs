@@ -10,6 +10,7 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::sync::{Mutex, Once, PoisonError};
 
+use coro_ir::cfg::Cfg;
 use coro_ir::{Definition, Linkage, Module, Name, SecondaryMap, Signature, Symbol, SymbolData};
 use cranelift_jit::{JITBuilder, JITModule};
 
@@ -20,7 +21,7 @@ use crate::compile::{self, Code};
 use crate::emit::{self, Emitter, Sharing};
 use crate::program::{self, Program, Role};
 use crate::startup::Startup;
-use crate::{Error, Options, Target, target};
+use crate::{Error, Options, Target, lower, target};
 
 /// With more data than this, some may be out of reach of a 32-bit offset.
 const MOST_NEAR_DATA: u64 = 1 << 29;
@@ -233,6 +234,12 @@ fn resolve_imports(
     }
     if missing.is_empty() {
         return Ok(());
+    }
+    // No library has what stands for unsupported input, and it is the better thing to report.
+    for (symbol, _) in program.symbols(Role::Defined) {
+        if let Some(body) = program.module.body(symbol) {
+            lower::refuse_unsupported(&program.module, symbol, body, &Cfg::new(body))?;
+        }
     }
     Err(Error::Unresolved(program.describe_missing(missing.into_iter())))
 }

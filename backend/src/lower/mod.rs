@@ -11,6 +11,7 @@ mod joins;
 mod memory;
 mod sharing;
 mod slots;
+mod unsupported;
 
 use coro_ir::cfg::Cfg;
 use coro_ir::cold::cold_blocks;
@@ -24,6 +25,7 @@ use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+pub(crate) use self::unsupported::refuse_unsupported;
 use crate::abi::machine_type;
 use crate::program::{Program, Referent};
 use crate::target::Machine;
@@ -51,6 +53,7 @@ pub(crate) fn lower(
     let source = program.module.function(symbol).expect("only functions are lowered");
     let body = source.body.as_deref().expect("only definitions are lowered");
     let cfg = Cfg::new(body);
+    refuse_unsupported(&program.module, symbol, body, &cfg)?;
     let mut lowering = Lowering {
         program,
         machine: program.machine,

@@ -298,7 +298,7 @@ impl<'s> Translator<'_, 's> {
 }
 
 /// Whether this word ends a call's attributes even on the same line, as an instruction with no result does.
-fn follows_call(word: &[u8]) -> bool {
+pub fn follows_call(word: &[u8]) -> bool {
     matches!(
         word,
         b"to" | b"call" | b"tail" | b"notail" | b"musttail" | b"invoke" | b"store" | b"fence"

@@ -1,6 +1,8 @@
 //! The names of a body's values and blocks, and the operands that use them.
 
-use coro_ir::{Block, CastOp, Const, Intrinsic, Op, Type, Value, ValueData, ValueDef, Values};
+use coro_ir::{
+    Block, CastOp, Const, Inst, Intrinsic, Op, Type, Value, ValueData, ValueDef, Values,
+};
 use rustc_hash::FxHashMap;
 
 use super::{Translator, Typed};
@@ -54,8 +56,13 @@ impl<'s> Locals<'s> {
 
     /// The first scalar of a value that has been defined.
     pub(super) fn defined(&self, id: Id<'s>) -> Option<Value> {
-        let local = self.values.get(id).filter(|local| local.is_defined)?;
-        self.scalars_of(local).first().copied()
+        self.all_defined(id).first().copied()
+    }
+
+    /// The scalars of a value, or none if it has not been defined.
+    pub(super) fn all_defined(&self, id: Id<'s>) -> &[Value] {
+        let local = self.values.get(id).filter(|local| local.is_defined);
+        local.map_or(&[], |local| self.scalars_of(local))
     }
 
     fn scalars_of(&self, local: Local) -> &[Value] {
@@ -69,7 +76,7 @@ impl<'s> Locals<'s> {
             .insert(id, Local { ty: value.ty, start, end: self.scalars.len() as u32, is_defined })
     }
 
-    fn numbered(&mut self, name: Option<Id<'s>>) -> Id<'s> {
+    pub(super) fn numbered(&mut self, name: Option<Id<'s>>) -> Id<'s> {
         let id = name.unwrap_or(Id::Number(self.next_number));
         if let Id::Number(number) = id {
             self.next_number = number.saturating_add(1);
@@ -105,6 +112,18 @@ impl<'s> Translator<'_, 's> {
             self.body.names.entry(only).or_insert(name);
         }
         Ok(())
+    }
+
+    /// Makes the placeholders that a value's uses have left into the results of an instruction.
+    pub(super) fn define_as_results(&mut self, id: Id<'s>, inst: Inst) {
+        let Some(local) = self.locals.values.get(id).filter(|local| !local.is_defined) else {
+            return;
+        };
+        self.locals.values.insert(id, Local { is_defined: true, ..local });
+        for &placeholder in self.locals.scalars_of(local) {
+            self.body.values[placeholder].def = ValueDef::Result(inst);
+            self.body[inst].results.push(placeholder);
+        }
     }
 
     fn count_scalars(&mut self, value: &Typed) -> Result<()> {
@@ -330,16 +349,14 @@ impl<'s> Translator<'_, 's> {
             }
         }
         for &(id, at) in &self.locals.early_values {
-            let Some(local) = self.locals.values.get(id).filter(|local| !local.is_defined) else {
+            if self.locals.values.get(id).is_some_and(|local| local.is_defined) {
                 continue;
-            };
-            if !self.has_refusal {
-                return Err(malformed(at, format!("`%{id}` is not defined")));
             }
-            for &placeholder in self.locals.scalars_of(local) {
-                let poison = self.body.constant(self.body.ty(placeholder), Const::Poison);
-                self.body.replace(placeholder, poison);
-            }
+            // A refused instruction that has no name may have a result all the same, and take a number.
+            return Err(match (id, &self.first_refusal) {
+                (Id::Number(_), Some((construct, _))) => self.unsupported(construct),
+                _ => malformed(at, format!("`%{id}` is not defined")),
+            });
         }
         Ok(())
     }

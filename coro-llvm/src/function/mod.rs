@@ -14,13 +14,15 @@ mod int_intrinsics;
 mod intrinsics;
 mod locals;
 mod memory;
+mod mentions;
+mod opaque;
 mod sse;
 mod terminators;
 mod vectors;
 mod wide;
 
 use coro_ir::cfg::{Cfg, EdgeId};
-use coro_ir::{Block, Body, EntityRef, Inst, Intrinsic, Loc, Op, Symbol, Type, Values};
+use coro_ir::{Block, Body, EntityRef, Inst, Intrinsic, Loc, Symbol, Type, Values};
 use smallvec::SmallVec;
 
 pub use self::locals::Locals;
@@ -71,8 +73,9 @@ struct Translator<'a, 's> {
     prologue: Vec<Inst>,
     /// The handler of the invoke at hand.
     unwind: Option<Block>,
-    /// Whether a block was cut short, so that some of its values are never defined.
-    has_refusal: bool,
+    /// The first construct that cannot be compiled, and its place.
+    first_refusal: Option<(String, Loc)>,
+    opaque_calls: Vec<opaque::OpaqueCall<'s>>,
     has_stray_lifetime_marker: bool,
     /// A `musttail` call has ended the block, and the `ret` after it is moot.
     has_tail_call: bool,
@@ -104,12 +107,19 @@ pub fn define<'s>(
         exits: Vec::new(),
         prologue: Vec::new(),
         unwind: None,
-        has_refusal: false,
+        first_refusal: None,
+        opaque_calls: Vec::new(),
         has_stray_lifetime_marker: false,
         has_tail_call: false,
         coroutine: coroutine::Marks::default(),
     };
-    translator.translate()?;
+    if let Some(construct) = &header.refusal {
+        translator.refuse_function(construct, translator.loc)?;
+    } else if let Err(fault) = translator.translate() {
+        let refusal = translator.first_refusal.take().filter(|_| fault.is_unsupported);
+        let (construct, loc) = refusal.ok_or(fault)?;
+        translator.refuse_function(&construct, loc)?;
+    }
     let is_coroutine = translator.coroutine.has_id;
     let body = Box::new(translator.body);
     let function = unit.module.function_mut(symbol).expect("a header belongs to a function");
@@ -118,18 +128,14 @@ pub fn define<'s>(
 }
 
 impl<'s> Translator<'_, 's> {
+    fn add_params(&mut self) -> SmallVec<[coro_ir::Value; 8]> {
+        let function = self.unit.module.function(self.symbol).expect("it is a function");
+        let params = function.signature.params.iter();
+        params.map(|param| self.body.add_param(self.block, param.ty)).collect()
+    }
+
     fn translate(&mut self) -> Result<()> {
-        let signature =
-            &self.unit.module.function(self.symbol).expect("it is a function").signature;
-        let params: SmallVec<[_; 8]> = signature
-            .params
-            .iter()
-            .map(|param| self.body.add_param(self.block, param.ty))
-            .collect();
-        if let Some(construct) = &self.header.refusal {
-            self.end(Op::Unsupported(construct.as_str().into()), &[]);
-            return Ok(());
-        }
+        let params = self.add_params();
         let mut carried = &params[..];
         for (param, &name) in self.header.params.iter().zip(&self.header.param_names) {
             let value = self.unload_carriers(param.ty, &mut carried)?;
@@ -154,40 +160,51 @@ impl<'s> Translator<'_, 's> {
         if self.cursor.peek() == b'#' {
             return self.debug_record();
         }
-        let start = self.cursor;
-        self.at = start.position();
+        let start = self.checkpoint();
+        self.at = self.cursor.position();
         let first = self.body.insts.len();
         let debug = match self.named_instruction() {
-            Ok(debug) => debug,
-            Err(fault) if fault.is_unsupported => self.refuse(start, &fault)?,
-            Err(fault) => return Err(fault),
+            Err(fault) if fault.is_unsupported => return self.refuse(&start, fault),
+            other => other?,
         };
         if self.body.insts.len() == first {
             return Ok(());
         }
         self.unit.expand_by(self.body.insts.len() - first, self.at)?;
-        if let Some(reference) = debug {
-            self.loc =
-                self.unit.debug.location(reference, &mut self.unit.module, &mut self.body)?;
-        } else if !self.header.has_debug_info {
-            // Among source lines, a line of the IR would only mislead.
-            let is_wanted = !self.unit.debug.is_present() || self.has_refusal;
-            let place = is_wanted.then(|| self.lines.advance(self.unit.source, self.at));
-            self.loc = place.map_or_else(Loc::default, |place| self.unit.own_location(place));
-        }
+        self.locate(debug, false)?;
         for index in first..self.body.insts.len() {
             self.body[Inst::new(index)].loc = self.loc;
         }
         Ok(())
     }
 
+    /// Sets `loc` for the instruction at hand.
+    fn locate(&mut self, debug: Option<Reference<'s>>, is_refused: bool) -> Result<()> {
+        if let Some(reference) = debug {
+            self.loc =
+                self.unit.debug.location(reference, &mut self.unit.module, &mut self.body)?;
+        } else if !self.header.has_debug_info {
+            // Among source lines, a line of the IR would only mislead.
+            let is_wanted = !self.unit.debug.is_present() || is_refused;
+            let place = is_wanted.then(|| self.lines.advance(self.unit.source, self.at));
+            self.loc = place.map_or_else(Loc::default, |place| self.unit.own_location(place));
+        }
+        Ok(())
+    }
+
+    /// Reads `%name =` if it is there.
+    fn result_name(&mut self) -> Result<Option<Id<'s>>> {
+        if self.cursor.peek() != b'%' {
+            return Ok(None);
+        }
+        let name = self.cursor.id(b'%')?;
+        self.cursor.expect(b'=')?;
+        Ok(Some(name))
+    }
+
     /// Gives the instruction's debug location.
     fn named_instruction(&mut self) -> Result<Option<Reference<'s>>> {
-        let mut name = None;
-        if self.cursor.peek() == b'%' {
-            name = Some(self.cursor.id(b'%')?);
-            self.cursor.expect(b'=')?;
-        }
+        let name = self.result_name()?;
         let result = self.instruction(name)?;
         if result.ty != TypeId::VOID {
             self.define_local(name, &result)?;
@@ -209,33 +226,6 @@ impl<'s> Translator<'_, 's> {
             }
         }
         Ok(debug)
-    }
-
-    /// Ends the block at an instruction that cannot be compiled, and gives that instruction's debug location.
-    fn refuse(&mut self, start: Cursor<'s>, fault: &Fault) -> Result<Option<Reference<'s>>> {
-        (self.has_refusal, self.has_tail_call, self.unwind) = (true, false, None);
-        if !self.is_ended() {
-            self.end(Op::Unsupported(fault.message.as_str().into()), &[]);
-        }
-        self.cursor = start;
-        let (mut debug, mut is_same_instruction) = (None, true);
-        loop {
-            self.cursor.skip_group()?;
-            if self.cursor.starts_line() {
-                is_same_instruction &= self.cursor.peek_word() == b"to";
-                if self.cursor.at_label() {
-                    return Ok(debug);
-                }
-            }
-            if self.cursor.peek() == b'}' {
-                return Ok(debug);
-            }
-            if is_same_instruction && self.cursor.rest().starts_with(b"!dbg ") {
-                let mut node = self.cursor;
-                node.pass(b"!dbg");
-                debug = Reference::read(&mut node)?;
-            }
-        }
     }
 
     /// Takes a slot's name from `#dbg_declare`, and ignores the other records.
@@ -266,6 +256,7 @@ impl<'s> Translator<'_, 's> {
     }
 
     fn finish(&mut self) -> Result<()> {
+        self.complete_opaque_calls()?;
         self.check_all_defined()?;
         self.pass_phi_values()?;
         let entry = self.body.entry();
@@ -279,35 +270,11 @@ impl<'s> Translator<'_, 's> {
                 block.insts.retain(|&inst| !is_marker(&self.body.insts[inst]));
             }
         }
-        if self.has_refusal {
-            self.open_refused_handlers();
-        }
         self.body.resolve_aliases();
         self.shape_coroutine();
         let cfg = Cfg::new(&self.body);
         self.body.remove_unreachable_blocks(&cfg);
         Ok(())
-    }
-
-    /// An unwind edge must lead to a landing pad, even where the handler is refused.
-    fn open_refused_handlers(&mut self) {
-        let invokes =
-            self.body.live_insts().map(|inst| &self.body[inst]).filter(|data| data.has_handler());
-        let handlers: Vec<Block> =
-            invokes.map(|data| data.edges[coro_ir::Edge::UNWIND].block).collect();
-        for handler in handlers {
-            let first = &self.body[self.body[handler].insts[0]];
-            if matches!(first.op, Op::Unsupported(_)) {
-                let pad = coro_ir::LandingPad { cleanup: true, clauses: Vec::new() };
-                let pad = self.body.make_inst(
-                    Op::LandingPad(pad.into()),
-                    &[],
-                    &[Type::Ptr, Type::I32],
-                    first.loc,
-                );
-                self.body[handler].insts.insert(0, pad);
-            }
-        }
     }
 
     /// A fault of the instruction at hand as a whole.

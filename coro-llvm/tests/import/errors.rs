@@ -1,4 +1,3 @@
-use coro_ir::Op;
 use expect_test::expect;
 
 use crate::import;
@@ -188,12 +187,12 @@ fn a_long_type_is_not_walked_at_each_use() {
 #[test]
 fn what_cannot_be_compiled_is_named_and_stops_nothing_else() {
     let bodies = [
-        r#"%a = call i32 asm "cpuid", "={ax}"()"#,
+        r#"%a = call i32 asm "rdpmc", "={ax}"()"#,
         "%a = call token @llvm.coro.id.retcon(i32 8, i32 8, ptr %p, ptr %p, ptr %p, ptr %p)",
         "%a = call token @llvm.coro.id.async(i32 8, i32 8, i32 0, ptr %p)",
         "%a = call token @llvm.coro.id(i32 8, ptr null, ptr @f, ptr @f)",
         "%a = call i32 @setjmp(ptr %p)",
-        "%a = call i64 @llvm.x86.rdtsc()",
+        "%a = call i64 @llvm.x86.rdpmc(i32 0)",
         "%a = load i2048, ptr %p\nbr label %next\nnext:\n%b = trunc i2048 %a to i8",
         "%a = load [5000 x i8], ptr %p",
         "%a = load <vscale x 4 x i32>, ptr %p",
@@ -206,20 +205,21 @@ fn what_cannot_be_compiled_is_named_and_stops_nothing_else() {
     let refusal = |code| {
         let module = import(&function(code));
         let body = module.body(module.lookup("f").unwrap()).unwrap();
-        let named = body.live_insts().filter_map(|inst| match &body[inst].op {
-            Op::Unsupported(name) => Some(format!("line {}: {name}\n", body[inst].loc.line)),
-            _ => None,
+        let named = body.live_insts().filter_map(|inst| {
+            let construct = module[body.direct_callee(inst)?].unsupported_construct()?;
+            Some(format!("line {}: {construct}\n", body[inst].loc.line))
         });
         named.collect::<String>()
     };
     expect![[r#"
-        line 2: inline assembly (`cpuid`)
+        line 2: inline assembly (`rdpmc`)
         line 2: a retcon coroutine (`llvm.coro.id.retcon`)
         line 2: an async coroutine (`llvm.coro.id.async`)
         line 2: a coroutine that LLVM has begun to split (compile with `-Xclang -disable-llvm-passes`)
         line 2: a call that returns twice (`setjmp`)
-        line 2: the intrinsic `llvm.x86.rdtsc`
+        line 2: the intrinsic `llvm.x86.rdpmc`
         line 2: a value of type `i2048`
+        line 5: a value of type `i2048`
         line 2: a value of more than 1024 scalars
         line 2: a scalable vector
         line 2: the calling convention `swiftcc`

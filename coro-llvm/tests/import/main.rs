@@ -5,6 +5,7 @@ mod errors;
 mod linking;
 mod locations;
 mod lowering;
+mod opaque;
 
 use coro_ir::Module;
 use coro_ir::text::{PrintOptions, print};

@@ -3,6 +3,7 @@
 mod crashes;
 mod machine_code;
 mod operations;
+mod refusals;
 mod signatures;
 mod ways;
 
@@ -32,7 +33,7 @@ const ALWAYS_EMULATED: [&str; 15] = [
 ];
 
 fn main() {
-    let mut trials = Vec::new();
+    let mut trials = refusals::trials();
     add_corpus(&mut trials);
     for way in Way::ALL {
         for source in entries(&tests_dir().join("native")) {
