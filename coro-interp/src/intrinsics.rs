@@ -59,6 +59,12 @@ impl Machine<'_> {
                 Scalar::new(address)
             }
             StackSave => Scalar::new(self.memory.now()),
+            // Fuel is the only time that passes here.
+            CycleCounter => Scalar::new(!self.fuel),
+            X86Rdtscp => return self.finish(data, &[Scalar::new(!self.fuel), Scalar::ZERO]),
+            _ if op.is_processor_query() => {
+                return Err(not_modelled(format!("the intrinsic `{op}`")));
+            }
             EhTypeId => selector_of(body.as_symbol(data.args[0])),
             Freeze => Scalar { undef: 0, poison: false, ..args[0] },
             SAddOverflow | UAddOverflow | SSubOverflow | USubOverflow | SMulOverflow

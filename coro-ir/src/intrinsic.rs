@@ -160,6 +160,16 @@ intrinsics! {
     DebugTrap = "debugtrap" () -> () Effects::NO_UNWIND;
     /// A hint that this is a spin loop.
     Pause = "pause" () -> () BARRIER;
+    /// A count that rises with time: `rdtsc` on x86-64, and `cntvct_el0` on AArch64.
+    CycleCounter = "cycle_counter" () -> (Is(I64)) BARRIER;
+    /// How far that count rises in a second.
+    Aarch64Cntfrq = "aarch64.cntfrq" () -> (Is(I64)) BARRIER;
+    /// That count, and the number that the system has given the processor.
+    X86Rdtscp = "x86.rdtscp" () -> (Is(I64), Is(I32)) BARRIER;
+    /// From `eax, ecx` to `eax, ebx, ecx, edx`.
+    X86Cpuid = "x86.cpuid" (Is(I32), Is(I32)) -> (Is(I32), Is(I32), Is(I32), Is(I32)) BARRIER;
+    /// The extended control register of this number.
+    X86Xgetbv = "x86.xgetbv" (Is(I32)) -> (Is(I64)) BARRIER;
 
     /// Zero gives the width, here and in `cttz`.
     Ctlz = "ctlz" (Int) -> (Int) PURE;
@@ -198,6 +208,11 @@ impl Intrinsic {
     /// Whether this speaks of the coroutine that it stands in, so that no plain function may use it.
     pub fn needs_coroutine(self) -> bool {
         self <= Self::CoroInRamp
+    }
+
+    /// Whether this asks the processor for its counter or its features.
+    pub fn is_processor_query(self) -> bool {
+        (Self::CycleCounter..=Self::X86Xgetbv).contains(&self)
     }
 
     /// Whether two of these may give different results from the same operands and memory.

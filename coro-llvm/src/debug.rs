@@ -85,6 +85,17 @@ impl<'s> DebugInfo<'s> {
         (self.sites, self.last) = Default::default();
     }
 
+    /// Reads `!{!"text"}`, or the name of such a node.
+    pub fn only_string(&self, mut cursor: Cursor<'s>) -> Result<&'s [u8]> {
+        if let Ok(id) = cursor.clone().id(b'!') {
+            let start = self.nodes.get(id);
+            let start = start.ok_or_else(|| cursor.fault(format!("`!{id}` is not defined")))?;
+            cursor.jump(start as usize);
+        }
+        b"!{!".iter().try_for_each(|&mark| cursor.expect(mark))?;
+        cursor.string()
+    }
+
     /// Reads a node's fields, and stops early after the one named `last`.
     fn node(&mut self, reference: Reference<'s>, last: &[u8]) -> Result<Node<'s>> {
         let Reference { id, at } = reference;

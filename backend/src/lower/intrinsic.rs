@@ -14,6 +14,7 @@ impl Lowering<'_> {
             return Err(self.error(format!("`{intrinsic}` has to be lowered by the passes first")));
         }
         match data.results[..] {
+            _ if intrinsic.is_processor_query() => self.lower_query(data, intrinsic)?,
             [] => self.lower_statement(data, intrinsic)?,
             [result] => {
                 let value = self.lower_expression(data, intrinsic, self.body.ty(result))?;

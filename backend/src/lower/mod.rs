@@ -9,6 +9,7 @@ mod integer;
 mod intrinsic;
 mod joins;
 mod memory;
+mod processor;
 mod sharing;
 mod slots;
 mod unsupported;

@@ -5,7 +5,7 @@ mod x86_64;
 
 use std::fmt;
 
-use coro_ir::Module;
+use coro_ir::{Intrinsic, Module};
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
@@ -156,6 +156,8 @@ pub(crate) enum Stub {
     /// Takes a handle and a C function in Cranelift's tail convention, and jumps to the function.
     Transfer,
     Pause,
+    /// Asks the processor. The four results of `cpuid` come back as two words.
+    Query(Intrinsic),
     X87(X87),
 }
 
@@ -229,6 +231,8 @@ pub(crate) struct Machine {
     pub tail_entry: &'static [u8],
     /// Makes a stub that the other fields call for.
     pub stub: fn(Stub) -> StubCode,
+    /// The code of [`Stub::Query`] up to its return, if this processor has the answer.
+    pub query: fn(Intrinsic) -> Option<Vec<u8>>,
     /// The offset and contents of each field, given the registers that the named arguments take.
     pub va_list: fn(Registers) -> Vec<(i32, VaField)>,
     /// Turns a relocated load from the global offset table into the address itself, and gives the new kind.

@@ -1,5 +1,6 @@
 //! x86-64 with the System V ABI.
 
+use coro_ir::Intrinsic;
 use cranelift_codegen::binemit::Reloc;
 use gimli::X86_64;
 use gimli::write::CallFrameInstruction;
@@ -19,6 +20,7 @@ pub(super) static MACHINE: Machine = Machine {
     is_strongly_ordered: true,
     tail_entry: &[],
     stub,
+    query,
     va_list,
     bypass_got,
     cross_linker: "x86_64-linux-gnu-g++",
@@ -37,9 +39,42 @@ fn stub(stub: Stub) -> StubCode {
         Stub::Variadic { callee } => [MOV_AL_8, &through(JUMP, callee, 8)].concat().into(),
         Stub::Aligned { callee, size, align } => call_aligned(callee, size, align),
         Stub::Pause => [&[0xf3, 0x90], RET].concat().into(),
+        Stub::Query(intrinsic) => {
+            [&query(intrinsic).expect("lowering has checked the target"), RET].concat().into()
+        }
         Stub::X87(op) => [&x87(op).concat(), RET].concat().into(),
         Stub::Transfer => unreachable!("tail calls reach C functions directly"),
     }
+}
+
+fn query(intrinsic: Intrinsic) -> Option<Vec<u8>> {
+    const JOIN_EDX_EAX: &[u8] = &[0x48, 0xc1, 0xe2, 0x20, 0x48, 0x09, 0xd0]; // shl rdx, 32; or rax, rdx
+    let code: &[&[u8]] = match intrinsic {
+        Intrinsic::CycleCounter => &[&[0x0f, 0x31], JOIN_EDX_EAX], // rdtsc
+        Intrinsic::X86Rdtscp => &[
+            &[0x0f, 0x01, 0xf9], // rdtscp
+            JOIN_EDX_EAX,
+            &[0x89, 0xca], // mov edx, ecx
+        ],
+        Intrinsic::X86Xgetbv => &[
+            &[0x89, 0xf9],       // mov ecx, edi
+            &[0x0f, 0x01, 0xd0], // xgetbv
+            JOIN_EDX_EAX,
+        ],
+        Intrinsic::X86Cpuid => &[
+            &[0x89, 0xf8],             // mov eax, edi
+            &[0x89, 0xf1],             // mov ecx, esi
+            &[0x48, 0x89, 0xde],       // mov rsi, rbx
+            &[0x0f, 0xa2],             // cpuid
+            &[0x48, 0x87, 0xde],       // xchg rsi, rbx
+            &[0x48, 0xc1, 0xe6, 0x20], // shl rsi, 32
+            &[0x48, 0x09, 0xf0],       // or rax, rsi
+            &[0x48, 0xc1, 0xe2, 0x20], // shl rdx, 32
+            &[0x48, 0x09, 0xca],       // or rdx, rcx
+        ],
+        _ => return None,
+    };
+    Some(code.concat())
 }
 
 /// Calls or jumps to the address in an argument. Those on the stack start at `rsp + start`.

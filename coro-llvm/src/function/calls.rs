@@ -7,6 +7,7 @@ use coro_ir::{
 };
 use smallvec::SmallVec;
 
+use super::asm_syntax::Assembly;
 use super::{Translator, Typed};
 use crate::attributes::{FunctionAttributes, ValueAttributes, foreign_convention, skip_flags};
 use crate::cursor::{Cursor, Id};
@@ -25,10 +26,7 @@ enum Callee<'s> {
     Address(Value),
     /// The name, without `llvm.`.
     Intrinsic(&'s str),
-    Assembly {
-        code: &'s [u8],
-        constraints: &'s [u8],
-    },
+    Assembly(Assembly<'s>),
 }
 
 /// All that a call says, but for its callee.
@@ -72,7 +70,7 @@ impl<'s> Translator<'_, 's> {
             }
             Callee::Address(address) => self.call_address(address, &site)?,
             Callee::Intrinsic(name) => self.call_intrinsic(name, &site)?,
-            Callee::Assembly { code, constraints } => self.assembly(code, constraints, &site)?,
+            Callee::Assembly(assembly) => self.assembly(&assembly, &site)?,
         };
         if result.ty != site.result.ty {
             let ty = self.unit.types.describe(result.ty);
@@ -122,10 +120,13 @@ impl<'s> Translator<'_, 's> {
         if !self.cursor.eat_word("asm") {
             return Ok(Callee::Address(self.operand(TypeId::of(Type::Ptr))?.values[0]));
         }
-        while !self.cursor.word().is_empty() {}
+        let mut is_intel = false;
+        while let flag @ [_, ..] = self.cursor.word() {
+            is_intel |= flag == b"inteldialect";
+        }
         let code = self.cursor.string()?;
         self.cursor.expect(b',')?;
-        Ok(Callee::Assembly { code, constraints: self.cursor.string()? })
+        Ok(Callee::Assembly(Assembly { code, constraints: self.cursor.string()?, is_intel }))
     }
 
     fn arguments(&mut self, site: &mut Site<'s>, is_intrinsic: bool) -> Result<()> {

@@ -6,7 +6,7 @@ use coro_ir::{
 
 use super::calls::Site;
 use super::{Translator, Typed};
-use crate::fault::{Fault, Result};
+use crate::fault::{Fault, Result, shown};
 use crate::types::{Scalar, TypeId};
 
 /// The name without the types at its end, such as `.p0.i64` or `.v4f32`.
@@ -49,7 +49,8 @@ impl<'s> Translator<'_, 's> {
             "trap" | "ubsantrap" => Ok(self.signal(Intrinsic::Trap)),
             "debugtrap" => Ok(self.signal(Intrinsic::DebugTrap)),
             "x86.sse2.pause" | "aarch64.hint" | "aarch64.isb" => Ok(self.signal(Intrinsic::Pause)),
-            "x86.sse2.mfence" | "x86.sse2.lfence" | "x86.sse.sfence" | "aarch64.dmb" => {
+            "x86.sse2.mfence" | "x86.sse2.lfence" | "x86.sse.sfence" | "aarch64.dmb"
+            | "aarch64.dsb" => {
                 self.body.append(
                     self.block,
                     Op::Fence(coro_ir::Ordering::SeqCst),
@@ -59,6 +60,17 @@ impl<'s> Translator<'_, 's> {
                 );
                 Ok(Typed::void())
             }
+            "readcyclecounter" | "readsteadycounter" | "x86.rdtsc" => {
+                self.as_in_table(Intrinsic::CycleCounter, site)
+            }
+            "x86.xgetbv" => self.as_in_table(Intrinsic::X86Xgetbv, site),
+            "x86.rdtscp" => {
+                self.arguments_of(site, [])?;
+                let fields = [Type::I64, Type::I32].map(TypeId::of);
+                let values = self.results_in_table(Intrinsic::X86Rdtscp, &[]);
+                Ok(Typed { ty: self.unit.types.structure(&fields, self.at)?, values })
+            }
+            "read_register" | "read_volatile_register" => self.read_register(site),
             // The operand of `threadlocal.address` has already been made this thread's.
             "threadlocal.address"
             | "expect"
@@ -76,6 +88,7 @@ impl<'s> Translator<'_, 's> {
             | "donothing"
             | "sideeffect"
             | "prefetch"
+            | "aarch64.prefetch"
             | "invariant.end"
             | "experimental.noalias.scope.decl"
             | "fake.use"
@@ -191,6 +204,22 @@ impl<'s> Translator<'_, 's> {
             self.perform(intrinsic, &args);
         }
         Ok(Typed::void())
+    }
+
+    /// Appends an intrinsic whose table says the type of each result.
+    pub(super) fn results_in_table(&mut self, intrinsic: Intrinsic, args: &[Value]) -> Values {
+        let types: Vec<Type> = intrinsic.info().results.iter().filter_map(|it| it.ty()).collect();
+        let inst = self.body.append(self.block, Op::Intrinsic(intrinsic), args, &types, self.loc);
+        self.body[inst].results[..].into()
+    }
+
+    fn read_register(&mut self, site: &Site<'s>) -> Result<Typed> {
+        let mut argument = site.text;
+        argument.expect_word("metadata")?;
+        let name = self.unit.debug.only_string(argument)?;
+        let value = self.read_system_register(name);
+        let refusal = || self.unsupported(format!("reading the register `{}`", shown(name)));
+        Ok(Typed::scalar(Type::I64, value.ok_or_else(refusal)?))
     }
 
     fn signal(&mut self, intrinsic: Intrinsic) -> Typed {

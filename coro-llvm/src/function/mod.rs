@@ -4,6 +4,7 @@
 //! once, and the edges get their arguments at the end.
 
 mod asm;
+mod asm_syntax;
 mod calls;
 mod casts;
 mod coroutine;
