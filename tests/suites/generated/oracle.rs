@@ -1,7 +1,7 @@
 //! Decides whether one program means the same before and after each way of compiling it.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use coro_interp::{Config, End, Outcome};
@@ -9,6 +9,7 @@ use coro_ir::Module;
 use coro_passes::remark::Verdict;
 use coro_passes::{Options, Pass, Report};
 
+use crate::campaign::{Counts, Failure, compare};
 use crate::program::Program;
 
 /// Programs that need more are not worth their time.
@@ -16,16 +17,6 @@ const FUEL: u64 = 30_000;
 /// Inlining and split add instructions, but a run this much longer is a loop that no longer ends.
 const FUEL_AFTER_PASSES: u64 = 50 * FUEL;
 const MAX_REPAIRS: usize = 12;
-
-/// How often each thing happened.
-pub type Counts = BTreeMap<String, u64>;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    /// Which step went wrong. A shrunk program has to fail at the same one.
-    pub step: String,
-    pub detail: String,
-}
 
 pub struct Oracle<'a> {
     pub counts: Counts,
@@ -186,16 +177,6 @@ impl Oracle<'_> {
             }
         }
     }
-}
-
-fn compare(expected: &str, found: &str) -> Result<(), String> {
-    if expected == found {
-        return Ok(());
-    }
-    let same = expected.lines().zip(found.lines()).take_while(|(a, b)| a == b).count();
-    let [expected, found] =
-        [expected, found].map(|text| text.lines().nth(same).unwrap_or("nothing"));
-    Err(format!("the output differs: line {} is {found}, not {expected}", same + 1))
 }
 
 fn run_natively(module: Module, options: &Options) -> Result<String, String> {

@@ -10,7 +10,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::oracle::{self, Counts, Failure, Oracle, Valid};
+use crate::campaign::{Counts, Failure};
+use crate::oracle::{self, Oracle, Valid};
 
 /// Set in a worker's environment.
 pub const VARIABLE: &str = "COROC_GENERATED_WORKER";
@@ -97,7 +98,7 @@ impl Worker {
         _ = process
             .requests
             .write_all(format!("{}\n", json!({ "seed": seed, "source": source })).as_bytes());
-        let mut step = String::from("the generator");
+        let mut step = String::from(Failure::GENERATOR);
         let detail = loop {
             let mut reply = match process.replies.recv_timeout(TIME_LIMIT) {
                 Ok(reply) => reply,
