@@ -1,5 +1,6 @@
 //! Models of what a program calls but does not define: the runtime, the C library and the C++ runtime.
 
+mod atomics;
 mod cxx;
 mod libc;
 mod ostream;
@@ -137,6 +138,7 @@ impl<'m> Machine<'m> {
             Self::call_stdio,
             Self::call_ostream,
             Self::call_stdexcept,
+            Self::call_atomic,
         ] {
             if let Some(reply) = library(self, args)? {
                 return Ok(reply);

@@ -1,17 +1,24 @@
-//! Allocas, addresses, loads, stores and atomics.
+//! Allocas, addresses, loads and stores.
 
-use coro_ir::{
-    Access, BinaryOp, Edge, IntCond, Intrinsic, Op, Ordering, RmwOp, SlotData, Type, Value, Values,
-};
+use coro_ir::{Access, BinaryOp, Intrinsic, Op, Ordering, SlotData, Type, Value, Values};
 use smallvec::SmallVec;
 
+use super::atomics::is_atomic_width;
 use super::{Translator, Typed};
 use crate::attributes::skip_flags;
 use crate::constants::Walk;
 use crate::cursor::Id;
-use crate::fault::{Result, shown};
+use crate::fault::Result;
 use crate::limits;
 use crate::types::{Kind, Scalar, TypeId};
+
+/// What a load or a store says of its memory.
+#[derive(Clone, Copy)]
+struct Place {
+    address: Value,
+    access: Access,
+    is_underaligned: bool,
+}
 
 /// Lanes that lie side by side in memory.
 struct Run {
@@ -21,10 +28,18 @@ struct Run {
 }
 
 impl Run {
-    /// For lanes that do not fill whole bytes, the number of bytes that they are packed into.
-    fn packed_bytes(&self) -> Option<usize> {
-        (self.count > 1 && !self.lane.bits.is_multiple_of(8))
-            .then(|| (self.count * self.lane.bits as usize).div_ceil(8))
+    /// The scalars in which the lanes are loaded and stored, and their number.
+    fn units(&self, is_volatile: bool) -> (usize, Scalar) {
+        let bytes = (self.count * self.lane.bits as usize).div_ceil(8);
+        let unit = match self.count {
+            1 => return (1, self.lane),
+            // A volatile access is split no further than the processor needs. An `f128` is a vector register.
+            _ if is_volatile && bytes.is_multiple_of(16) => Type::F128.into(),
+            _ if is_volatile => Scalar::int(8 << bytes.trailing_zeros()),
+            _ if self.lane.bits.is_multiple_of(8) => self.lane,
+            _ => Type::I8.into(),
+        };
+        (bytes / unit.bytes() as usize, unit)
     }
 
     fn access(&self, access: Access, index: usize, bytes: u64) -> Access {
@@ -126,44 +141,51 @@ impl<'s> Translator<'_, 's> {
         }
     }
 
-    fn ordering(&mut self) -> Result<Ordering> {
-        if self.cursor.eat_word("syncscope") {
-            self.cursor.skip_parentheses()?;
-        }
-        let start = self.cursor;
-        match self.cursor.word() {
-            b"unordered" | b"monotonic" => Ok(Ordering::Relaxed),
-            word => Ordering::from_word(&shown(word))
-                .ok_or_else(|| start.expected("an atomic ordering")),
-        }
-    }
-
-    fn skip_alignment(&mut self) -> Result<()> {
-        if self.cursor.eat_comma_and("align") { self.cursor.alignment().map(drop) } else { Ok(()) }
-    }
-
     /// Reads `, ptr address` and what follows it in a load or a store.
-    fn address_and_access(&mut self, is_atomic: bool, volatile: bool) -> Result<(Value, Access)> {
+    fn place(&mut self, ty: TypeId, is_atomic: bool, volatile: bool) -> Result<Place> {
         self.cursor.expect(b',')?;
         let address = self.typed_as(Type::Ptr)?;
         let atomic = is_atomic.then(|| self.ordering()).transpose()?;
-        self.skip_alignment()?;
-        Ok((address, Access { offset: 0, volatile, atomic }))
+        let access = Access { offset: 0, volatile, atomic };
+        Ok(Place { address, access, is_underaligned: self.is_underaligned(ty)? })
     }
 
-    fn runs(&mut self, ty: TypeId, access: Access) -> Result<SmallVec<[Run; 2]>> {
+    /// The lanes of a value that is accessed atomically, and the one scalar that holds them all.
+    fn atomic_unit(&self, ty: TypeId) -> Result<(usize, Scalar, Scalar)> {
+        let bits = |(count, lane): (usize, Scalar)| count as u64 * u64::from(lane.bits);
+        match self.unit.types.lanes(ty).filter(|&lanes| is_atomic_width(bits(lanes))) {
+            Some((1, lane)) if lane.ty == Type::Ptr => Ok((1, lane, lane)),
+            Some((count, lane)) => Ok((count, lane, Scalar::int(count as u32 * lane.bits))),
+            None if matches!(ty, TypeId::VOID | TypeId::METADATA) => Err(self.wrong_type(ty)),
+            None => Err(self.unsupported("an atomic access of this type")),
+        }
+    }
+
+    fn atomic_load(&mut self, ty: TypeId, place: Place, ordering: Ordering) -> Result<Typed> {
+        let (count, lane, unit) = self.atomic_unit(ty)?;
+        let whole = match place.is_underaligned {
+            true => self.generic_load(unit.ty, place.address, ordering),
+            false => self.emit(Op::Load(place.access), &[place.address], unit.ty),
+        };
+        Ok(Typed { ty, values: self.regroup(&[whole], unit, count, lane) })
+    }
+
+    fn atomic_store(&mut self, stored: &Typed, place: Place, ordering: Ordering) -> Result<()> {
+        let (_, lane, unit) = self.atomic_unit(stored.ty)?;
+        let whole = self.regroup(&stored.values, lane, 1, unit)[0];
+        match place.is_underaligned {
+            true => self.generic_store(whole, place.address, ordering),
+            false => self.store_scalar(unit, whole, place.address, place.access),
+        }
+        Ok(())
+    }
+
+    fn runs(&mut self, ty: TypeId) -> Result<SmallVec<[Run; 2]>> {
         let types = &mut self.unit.types;
         let mut runs = SmallVec::new();
         match types[ty].kind {
-            Kind::Scalar(lane)
-                if lane.bits > 0 && (access.atomic.is_none() || is_atomic_width(lane)) =>
-            {
-                runs.push(Run { offset: 0, count: 1, lane });
-            }
+            Kind::Scalar(lane) if lane.bits > 0 => runs.push(Run { offset: 0, count: 1, lane }),
             Kind::Void | Kind::Metadata => return Err(self.wrong_type(ty)),
-            _ if access.atomic.is_some() => {
-                return Err(self.unsupported("an atomic access of this type"));
-            }
             _ if types[ty].size > i32::MAX as u64 => {
                 return Err(self.unsupported("a value of this size"));
             }
@@ -187,11 +209,13 @@ impl<'s> Translator<'_, 's> {
         let (is_atomic, volatile) =
             (self.cursor.eat_word("atomic"), self.cursor.eat_word("volatile"));
         let ty = self.ty()?;
-        let (address, access) = self.address_and_access(is_atomic, volatile)?;
+        let place @ Place { address, access, .. } = self.place(ty, is_atomic, volatile)?;
+        if let Some(ordering) = access.atomic {
+            return self.atomic_load(ty, place, ordering);
+        }
         let mut values = Values::new();
-        for run in self.runs(ty, access)? {
-            let (count, lane) =
-                run.packed_bytes().map_or((run.count, run.lane), |count| (count, Type::I8.into()));
+        for run in self.runs(ty)? {
+            let (count, lane) = run.units(volatile);
             let first = values.len();
             for index in 0..count {
                 values.push(self.load_scalar(
@@ -210,10 +234,6 @@ impl<'s> Translator<'_, 's> {
     }
 
     fn load_scalar(&mut self, scalar: Scalar, address: Value, access: Access) -> Value {
-        if access.atomic.is_some() && scalar.ty.is_float() {
-            let bits = self.emit(Op::Load(access), &[address], Scalar::int(scalar.bits).ty);
-            return self.with_bits(bits, scalar);
-        }
         if !scalar.is_odd() {
             return self.emit(Op::Load(access), &[address], scalar.ty);
         }
@@ -236,26 +256,23 @@ impl<'s> Translator<'_, 's> {
         let (is_atomic, volatile) =
             (self.cursor.eat_word("atomic"), self.cursor.eat_word("volatile"));
         let stored = self.typed()?;
-        let (address, access) = self.address_and_access(is_atomic, volatile)?;
+        let place @ Place { address, access, .. } = self.place(stored.ty, is_atomic, volatile)?;
+        if let Some(ordering) = access.atomic {
+            return self.atomic_store(&stored, place, ordering).map(|()| Typed::void());
+        }
         let mut rest = &stored.values[..];
-        for run in self.runs(stored.ty, access)? {
-            let (packed, mut lanes, mut lane);
-            ((lanes, rest), lane) = (rest.split_at(run.count), run.lane);
-            if let Some(count) = run.packed_bytes() {
-                packed = self.regroup(lanes, lane, count, Type::I8.into());
-                (lanes, lane) = (&packed, Type::I8.into());
-            }
-            for (index, &value) in lanes.iter().enumerate() {
+        for run in self.runs(stored.ty)? {
+            let (count, lane) = run.units(volatile);
+            let units = self.regroup(&rest[..run.count], run.lane, count, lane);
+            rest = &rest[run.count..];
+            for (index, &value) in units.iter().enumerate() {
                 self.store_scalar(lane, value, address, run.access(access, index, lane.bytes()));
             }
         }
         Ok(Typed::void())
     }
 
-    fn store_scalar(&mut self, scalar: Scalar, mut value: Value, address: Value, access: Access) {
-        if access.atomic.is_some() && scalar.ty.is_float() {
-            value = self.bits_of(value, scalar);
-        }
+    fn store_scalar(&mut self, scalar: Scalar, value: Value, address: Value, access: Access) {
         if !scalar.is_odd() {
             self.body.append(self.block, Op::Store(access), &[value, address], &[], self.loc);
             return;
@@ -271,136 +288,6 @@ impl<'s> Translator<'_, 's> {
             );
         }
     }
-
-    /// Reads `, type value` for an atomic operation.
-    fn atomic_operand(&mut self) -> Result<(TypeId, Scalar, Value)> {
-        self.cursor.expect(b',')?;
-        let operand = self.typed()?;
-        match self.unit.types[operand.ty].kind {
-            Kind::Scalar(scalar) if is_atomic_width(scalar) => {
-                Ok((operand.ty, scalar, operand.values[0]))
-            }
-            _ => Err(self.unsupported("an atomic access of this type")),
-        }
-    }
-
-    pub(super) fn cmpxchg(&mut self) -> Result<Typed> {
-        self.cursor.eat_word("weak");
-        self.cursor.eat_word("volatile");
-        let address = self.typed_as(Type::Ptr)?;
-        let (ty, scalar, expected) = self.atomic_operand()?;
-        let (replacement_type, _, replacement) = self.atomic_operand()?;
-        if ty != replacement_type || scalar.is_float() {
-            return Err(self.wrong_type(replacement_type));
-        }
-        let ordering = match (self.ordering()?, self.ordering()?) {
-            (Ordering::Release, Ordering::Acquire) => Ordering::AcqRel,
-            (success, failure) => success.max(failure),
-        };
-        self.skip_alignment()?;
-        let results = self.emit_pair(
-            Op::CmpXchg(ordering),
-            &[address, expected, replacement],
-            [scalar.ty, Type::I1],
-        );
-        Ok(Typed {
-            ty: self.unit.types.structure(&[ty, TypeId::of(Type::I1)], self.at)?,
-            values: results[..].into(),
-        })
-    }
-
-    pub(super) fn atomic_rmw(&mut self) -> Result<Typed> {
-        self.cursor.eat_word("volatile");
-        let name = shown(self.cursor.word());
-        let address = self.typed_as(Type::Ptr)?;
-        let (ty, scalar, operand) = self.atomic_operand()?;
-        let ordering = self.ordering()?;
-        self.skip_alignment()?;
-        let op = match name.as_str() {
-            "max" => Some(RmwOp::SMax),
-            "min" => Some(RmwOp::SMin),
-            other => RmwOp::from_word(other),
-        };
-        let old = match op {
-            Some(op) if scalar.is_int() || op == RmwOp::Xchg && scalar.ty == Type::Ptr => {
-                self.emit(Op::AtomicRmw(op, ordering), &[address, operand], scalar.ty)
-            }
-            Some(op) => {
-                let bits = self.bits_of(operand, scalar);
-                let old =
-                    self.emit(Op::AtomicRmw(op, ordering), &[address, bits], self.body.ty(bits));
-                self.with_bits(old, scalar)
-            }
-            None => self.update_loop(&name, ordering, address, scalar, operand)?,
-        };
-        Ok(Typed { ty, values: [old][..].into() })
-    }
-
-    /// A read-modify-write that the IR lacks, by compare-and-swap.
-    fn update_loop(
-        &mut self,
-        name: &str,
-        ordering: Ordering,
-        address: Value,
-        scalar: Scalar,
-        operand: Value,
-    ) -> Result<Value> {
-        let int = Scalar::int(scalar.bits).ty;
-        let relaxed = Access { atomic: Some(Ordering::Relaxed), ..Access::default() };
-        let first = self.emit(Op::Load(relaxed), &[address], int);
-        let retry = self.body.add_block();
-        self.body.terminate(self.block, Op::Jump, &[], vec![Edge::new(retry, &[first])], self.loc);
-        self.block = retry;
-        let old_bits = self.body.add_param(retry, int);
-        let old = self.with_bits(old_bits, scalar);
-        let new = self.updated(name, scalar, old, operand);
-        let new = new.ok_or_else(|| self.unsupported(format!("`atomicrmw {name}`")))?;
-        let new_bits = self.bits_of(new, scalar);
-        let [seen, is_done] =
-            self.emit_pair(Op::CmpXchg(ordering), &[address, old_bits, new_bits], [int, Type::I1]);
-        self.block = self.body.add_block();
-        self.body.terminate(
-            retry,
-            Op::Branch,
-            &[is_done],
-            vec![self.block.into(), Edge::new(retry, &[seen])],
-            self.loc,
-        );
-        Ok(old)
-    }
-
-    fn updated(&mut self, name: &str, scalar: Scalar, old: Value, operand: Value) -> Option<Value> {
-        if scalar.is_float() {
-            return match name {
-                "fadd" => Some(self.lane_binary(BinaryOp::FAdd, scalar, old, operand)),
-                "fsub" => Some(self.lane_binary(BinaryOp::FSub, scalar, old, operand)),
-                "fmax" => self.float_intrinsic("maxnum", scalar, &[old, operand]),
-                "fmin" => self.float_intrinsic("minnum", scalar, &[old, operand]),
-                _ => self.float_intrinsic(name.strip_prefix('f')?, scalar, &[old, operand]),
-            };
-        }
-        let zero = scalar.is_int().then(|| self.bits(scalar.ty, 0))?;
-        let (wraps, wrapped, step) = match name {
-            "uinc_wrap" => (self.compare(IntCond::Uge, old, operand), zero, BinaryOp::Add),
-            "udec_wrap" => {
-                let less = self.binary_with(BinaryOp::Sub, old, 1);
-                (self.compare(IntCond::Uge, less, operand), operand, BinaryOp::Sub)
-            }
-            _ => return None,
-        };
-        let stepped = self.binary_with(step, old, 1);
-        Some(self.select(wraps, wrapped, stepped))
-    }
-
-    pub(super) fn fence(&mut self) -> Result<Typed> {
-        let ordering = self.ordering()?;
-        self.body.append(self.block, Op::Fence(ordering), &[], &[], self.loc);
-        Ok(Typed::void())
-    }
-}
-
-fn is_atomic_width(scalar: Scalar) -> bool {
-    scalar.bits >= 8 && scalar.bits.is_power_of_two()
 }
 
 /// The accesses that cover exactly the bytes of an odd width, each with its offset.

@@ -5,11 +5,13 @@
 
 mod asm;
 mod asm_syntax;
+mod atomics;
 mod calls;
 mod casts;
 mod coroutine;
 mod emit;
 mod float_intrinsics;
+mod generic_atomics;
 mod instructions;
 mod int_intrinsics;
 mod intrinsics;

@@ -8,16 +8,17 @@ use coro_tests::{Result, read, root_dir, tests_dir};
 use libtest_mimic::Trial;
 
 use crate::ways::{Arch, Way};
-use crate::{expect, expect_output};
+use crate::{expect, expect_output, save};
 
 type Test = fn(Arch) -> Result;
 
 pub fn trials(way: Way) -> Vec<Trial> {
-    let tests: [(&str, Test); 8] = [
+    let tests: [(&str, Test); 9] = [
         ("an_elided_caller_does_not_allocate", an_elided_caller_does_not_allocate),
         ("a_resume_is_one_load_and_one_call", a_resume_is_one_load_and_one_call),
         ("a_transfer_is_a_jump", a_transfer_is_a_jump),
         ("a_loop_is_in_one_piece", a_loop_is_in_one_piece),
+        ("a_volatile_vector_is_not_split", a_volatile_vector_is_not_split),
         ("a_resume_function_has_its_lines", a_resume_function_has_its_lines),
         ("an_executable_brings_the_runtime", an_executable_brings_the_runtime),
         ("an_executable_takes_static_libraries", an_executable_takes_static_libraries),
@@ -38,7 +39,16 @@ fn source() -> PathBuf {
 
 /// The instructions of the function of this name, with their relocations.
 fn disassemble(arch: Arch, function: &str, flags: &[&str]) -> Result<Vec<String>> {
-    let (_folder, object) = arch.build(&[source()], flags)?;
+    disassemble_from(source(), arch, function, flags)
+}
+
+fn disassemble_from(
+    input: PathBuf,
+    arch: Arch,
+    function: &str,
+    flags: &[&str],
+) -> Result<Vec<String>> {
+    let (_folder, object) = arch.build(&[input], flags)?;
     let listing = output_of(arch.tool("objdump").args(["-dr", "--no-show-raw-insn"]).arg(object))?;
     let lines = listing.lines().skip_while(|line| !line.ends_with(&format!(" <{function}>:")));
     let lines = lines.skip(1).take_while(|line| !line.is_empty());
@@ -90,6 +100,31 @@ fn a_loop_is_in_one_piece(arch: Arch) -> Result {
     let load = code.iter().position(|line| line.starts_with("ldr") || line.starts_with("mov (%r"));
     let order = [find(&["imul", "mul"]), load, find(&["j", "b.", "b "]), find(&["ret"])];
     expect(order[0].is_some() && order.is_sorted(), || format!("{code:#?}"))
+}
+
+/// Each function loads a vector, adds up its first and last lanes, and stores it back.
+fn a_volatile_vector_is_not_split(arch: Arch) -> Result {
+    // Both targets' vector registers hold 16 bytes.
+    for (count, lane, pieces) in [(2, "i8", 1), (2, "float", 1), (16, "i8", 1), (8, "float", 2)] {
+        let (ty, last) = (format!("<{count} x {lane}>"), count - 1);
+        let add = if lane == "float" { "fadd" } else { "add" };
+        let text = format!(
+            "define {lane} @update(ptr %p) {{
+               %old = load volatile {ty}, ptr %p
+               %first = extractelement {ty} %old, i32 0
+               %last = extractelement {ty} %old, i32 {last}
+               %sum = {add} {lane} %first, %last
+               %new = insertelement {ty} zeroinitializer, {lane} %sum, i32 0
+               store volatile {ty} %new, ptr %p
+               ret {lane} %sum
+             }}"
+        );
+        let input = save(&format!("volatile_{count}_{lane}.ll"), &text)?;
+        let code = disassemble_from(input, arch, "update", &[])?;
+        let accesses = code.iter().filter(|line| line.contains("(%rdi)") || line.contains("[x"));
+        expect(accesses.count() == 2 * pieces, || format!("{ty}: {code:#?}"))?;
+    }
+    Ok(())
 }
 
 fn a_resume_function_has_its_lines(arch: Arch) -> Result {
