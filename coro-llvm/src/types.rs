@@ -72,6 +72,18 @@ impl Scalar {
         self.mask() ^ (self.mask() >> 1)
     }
 
+    /// Of a float: how many bits follow the binary point.
+    pub fn fraction_bits(self) -> u32 {
+        match (self.short, self.ty) {
+            (Some(ShortFloat::Half), _) => 10,
+            (Some(ShortFloat::Brain), _) => 7,
+            (_, Type::F32) => 23,
+            (_, Type::F64) => 52,
+            (_, Type::F80) => 63,
+            _ => 112,
+        }
+    }
+
     pub fn signed(self, bits: u128) -> i128 {
         (bits ^ self.sign_bit()).wrapping_sub(self.sign_bit()) as i128
     }

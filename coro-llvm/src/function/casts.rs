@@ -55,8 +55,11 @@ impl Translator<'_, '_> {
                 self.wrap(number, to)
             }
             CastOp::SiToFp | CastOp::UiToFp => {
-                let number =
-                    if op == CastOp::SiToFp { self.spread_sign(value, from) } else { value };
+                let is_signed = op == CastOp::SiToFp;
+                let mut number = if is_signed { self.spread_sign(value, from) } else { value };
+                if to.short == Some(ShortFloat::Brain) {
+                    number = self.shorten_for_double(number, from, is_signed);
+                }
                 let float =
                     self.cast(op, number, if to.short.is_some() { Type::F64 } else { to.ty });
                 self.narrow_float(float, to)
@@ -67,6 +70,24 @@ impl Translator<'_, '_> {
                 self.cast(op, float, to.ty)
             }
         }
+    }
+
+    /// Rounds an integer to an odd last bit, so that it fits an `f64` and rounding a second time does no harm.
+    fn shorten_for_double(&mut self, mut number: Value, int: Scalar, is_signed: bool) -> Value {
+        use BinaryOp::*;
+        // Of a number that has more than `fitting` bits, each round drops 32 more from the end.
+        for (fitting, dropped) in (f64::MANTISSA_DIGITS..int.bits).step_by(32).zip([32, 64, 96]) {
+            let bias = u128::from(is_signed) << fitting;
+            let biased = self.binary_with(Add, number, bias);
+            let is_long = self.compare_with(IntCond::Uge, biased, (1 << fitting) + bias);
+            let low_bits = (1 << dropped) - 1;
+            let low = self.binary_with(And, number, low_bits);
+            let carried = self.binary_with(Add, low, low_bits);
+            let marked = self.binary(Or, number, carried);
+            let rounded = self.binary_with(And, marked, !low_bits);
+            number = self.select(is_long, rounded, number);
+        }
+        number
     }
 
     pub(super) fn bits_of(&mut self, value: Value, scalar: Scalar) -> Value {
@@ -134,15 +155,14 @@ impl Translator<'_, '_> {
         if short == ShortFloat::Brain {
             return as_brain;
         }
-        // Scaling by the difference of the biases is exact, for subnormal numbers too.
         let magnitude = self.binary_with(And, word, 0x7fff);
-        let aligned = self.binary_with(Shl, magnitude, 13);
-        let unscaled = self.cast(CastOp::Bitcast, aligned, Type::F32);
-        let finite = self.binary_with(FMul, unscaled, (127 + 112) << 23);
-        let special = self.binary_with(Or, aligned, 0xff << 23);
-        let special = self.cast(CastOp::Bitcast, special, Type::F32);
+        let finite = self.binary_with(Shl, magnitude, 13);
+        let special = self.binary_with(Or, finite, 0xff << 23);
         let is_special = self.compare_with(IntCond::Uge, magnitude, 0x7c00);
-        let magnitude = self.select(is_special, special, finite);
+        let unscaled = self.select(is_special, special, finite);
+        let unscaled = self.cast(CastOp::Bitcast, unscaled, Type::F32);
+        // Scaling by the difference of the biases is exact, for subnormal numbers too, and makes a NaN quiet.
+        let magnitude = self.binary_with(FMul, unscaled, (127 + 112) << 23);
         self.alike(Intrinsic::CopySign, &[magnitude, as_brain])
     }
 
@@ -150,8 +170,8 @@ impl Translator<'_, '_> {
     pub(super) fn narrow_float(&mut self, value: Value, scalar: Scalar) -> Value {
         use BinaryOp::*;
         let Some(short) = scalar.short else { return value };
-        let (fraction_bits, bias): (u128, u128) =
-            if short == ShortFloat::Half { (10, 15) } else { (7, 127) };
+        let fraction_bits = u128::from(scalar.fraction_bits());
+        let bias: u128 = if short == ShortFloat::Half { 15 } else { 127 };
         let infinity = (2 * bias + 1) << fraction_bits;
         let double = self.odd_double(value);
         let magnitude = self.alike(Intrinsic::FAbs, &[double]);
@@ -173,8 +193,11 @@ impl Translator<'_, '_> {
 
         let overflows = self.compare_with(IntCond::Ugt, exponent, 1023 + bias);
         let is_nan = self.emit(Op::FCmp(FloatCond::Uno), &[double, double], Type::I1);
-        let [infinite, nan] =
-            [infinity, infinity | 1 << (fraction_bits - 1)].map(|bits| self.bits(Type::I64, bits));
+        // A NaN keeps the high bits of its payload.
+        let shifted = self.binary_with(LShr, magnitude_bits, 52 - fraction_bits);
+        let payload = self.binary_with(And, shifted, (1 << fraction_bits) - 1);
+        let nan = self.binary_with(Or, payload, infinity | 1 << (fraction_bits - 1));
+        let infinite = self.bits(Type::I64, infinity);
         let number = self.select(overflows, infinite, finite);
         let unsigned = self.select(is_nan, nan, number);
         let bits = self.cast(CastOp::Bitcast, double, Type::I64);
@@ -193,6 +216,12 @@ impl Translator<'_, '_> {
         let nearest = self.cast(CastOp::FpTrunc, value, Type::F64);
         let back = self.cast(CastOp::FpExt, nearest, ty);
         let sizes = [back, value].map(|number| self.alike(Intrinsic::FAbs, &[number]));
+        self.round_to_odd(nearest, sizes)
+    }
+
+    /// Of the two `f64` around an exact result, gives the odd one. `sizes` compare as the magnitudes of `nearest` and
+    /// of that result do.
+    pub(super) fn round_to_odd(&mut self, nearest: Value, sizes: [Value; 2]) -> Value {
         let [went_up, is_inexact] = [FloatCond::Ogt, FloatCond::One].map(|cond| {
             let holds = self.emit(Op::FCmp(cond), &sizes, Type::I1);
             self.cast(CastOp::ZExt, holds, Type::I64)

@@ -1,15 +1,14 @@
 //! Intrinsics on floats. Most become calls of the C library.
 
 use coro_ir::{
-    Access, BinaryOp, CastOp, Effects, FloatCond, IntCond, Intrinsic, Op, SlotData, Type, Value,
-    Values,
+    Access, BinaryOp, CastOp, Effects, FloatCond, IntCond, Intrinsic, Op, Type, Value, Values,
 };
 use smallvec::smallvec;
 
 use super::Translator;
 use super::intrinsics::LaneCall;
 use crate::floats;
-use crate::types::{Scalar, ShortFloat};
+use crate::types::Scalar;
 
 /// The library's functions of one float that have their intrinsics' names.
 const UNARY: [&str; 19] = [
@@ -34,6 +33,9 @@ const UNARY: [&str; 19] = [
     "roundeven",
 ];
 
+/// Its bit among the classes of `llvm.is.fpclass`.
+const SIGNALLING_NAN: u128 = 1;
+
 impl Translator<'_, '_> {
     pub(super) fn float_call(&mut self, call: &LaneCall<'_>, args: &[Value]) -> Option<Values> {
         let (name, lane, result) = (call.name, call.lane, call.results[0]);
@@ -43,7 +45,7 @@ impl Translator<'_, '_> {
                 smallvec![self.is_in_classes(lane, value, self.body.as_bits(classes)?)]
             }
             ("ldexp" | "powi", &[value, exponent], Some(int)) => {
-                let exponent = self.resize(exponent, int, Type::I32.into(), true);
+                let exponent = self.clamp_to_i32(exponent, int);
                 let value = self.widen_float(value, lane);
                 let ty = self.body.ty(value);
                 let scaled = match (name, ty) {
@@ -80,6 +82,23 @@ impl Translator<'_, '_> {
         lane: Scalar,
         args: &[Value],
     ) -> Option<Value> {
+        // Converting a NaN would change its bits, of which the first three keep all but one.
+        match (name, args, lane.short) {
+            ("canonicalize", &[value], _) => return Some(self.quieten(lane, value)),
+            ("fabs", &[value], Some(_)) => {
+                return Some(self.binary_with(BinaryOp::And, value, lane.sign_bit() - 1));
+            }
+            ("copysign", &[value, signed], Some(_)) => {
+                let magnitude = self.binary_with(BinaryOp::And, value, lane.sign_bit() - 1);
+                let sign = self.binary_with(BinaryOp::And, signed, lane.sign_bit());
+                return Some(self.binary(BinaryOp::Or, magnitude, sign));
+            }
+            ("fmuladd", &[left, right, addend], _) => {
+                let product = self.lane_binary(BinaryOp::FMul, lane, left, right);
+                return Some(self.lane_binary(BinaryOp::FAdd, lane, product, addend));
+            }
+            _ => {}
+        }
         let args: Values = args.iter().map(|&arg| self.widen_float(arg, lane)).collect();
         let ty = self.body.ty(args[0]);
         let result = match (name, &args[..]) {
@@ -87,15 +106,15 @@ impl Translator<'_, '_> {
                 self.alike(Intrinsic::from_word(name)?, &args)
             }
             ("trunc", [_]) => self.alike(Intrinsic::FTrunc, &args),
-            ("fmuladd", &[left, right, addend]) => {
-                let product = self.binary(BinaryOp::FMul, left, right);
-                self.binary(BinaryOp::FAdd, product, addend)
+            ("fma", &[left, right, addend]) if lane.short.is_some() => {
+                self.short_fma([left, right, addend])
             }
-            ("minnum" | "minimumnum", &[left, right]) => {
-                self.pick_number(FloatCond::Olt, left, right)
-            }
-            ("maxnum" | "maximumnum", &[left, right]) => {
-                self.pick_number(FloatCond::Ogt, left, right)
+            ("minnum", &[left, right]) => self.pick_number(FloatCond::Olt, left, right),
+            ("maxnum", &[left, right]) => self.pick_number(FloatCond::Ogt, left, right),
+            ("minimumnum" | "maximumnum", &[left, right]) => {
+                let better = if name == "minimumnum" { FloatCond::Olt } else { FloatCond::Ogt };
+                let picked = self.pick_number(better, left, right);
+                self.quieten(ty.into(), picked)
             }
             ("minimum", &[left, right]) => self.pick_or_nan(FloatCond::Olt, left, right),
             ("maximum", &[left, right]) => self.pick_or_nan(FloatCond::Ogt, left, right),
@@ -104,6 +123,18 @@ impl Translator<'_, '_> {
             _ => return None,
         };
         Some(self.narrow_float(result, lane))
+    }
+
+    fn clamp_to_i32(&mut self, mut number: Value, int: Scalar) -> Value {
+        if int.bits <= 32 {
+            return self.resize(number, int, Type::I32.into(), true);
+        }
+        number = self.spread_sign(number, int);
+        for (pick, bound) in [(Intrinsic::SMax, i32::MIN), (Intrinsic::SMin, i32::MAX)] {
+            let bound = self.body.int(int.ty, bound);
+            number = self.alike(pick, &[number, bound]);
+        }
+        self.cast(CastOp::Trunc, number, Type::I32)
     }
 
     fn math_name(&self, name: &str, ty: Type) -> String {
@@ -124,41 +155,63 @@ impl Translator<'_, '_> {
         self.emit(Op::FCmp(cond), &[left, right], Type::I1)
     }
 
-    /// The lesser or the greater, where a NaN counts as missing.
-    fn pick_number(&mut self, better: FloatCond, left: Value, right: Value) -> Value {
-        let is_better = self.float_compare(better, right, left);
-        let is_missing = self.float_compare(FloatCond::Uno, left, left);
-        let takes_right = self.binary(BinaryOp::Or, is_better, is_missing);
-        self.select(takes_right, right, left)
+    /// Makes a signalling NaN quiet, and changes nothing else.
+    fn quieten(&mut self, lane: Scalar, value: Value) -> Value {
+        let bits = self.bits_of(value, lane);
+        let quiet = self.binary_with(BinaryOp::Or, bits, 1 << (lane.fraction_bits() - 1));
+        let quiet = self.with_bits(quiet, lane);
+        let is_signalling = self.is_in_classes(lane, value, SIGNALLING_NAN);
+        self.select(is_signalling, quiet, value)
     }
 
-    /// The lesser or the greater, where a NaN wins and -0 is less than +0.
+    /// For 16-bit floats that have been widened. Gives an `f64` that is fit to be rounded again.
+    fn short_fma(&mut self, operands: [Value; 3]) -> Value {
+        use BinaryOp::{FAdd, FMul, FSub};
+        let [left, right, addend] = operands.map(|it| self.cast(CastOp::FpExt, it, Type::F64));
+        // The product is exact, and Knuth's two-sum finds just what the addition loses.
+        let product = self.binary(FMul, left, right);
+        let sum = self.binary(FAdd, product, addend);
+        let added = self.binary(FSub, sum, product);
+        let kept = self.binary(FSub, sum, added);
+        let losses = [self.binary(FSub, product, kept), self.binary(FSub, addend, added)];
+        let lost = self.binary(FAdd, losses[0], losses[1]);
+        let (direction, zero) = (self.binary(FMul, lost, sum), self.bits(Type::F64, 0));
+        self.round_to_odd(sum, [zero, direction])
+    }
+
+    /// The lesser or the greater, where a NaN counts as missing.
+    fn pick_number(&mut self, better: FloatCond, left: Value, right: Value) -> Value {
+        let picked = self.pick(better, left, right);
+        let is_missing = self.float_compare(FloatCond::Uno, right, right);
+        self.select(is_missing, left, picked)
+    }
+
+    /// The lesser or the greater, where a NaN wins.
     fn pick_or_nan(&mut self, better: FloatCond, left: Value, right: Value) -> Value {
+        let picked = self.pick(better, left, right);
+        let has_nan = self.float_compare(FloatCond::Uno, left, right);
+        let nan = self.binary(BinaryOp::FAdd, left, right);
+        self.select(has_nan, nan, picked)
+    }
+
+    /// The lesser or the greater, where -0 is less than +0. If either is a NaN, it gives `right`.
+    fn pick(&mut self, better: FloatCond, left: Value, right: Value) -> Value {
         let scalar = Scalar::from(self.body.ty(left));
         let [left_bits, right_bits] = [left, right].map(|value| self.bits_of(value, scalar));
-        let merged = self.binary(
-            if better == FloatCond::Olt { BinaryOp::Or } else { BinaryOp::And },
-            left_bits,
-            right_bits,
-        );
+        let merge = if better == FloatCond::Olt { BinaryOp::Or } else { BinaryOp::And };
+        let merged = self.binary(merge, left_bits, right_bits);
         let merged = self.with_bits(merged, scalar);
         let is_better = self.float_compare(better, left, right);
         let picked = self.select(is_better, left, right);
         let is_equal = self.float_compare(FloatCond::Oeq, left, right);
-        let picked = self.select(is_equal, merged, picked);
-        let (has_nan, nan) = (
-            self.float_compare(FloatCond::Uno, left, right),
-            self.binary(BinaryOp::FAdd, left, right),
-        );
-        self.select(has_nan, nan, picked)
+        self.select(is_equal, merged, picked)
     }
 
     /// `frexp` and `modf`, which the library gives a second result of through a pointer.
     fn split_float(&mut self, name: &str, lane: Scalar, value: Value) -> Values {
         let value = self.widen_float(value, lane);
         let ty = self.body.ty(value);
-        let slot = self.body.slots.push(SlotData { outside_frame: true, ..SlotData::new(16, 16) });
-        let address = self.body.slot_address(slot);
+        let address = self.temporary();
         let effects = Effects::SIMPLE | Effects::ARG_MEMORY;
         let call =
             self.call_library_with(&self.math_name(name, ty), &[value, address], &[ty], effects);
@@ -201,15 +254,7 @@ impl Translator<'_, '_> {
 
     /// Each class is a range of the bits, read as an unsigned number.
     fn is_in_classes(&mut self, lane: Scalar, value: Value, classes: u128) -> Value {
-        let fraction_bits = match (lane.short, lane.ty) {
-            (Some(ShortFloat::Half), _) => 10,
-            (Some(ShortFloat::Brain), _) => 7,
-            (_, Type::F32) => 23,
-            (_, Type::F64) => 52,
-            (_, Type::F80) => 63,
-            _ => 112,
-        };
-        let (sign, least_normal) = (lane.sign_bit(), 1u128 << fraction_bits);
+        let (sign, least_normal) = (lane.sign_bit(), 1u128 << lane.fraction_bits());
         let infinity = sign - least_normal;
         let quiet = infinity + least_normal / 2;
         let bits = self.bits_of(value, lane);

@@ -78,8 +78,9 @@ impl<'s> Translator<'_, 's> {
             | "launder.invariant.group"
             | "strip.invariant.group"
             | "ssa.copy"
-            | "arithmetic.fence"
-            | "canonicalize" => site.args.first().cloned().ok_or_else(|| self.wrong_arguments()),
+            | "arithmetic.fence" => {
+                site.args.first().cloned().ok_or_else(|| self.wrong_arguments())
+            }
             "dbg.declare" => self.name_slot(site.text).map(|()| Typed::void()),
             "va_end"
             | "dbg.value"
