@@ -38,6 +38,8 @@ pub(crate) enum Place {
     Register(usize),
     /// At this offset among the arguments on the stack, or in the memory for results.
     Memory(u64),
+    /// The same, for an argument of which only the low two bytes are passed.
+    Half(u64),
     /// A result on the x87 stack. The first is on top.
     X87,
 }
@@ -67,7 +69,9 @@ impl Assignment {
         let mut rest = &signature.params[..];
         while let Some(first) = rest.first() {
             let (len, align) = match first.abi {
-                Abi::Group { len, align } => (usize::from(len).clamp(1, rest.len()), align.into()),
+                Abi::Group { len, align, .. } => {
+                    (usize::from(len).clamp(1, rest.len()), align.into())
+                }
                 _ => (1, 1),
             };
             let is_scalar = |param: &&Param| !matches!(param.abi, Abi::ByValue { .. });
@@ -151,9 +155,11 @@ impl Assignment {
         }
         let mut end = self.reserve_stack(0, align.min(STACK_ALIGN));
         for param in group {
-            let offset = end.next_multiple_of(param.ty.align());
-            self.arguments.push(Place::Memory(offset));
-            end = offset + param.ty.align();
+            let is_half = group[0].abi.packs_as_half(param.ty);
+            let size = if is_half { 2 } else { param.ty.align() };
+            let offset = end.next_multiple_of(size);
+            self.arguments.push(if is_half { Place::Half(offset) } else { Place::Memory(offset) });
+            end = offset + size;
         }
         self.stack_size = end.next_multiple_of(8);
     }

@@ -133,24 +133,31 @@ impl Machine<'_> {
 
     /// Puts variadic arguments in memory, as both targets do once they have run out of registers.
     pub fn lay_out_variadic(&mut self, args: &[Scalar], params: &[Param]) -> Step<u64> {
-        let mut offsets = Vec::new();
-        let mut end = 0u64;
-        for param in params {
+        let (mut places, mut end) = (Vec::new(), 0u64);
+        let (mut group, mut group_end) = (Abi::Plain, 0);
+        for (index, param) in params.iter().enumerate() {
+            let mut least_align = if index < group_end { 1 } else { 8 };
+            if let Abi::Group { len, align, .. } = param.abi {
+                (group, group_end) = (param.abi, index + usize::from(len));
+                least_align = u64::from(align).max(8);
+            }
+            let is_half = index < group_end && group.packs_as_half(param.ty);
+            let ty = if is_half { Type::I16 } else { param.ty };
             let (size, align) = match param.abi {
                 Abi::ByValue { size, align } => (size, align.into()),
-                _ => (param.ty.bytes(), param.ty.align()),
+                _ => (ty.bytes(), ty.align()),
             };
-            let offset = end.next_multiple_of(align.max(8));
-            offsets.push(offset as i64);
+            let offset = end.next_multiple_of(align.max(least_align));
+            places.push((ty, offset as i64));
             end = offset.saturating_add(size);
         }
         let area = Scalar::new(self.memory.allocate(Kind::Stack, end.next_multiple_of(8))?);
-        for ((&arg, param), offset) in args.iter().zip(params).zip(offsets) {
+        for ((&arg, param), (ty, offset)) in args.iter().zip(params).zip(places) {
             match param.abi {
                 Abi::ByValue { size, .. } => {
                     self.copy(area.offset(offset), arg, Scalar::new(size))?
                 }
-                _ => self.store(area.offset(offset), param.ty, arg)?,
+                _ => self.store(area.offset(offset), ty, arg)?,
             }
         }
         Ok(area.word())

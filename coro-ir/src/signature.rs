@@ -21,7 +21,16 @@ pub enum Abi {
     Group {
         len: u8,
         align: u8,
+        /// Each is an `f32` that carries a 16-bit float in its low half, and in memory takes only those two bytes.
+        halves: bool,
     },
+}
+
+impl Abi {
+    /// Whether a member of the group that this opens takes two bytes in memory.
+    pub fn packs_as_half(self, member: Type) -> bool {
+        matches!(self, Self::Group { halves: true, .. }) && member == Type::F32
+    }
 }
 
 /// A parameter or a result.

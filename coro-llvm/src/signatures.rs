@@ -104,11 +104,13 @@ impl Unit<'_> {
         let data = &self.types[passed.ty];
         let stack_align = passed.attributes.stack_align;
         if self.is_aarch64
-            && matches!(data.kind, Kind::Array(..))
+            && let Kind::Array(_, element) = data.kind
             && let Ok(len @ 1..=8) = u8::try_from(carriers.len())
             && (len > 1 || stack_align > data.align.max(8))
         {
-            carriers[0].abi = Abi::Group { len, align: data.align.max(stack_align).min(16) as u8 };
+            let halves = matches!(self.types[element].kind, Kind::Scalar(it) if it.short.is_some());
+            let align = data.align.max(stack_align).min(16) as u8;
+            carriers[0].abi = Abi::Group { len, align, halves };
         }
     }
 }

@@ -36,6 +36,9 @@ using Bytes3 = Array<Byte, 3>;
 using Ints3 = Array<int, 3>;
 using Longs2 = Array<long, 2>;
 using Longs3 = Array<long, 3>;
+using Halves2 = Array<_Float16, 2>;
+using Halves3 = Array<_Float16, 3>;
+using Brains4 = Array<__bf16, 4>;
 using Floats2 = Array<float, 2>;
 using Floats3 = Array<float, 3>;
 using Doubles2 = Array<double, 2>;
@@ -73,6 +76,10 @@ void visit_as(Hash& hash, Whole& value) {
   visit<fills>(hash, parts);
   value = __builtin_bit_cast(Whole, parts);
 }
+template <bool fills>
+void visit(Hash& hash, _Float16& value) { visit_as<fills, _Float16, short, 1>(hash, value); }
+template <bool fills>
+void visit(Hash& hash, __bf16& value) { visit_as<fills, __bf16, short, 1>(hash, value); }
 template <bool fills>
 void visit(Hash& hash, Wide& value) { visit_as<fills, Wide, long, 2>(hash, value); }
 template <bool fills>

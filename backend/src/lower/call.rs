@@ -145,6 +145,7 @@ impl Lowering<'_> {
                     let memory = result_memory.expect("these results have memory");
                     Ok(self.load(result.ty, (memory, offset as i32)))
                 }
+                Place::Half(_) => unreachable!("only arguments are packed"),
                 Place::X87 => {
                     let pop = Referent::Stub(Stub::X87(X87::Pop));
                     Ok(self.call_routine(pop, &[], &[Type::I128])?[0])
@@ -171,6 +172,10 @@ impl Lowering<'_> {
             match place {
                 Place::Register(position) => self.send(&param, value, &mut passed[position..]),
                 Place::Memory(offset) => on_stack.push((param, value, offset)),
+                Place::Half(offset) => {
+                    let (_, bits) = self.float_to_bits(param.ty, value);
+                    on_stack.push((Type::I16.into(), self.ins().ireduce(types::I16, bits), offset));
+                }
                 Place::X87 => unreachable!("only results are on the x87 stack"),
             }
         }

@@ -70,6 +70,12 @@ impl Lowering<'_> {
         let address = match place {
             Place::Register(position) => return self.receive(param, &registers[position..]),
             Place::Memory(offset) => self.stack_argument(offset),
+            Place::Half(offset) => {
+                let address = self.stack_argument(offset);
+                let half = self.load(Type::I16, (address, 0));
+                let bits = self.ins().uextend(types::I32, half);
+                return self.float_from_bits(param.ty, bits);
+            }
             Place::X87 => unreachable!("only results are on the x87 stack"),
         };
         if matches!(param.abi, Abi::ByValue { .. }) && self.machine.passes_bytes_on_stack {
@@ -129,6 +135,7 @@ impl Lowering<'_> {
                     let memory = self.entry.result_pointer.expect("these results have memory");
                     self.store(result.ty, value, (memory, offset as i32));
                 }
+                Place::Half(_) => unreachable!("only arguments are packed"),
                 Place::X87 => {
                     self.call_routine(
                         Referent::Stub(Stub::X87(X87::Push)),

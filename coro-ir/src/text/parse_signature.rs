@@ -61,7 +61,7 @@ impl Cursor<'_> {
             Some(Abi::ByValue { size, align })
         } else if self.eat_word("group") {
             let (len, align) = self.parenthesized(Self::two_integers)?;
-            Some(Abi::Group { len, align })
+            Some(Abi::Group { len, align, halves: self.eat_word("halves") })
         } else {
             self.eat_with(|word| match word {
                 "zeroext" => Some(Abi::ZeroExtend),

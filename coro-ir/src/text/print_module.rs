@@ -198,7 +198,9 @@ impl Printer<'_> {
             Abi::SignExtend => out.push_str(" signext"),
             Abi::StructReturn => out.push_str(" sret"),
             Abi::ByValue { size, align } => _ = write!(out, " byval({size}, {align})"),
-            Abi::Group { len, align } => _ = write!(out, " group({len}, {align})"),
+            Abi::Group { len, align, halves } => {
+                _ = write!(out, " group({len}, {align}){}", if halves { " halves" } else { "" });
+            }
         }
         attributes.guarantees.write(out);
         for (word, number) in [

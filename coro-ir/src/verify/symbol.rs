@@ -143,7 +143,7 @@ fn check_param(param: &Param, remaining: usize) -> Check {
         }
         Abi::StructReturn => {}
         Abi::ByValue { size, align } => check_layout(size, align.into(), limits::SLOT_SIZE)?,
-        Abi::Group { len, align } => {
+        Abi::Group { len, align, .. } => {
             require!((1..=remaining).contains(&len.into()), "there is no group of {len} here");
             check_align(align.into())?;
         }

@@ -13,7 +13,10 @@ const SCALARS: [&str; 13] = [
     "int", "long", "double", "Wide", "Extended", "Pointer", "bool", "Byte", "UByte", "short",
     "UShort", "float", "Vector",
 ];
-const AGGREGATES: [&str; 16] = [
+const AGGREGATES: [&str; 19] = [
+    "Halves2",
+    "Halves3",
+    "Brains4",
     "Bytes3",
     "Ints3",
     "Longs2",
@@ -62,6 +65,10 @@ fn generate() -> Result<String> {
         if index == 1 {
             types = vec!["long", "long", "long", "long", "long", "Wide", "long"];
         }
+        // Aggregates of 16-bit floats, once the vector registers are used up.
+        if index == 2 {
+            types = [&["double"; 7][..], &["Halves3", "float", "Brains4", "Halves2"]].concat();
+        }
         let is_variadic = index % 4 == 0;
         if is_variadic {
             types.truncate(random.below(10));
@@ -71,6 +78,9 @@ fn generate() -> Result<String> {
         types.extend(
             (0..random.below(14)).filter(|_| is_variadic).map(|_| random.ty(&SCALARS[..6])),
         );
+        if index == 4 {
+            types.extend(["Doubles4", "Halves3", "Doubles4", "Brains4", "Halves2", "double"]);
+        }
 
         let list = |item: &dyn Fn(usize, &str) -> String, range: std::ops::Range<usize>| {
             range.map(|at| item(at, types[at])).collect::<Vec<_>>()
