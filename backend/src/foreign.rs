@@ -5,7 +5,7 @@ use cranelift_module::FuncId;
 
 use crate::emit::{Emitter, Sharing};
 use crate::program::{self, Program, Role};
-use crate::startup::Startup;
+use crate::startup::{Caller, Startup};
 use crate::{Error, Options, Target, compile, target};
 
 /// Two C functions that take and give nothing.
@@ -29,7 +29,7 @@ pub fn define(
     Target::choose(Some(target), &module)?;
     let isa = target::with_our_settings(theirs, options)?;
     program::settle_copies(&mut module, program::is_left_to_linker);
-    let startup = Startup::add(&mut module, true);
+    let startup = Startup::add(&mut module, Caller::User);
     let program = Program::new(module, target, isa, &startup.roots());
     refuse_what_needs_a_linker(&program)?;
     let code = compile::compile(&program, options)?;

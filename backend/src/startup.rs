@@ -15,6 +15,18 @@ const STATIC_WRAPPERS: [(&str, usize, &str, usize); 3] = [
     ("pthread_atfork", 3, "__register_atfork", 0),
 ];
 
+/// `argc`, `argv` and `envp`, which the C library gives each constructor.
+const PROCESS_ARGUMENTS: [Type; 3] = [Type::I32, Type::Ptr, Type::Ptr];
+
+/// Who calls `start` and `finish`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Caller {
+    /// It gives `start` the arguments of the process, and registers the unwind tables itself.
+    Jit,
+    /// It does neither, so the constructors get empty lists.
+    User,
+}
+
 pub(crate) struct Startup {
     /// Runs the constructors, and makes the destructors an exit handler.
     pub start: Symbol,
@@ -25,8 +37,7 @@ pub(crate) struct Startup {
 }
 
 impl Startup {
-    /// With `registers_tables`, `start` and `finish` also tell the unwinder of the module.
-    pub fn add(module: &mut Module, registers_tables: bool) -> Self {
+    pub fn add(module: &mut Module, caller: Caller) -> Self {
         let unwind_tables = module.add("coroc.unwind_tables", Linkage::Internal, word(true));
         let dso_handle = match module.lookup("__dso_handle") {
             Some(own) if module[own].is_defined() => own,
@@ -41,32 +52,37 @@ impl Startup {
             let is_wanted =
                 |&symbol: &Symbol| module.function(symbol).is_some_and(|it| it.body.is_none());
             if let Some(symbol) = module.lookup(name).filter(is_wanted) {
-                let mut wrapper = Calls::new(count);
-                let mut extra = vec![None; nulls];
-                extra.push(handle);
-                let status = wrapper.call(import(module, shared), &extra, &[Type::I32]);
+                let mut wrapper = Calls::new(&vec![Type::Ptr; count]);
+                let mut args = wrapper.params();
+                args.extend(wrapper.addresses(&vec![None; nulls]));
+                args.extend(wrapper.addresses(&[handle]));
+                let status = wrapper.call_with(import(module, shared), &args, &[Type::I32]);
                 give_definition(module, symbol, wrapper.finish(&status));
             }
         }
 
-        let (mut start, mut finish) = (Calls::new(0), Calls::new(0));
-        if registers_tables {
-            start.call(import(module, "__register_frame"), &[Some(unwind_tables)], &[]);
+        let mut start = Calls::new(if caller == Caller::Jit { &PROCESS_ARGUMENTS } else { &[] });
+        let (mut arguments, mut finish) = (start.params(), Calls::new(&[]));
+        if caller == Caller::User {
+            let empty = Some(module.add("coroc.empty_list", Linkage::Internal, word(false)));
+            arguments.push(start.body.int(Type::I32, 0));
+            arguments.extend(start.addresses(&[empty, empty]));
+            start.call(import(module, "__register_frame"), &[Some(unwind_tables)]);
         }
         if !module.destructors.is_empty() {
-            let mut destroy = Calls::new(0);
+            let mut destroy = Calls::new(&[]);
             for (_, destructor) in by_priority(&module.destructors).into_iter().rev() {
-                destroy.call(destructor, &[], &[]);
+                destroy.call(destructor, &[]);
             }
             let destroy = module.add("coroc.destructors", Linkage::Internal, destroy.finish(&[]));
-            start.call(import(module, "__cxa_atexit"), &[Some(destroy), None, handle], &[]);
+            start.call(import(module, "__cxa_atexit"), &[Some(destroy), None, handle]);
         }
         for (_, constructor) in by_priority(&module.constructors) {
-            start.call(constructor, &[], &[]);
+            start.call_with(constructor, &arguments, &[]);
         }
-        finish.call(import(module, "__cxa_finalize"), &[handle], &[]);
-        if registers_tables {
-            finish.call(import(module, "__deregister_frame"), &[Some(unwind_tables)], &[]);
+        finish.call(import(module, "__cxa_finalize"), &[handle]);
+        if caller == Caller::User {
+            finish.call(import(module, "__deregister_frame"), &[Some(unwind_tables)]);
         }
         Self {
             start: module.add("coroc.start", Linkage::Internal, start.finish(&[])),
@@ -108,33 +124,44 @@ fn import(module: &mut Module, name: &str) -> Symbol {
     module.add(name, Linkage::External, Definition::Function(Function::default()))
 }
 
-/// A function that takes pointers, and is one run of calls.
+/// A function that is one run of calls.
 struct Calls {
     body: Body,
 }
 
 impl Calls {
-    fn new(pointers: usize) -> Self {
+    fn new(params: &[Type]) -> Self {
         let mut body = Body::default();
         let entry = body.add_block();
-        for _ in 0..pointers {
-            body.add_param(entry, Type::Ptr);
+        for &ty in params {
+            body.add_param(entry, ty);
         }
         Self { body }
     }
 
-    /// Passes the function's own parameters, and then these addresses or nulls.
-    fn call(&mut self, callee: Symbol, extra: &[Option<Symbol>], results: &[Type]) -> Vec<Value> {
+    fn params(&self) -> Vec<Value> {
+        self.body[self.body.entry()].params.to_vec()
+    }
+
+    /// Null stands for each symbol that is missing.
+    fn addresses(&mut self, symbols: &[Option<Symbol>]) -> Vec<Value> {
+        let address = |&symbol| match symbol {
+            Some(symbol) => self.body.symbol_address(symbol),
+            None => self.body.null(),
+        };
+        symbols.iter().map(address).collect()
+    }
+
+    fn call(&mut self, callee: Symbol, symbols: &[Option<Symbol>]) {
+        let args = self.addresses(symbols);
+        self.call_with(callee, &args, &[]);
+    }
+
+    fn call_with(&mut self, callee: Symbol, args: &[Value], results: &[Type]) -> Vec<Value> {
         let body = &mut self.body;
-        let mut args = vec![body.symbol_address(callee)];
-        args.extend(&body[body.entry()].params);
-        for &symbol in extra {
-            args.push(match symbol {
-                Some(symbol) => body.symbol_address(symbol),
-                None => body.null(),
-            });
-        }
-        let signature = Arc::new(Signature::new(&vec![Type::Ptr; args.len() - 1], results));
+        let params: Vec<Type> = args.iter().map(|&arg| body.ty(arg)).collect();
+        let signature = Arc::new(Signature::new(&params, results));
+        let args = [&[body.symbol_address(callee)], args].concat();
         let op = Op::Call(Call::new(signature));
         let call = body.append(body.entry(), op, &args, results, Loc::default());
         body[call].results.to_vec()

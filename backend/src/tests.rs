@@ -57,6 +57,7 @@ fn unresolved_symbols_come_with_their_first_use() {
 #[test]
 fn what_cannot_be_compiled_is_refused_at_its_line() {
     for (target, statement, expected) in [
+        (Target::Aarch64, "%a = x86.xgetbv 0\nreturn", "this target has no `x86.xgetbv`"),
         (Target::X86_64, "unsupported \"inline assembly\"", "inline assembly is not supported"),
         (Target::X86_64, "call @_setjmp(%p)\nreturn", "`_setjmp` is not supported"),
         (Target::Aarch64, "%x = load f80 %p\nreturn", "`f80` exists only on x86-64"),
@@ -102,6 +103,17 @@ fn a_drop_runs_exit_handlers_and_then_destructors() {
     assert_eq!(*ORDER.lock().unwrap(), [1, 2]);
     drop(jit);
     assert_eq!(*ORDER.lock().unwrap(), [1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn a_constructor_gets_the_arguments_of_the_process() {
+    let source = "global @count = i32 -1\nconstructor 100 @early\n\
+        internal fn @early(%argc: i32, %argv: ptr, %envp: ptr) {\nstore %argc, @count\nreturn\n}\n\
+        fn @f(%x: i64) -> i64 {\n%n = load i32 @count\n%wide = sext %n to i64\nreturn %wide\n}";
+    let jit = jit(source, &[]);
+    // SAFETY: the constructor only sets a global.
+    unsafe { jit.initialize() };
+    assert_eq!(call(&jit, 0) as usize, std::env::args_os().len());
 }
 
 #[test]

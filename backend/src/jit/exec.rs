@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use coro_ir::{Signature, Type};
 
@@ -63,13 +63,7 @@ impl Jit {
             let help = "it takes up to `i32, ptr, ptr`, and gives an integer or nothing";
             return Err(error.with_help(help).into());
         }
-        let mut argv = Vec::new();
-        for arg in args {
-            let arg = CString::new(arg.as_bytes())
-                .map_err(|_| Error::new(format!("the argument {arg:?} has a zero byte")))?;
-            argv.push(arg.into_raw().cast_const());
-        }
-        argv.push(std::ptr::null());
+        let argv = argument_vector(args)?;
         // At exit the C library frees what it has allocated for the exiting thread. It must not hand
         // blocks of the real `malloc` to the program's `free`, so that program gets a thread with no past.
         let replaces_free = self.exported("free").is_some();
@@ -91,6 +85,34 @@ impl Jit {
             Err(run_on_new_thread(launch))
         }
     }
+}
+
+/// Ends with null. The strings are never freed, as the program may keep them.
+fn argument_vector(args: &[OsString]) -> Result<Vec<*const c_char>, Error> {
+    let mut argv = Vec::new();
+    for arg in args {
+        let arg = CString::new(arg.as_bytes())
+            .map_err(|_| Error::new(format!("the argument {arg:?} has a zero byte")))?;
+        argv.push(arg.into_raw().cast_const());
+    }
+    argv.push(std::ptr::null());
+    Ok(argv)
+}
+
+/// Runs a module's constructors as the loader runs a library's: with the arguments of this process.
+///
+/// # Safety
+/// `start` is the address of [`crate::startup::Startup::start`], and the constructors are safe to run.
+pub(super) unsafe fn construct(start: usize) {
+    type Start = extern "C-unwind" fn(c_int, usize, *const *const c_char);
+    static ARGUMENTS: LazyLock<(c_int, usize)> = LazyLock::new(|| {
+        let args: Vec<OsString> = std::env::args_os().collect();
+        let argv = argument_vector(&args).expect("the arguments of a process are C strings");
+        (args.len() as c_int, argv.leak().as_ptr() as usize)
+    });
+    let (argc, argv) = *ARGUMENTS;
+    // SAFETY: the caller's promise.
+    unsafe { std::mem::transmute::<usize, Start>(start)(argc, argv, environ) }
 }
 
 fn is_signature_of_main(signature: &Signature) -> bool {

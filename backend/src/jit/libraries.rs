@@ -10,6 +10,7 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use rustc_hash::FxHashMap;
 
 use super::loaded::{self, ThreadLocalIndex};
+use super::thread_locals;
 use crate::{Error, Options, program};
 
 /// What `-l` names that may have no `libNAME.so` outside the compiler's own folders.
@@ -51,7 +52,9 @@ impl Libraries {
             open_named(name, &options.library_paths)?;
         }
         let runtime = coro_runtime::symbols().map(|(name, at)| (name.to_owned(), at as usize));
-        let host = runtime.chain(options.host_symbols.iter().cloned()).collect();
+        let instances =
+            ("__emutls_get_address".into(), thread_locals::address as *const () as usize);
+        let host = runtime.chain([instances]).chain(options.host_symbols.iter().cloned()).collect();
         Ok(Self { host, thread_locals: Vec::new() })
     }
 

@@ -5,6 +5,7 @@ mod exec;
 mod libraries;
 mod loaded;
 mod memory;
+mod thread_locals;
 
 use std::collections::HashSet;
 use std::io::Write;
@@ -20,7 +21,7 @@ use self::libraries::Libraries;
 use crate::compile::{self, Code};
 use crate::emit::{self, Emitter, Sharing};
 use crate::program::{self, Program, Role};
-use crate::startup::Startup;
+use crate::startup::{Caller, Startup};
 use crate::{Error, Options, Target, lower, target};
 
 /// With more data than this, some may be out of reach of a 32-bit offset.
@@ -62,7 +63,7 @@ impl Jit {
         let isa = target::finish_isa(builder, false, options)?;
         let mut libraries = Libraries::load(&module, options)?;
         program::settle_copies(&mut module, |data| libraries.has_copy_of(data));
-        let startup = Startup::add(&mut module, false);
+        let startup = Startup::add(&mut module, Caller::Jit);
         let mut program = Program::new(module, target, isa.clone(), &startup.roots());
         let data_size = memory::data_size(&program);
         program.has_near_data = data_size <= MOST_NEAR_DATA;
@@ -134,13 +135,13 @@ impl Jit {
         self.module.function(named).map(|function| &*function.signature)
     }
 
-    /// Runs the constructors, unless they have run.
+    /// Runs the constructors with this process's arguments, unless they have run.
     ///
     /// # Safety
     /// The module's constructors, and its destructors when it is dropped, are free of undefined behaviour.
     pub unsafe fn initialize(&self) {
         // SAFETY: the caller's promise.
-        self.started.call_once(|| unsafe { self.call(self.startup.start) });
+        self.started.call_once(|| unsafe { exec::construct(self.addresses[self.startup.start]) });
     }
 
     /// # Safety
