@@ -149,7 +149,7 @@ intrinsics! {
     StackRestore = "stack.restore" (Is(Ptr)) -> () BARRIER;
     /// Fills in the target's `va_list`.
     VaStart = "va.start" (Written) -> () WRITES_ARGS;
-    /// The selector that a landing pad of this function gives for this `type_info`.
+    /// The selector that landing pads give for this `type_info`. It is the same throughout the module.
     EhTypeId = "eh.typeid" (Symbol) -> (Is(I32)) PURE;
     /// False here is undefined behaviour.
     Assume = "assume" (Fact) -> () PINNED;

@@ -1,6 +1,6 @@
 //! Branches, switches, landing pads and the ways out of a function.
 
-use coro_ir::{Block, Edge, InstData, LandingPad, Op, Type};
+use coro_ir::{Block, Clause, Edge, EntityRef, InstData, LandingPad, Op, Symbol, Type};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{self, BlockArg, InstBuilder, types};
 
@@ -155,7 +155,17 @@ impl Lowering<'_> {
             unreachable!("a landing pad is declared with its two values");
         };
         let selector = self.ins().ireduce(types::I32, selector);
-        self.define(&data.results, &[exception, selector]);
+        // The personality gives an index into this function's table. Zero and a filter's negative number stay.
+        let mut translated = selector;
+        for clause in &pad.clauses {
+            if let Clause::Catch(caught) = *clause {
+                let index = self.legend.handlers.selector(caught);
+                let is_caught = self.ins().icmp_imm_u(IntCC::Equal, selector, i64::from(index));
+                let own = self.module_selector(caught);
+                translated = self.ins().select(is_caught, own, translated);
+            }
+        }
+        self.define(&data.results, &[exception, translated]);
         // To release the dynamic stack, exceptions land here that the pad did not ask for.
         if self.dynamic_stack.is_some() && !pad.cleanup {
             let (caught, passing) = (self.new_block(), self.new_block());
@@ -165,6 +175,12 @@ impl Lowering<'_> {
             self.switch_to(caught);
         }
         Ok(())
+    }
+
+    /// What the IR sees for a catch of this type, or of everything. It is the same in every function, because a
+    /// selector may be kept across a suspend, and so be compared in another part of its coroutine.
+    pub(super) fn module_selector(&mut self, caught: Option<Symbol>) -> ir::Value {
+        self.constant(Type::I32, caught.map_or(1, |symbol| symbol.index() as u128 + 2))
     }
 
     pub(super) fn rethrow(&mut self, exception: ir::Value) -> Lowered {

@@ -79,11 +79,7 @@ impl Lowering<'_> {
         let symbol = || self.body.as_symbol(data.args[0]);
         match intrinsic {
             TlsAddr => return self.thread_local_address(symbol().expect("it names a symbol")),
-            EhTypeId => {
-                let caught = symbol();
-                let selector = self.legend.handlers.selector(caught);
-                return Ok(self.constant(Type::I32, selector.into()));
-            }
+            EhTypeId => return Ok(self.module_selector(symbol())),
             _ => {}
         }
         let operands = self.values(&data.args);
