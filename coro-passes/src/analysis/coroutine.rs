@@ -80,6 +80,12 @@ impl Shape {
         BlockSet::reached(starts, |block| successors_now(body, block))
     }
 
+    /// The blocks that lie between some fork and its suspend.
+    pub fn windows(&self) -> BlockSet {
+        let blocks = self.suspends.iter().flat_map(|suspend| suspend.window.iter().copied());
+        BlockSet::reached(blocks, |_| None)
+    }
+
     pub fn is_exposed(&self, point: Point) -> bool {
         self.exposed_from[point.block].is_some_and(|first| first <= point.index)
     }
@@ -160,8 +166,7 @@ pub(crate) fn slots_behind(body: &Body, values: impl Iterator<Item = coro_ir::Va
     let cfg = std::cell::LazyCell::new(|| Cfg::new(body));
     let mut seen = rustc_hash::FxHashSet::default();
     while let Some(value) = pending.pop() {
-        if !matches!(body.ty(value), coro_ir::Type::Ptr | coro_ir::Type::I64) || !seen.insert(value)
-        {
+        if !seen.insert(value) {
             continue;
         }
         match body.values[value].def {

@@ -152,7 +152,7 @@ fn count_frame(module: &mut Module, body: &mut Body, storage: Option<Value>) {
     out.insert_at_entry();
 }
 
-fn early_insts(body: &Body, cfg: &Cfg, shape: &Shape) -> SecondaryMap<Inst, bool> {
+pub(super) fn early_insts(body: &Body, cfg: &Cfg, shape: &Shape) -> SecondaryMap<Inst, bool> {
     let dominators = Dominators::new(body, cfg);
     let mut is_early = SecondaryMap::new();
     for (point, inst) in points(body, cfg) {

@@ -81,10 +81,7 @@ pub(super) fn find(
     let kept_addresses = slots_behind(whole, spilled().map(|(value, _)| *value));
     let mut lives = SlotLives::new(module, whole, cfg, &shape.pinned_slots(whole));
     let promise = shape.promise(whole);
-    let windows = BlockSet::reached(
-        shape.suspends.iter().flat_map(|suspend| suspend.window.iter().copied()),
-        |_| None,
-    );
+    let windows = shape.windows();
     let mut slots = Vec::new();
     for slot in
         whole.slots.keys().filter(|&slot| !whole[slot].outside_frame && Some(slot) != promise)
@@ -98,11 +95,14 @@ pub(super) fn find(
         );
         if !across.is_empty() || kept_addresses.binary_search(&slot).is_ok() {
             life.births.iter().for_each(|&birth| points.add(birth));
-            let stands_alone =
-                lives.uses(slot).any(|point| is_early[whole[point.block].insts[point.index]])
-                    || lives
-                        .markers(slot)
-                        .any(|point| shape.is_exposed(point) && windows.contains(point.block));
+            let is_used_early =
+                lives.uses(slot).any(|point| is_early[whole[point.block].insts[point.index]]);
+            // Exposed code runs while the frame holds what a resume needs, though no edge shows that.
+            let is_born_exposed = life.births.iter().any(|&birth| shape.is_exposed(birth));
+            let is_marked_in_window = lives
+                .markers(slot)
+                .any(|point| shape.is_exposed(point) && windows.contains(point.block));
+            let stands_alone = is_used_early || is_born_exposed || is_marked_in_window;
             slots.push((slot, across, (!stands_alone).then_some(life.stretches)));
         }
     }
