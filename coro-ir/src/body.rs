@@ -182,7 +182,7 @@ impl Body {
         self.values[value].ty
     }
 
-    /// Equal constants are the same value.
+    /// Equal constants are the same value, but for those of [`Self::distinct_constant`].
     pub fn constant(&mut self, ty: Type, constant: Const) -> Value {
         let constant = match constant {
             Const::Bits(bits) => Const::Bits(bits & ty.mask()),
@@ -191,6 +191,16 @@ impl Body {
         *self.interned.entry((ty, constant)).or_insert_with(|| {
             self.values.push(ValueData { ty, def: ValueDef::Const(self.constants.push(constant)) })
         })
+    }
+
+    /// A constant that is a value of its own, so that an annotation on it goes when its uses do.
+    pub fn distinct_constant(&mut self, ty: Type, constant: Const) -> Value {
+        self.values.push(ValueData { ty, def: ValueDef::Const(self.constants.push(constant)) })
+    }
+
+    pub fn is_distinct_constant(&self, value: Value) -> bool {
+        self.as_const(value)
+            .is_some_and(|constant| self.interned.get(&(self.ty(value), constant)) != Some(&value))
     }
 
     /// Changes what the constants stand for. Those that become equal become one value.

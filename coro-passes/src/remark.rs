@@ -38,6 +38,8 @@ pub struct Remark {
     pub frame: Option<(u64, u64)>,
     /// Whether one of `calls` is marked `must_elide`.
     pub must_elide: bool,
+    /// Whether a usual run of `caller` makes the frame. It is worked out only for a frame inside a parent.
+    pub is_likely: bool,
     pub verdict: Verdict,
     /// For an elided frame, the points that make the proof. For a heap frame, the witness, in order.
     pub steps: Vec<Step>,
@@ -78,8 +80,8 @@ pub enum Reason {
     Overlaps,
     /// The frame would contain itself.
     Recursive,
-    /// The frame, or the caller's frames together, are over this many bytes. A recursive caller has a lower limit.
-    TooLarge { limit: u64, in_recursion: bool },
+    /// The frame would exceed a budget, of this many bytes.
+    TooLarge { budget: Budget, limit: u64 },
     /// The handle goes to the caller's caller, which is out of sight.
     Returned,
     /// The coroutine is called through a pointer or may be replaced at link time, or its owner goes to unknown code.
@@ -88,6 +90,21 @@ pub enum Reason {
     NoAllocGuard,
     /// Elision is switched off.
     Disabled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Budget {
+    Frame,
+    /// All the frames of one function.
+    Function,
+    /// The frames on the stack of a function and of its callees.
+    CallChain,
+    /// The frames on the stack of a function that calls itself, directly or through a pointer.
+    Recursion,
+    /// The same, if a handle or unknown code may lead back to the function.
+    PossibleRecursion,
+    /// A frame inside a parent that does not always make it.
+    RareChild,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -132,6 +149,8 @@ pub enum Event {
     Suspended,
     /// A call with no handler may throw.
     MayThrow(Option<Name>),
+    /// A call may end the thread, or jump out of the function, with no handler run.
+    MayEndThread(Option<Name>),
     Rethrows,
     Returns,
     TailCalls,

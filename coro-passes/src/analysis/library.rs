@@ -1,11 +1,15 @@
-//! What the C and C++ standards promise about their library functions.
+//! What C, C++ and POSIX promise about their library functions, as far as glibc's extensions leave it true.
 
 use std::sync::Arc;
 
 use coro_ir::runtime::RuntimeFunction;
-use coro_ir::{Effects, FunctionHints, Guarantees, Module, Symbol, Type};
+use coro_ir::{Effects, FunctionHints, Guarantees, Linkage, Module, Symbol, Type};
 
 const QUIET: Effects = Effects::NO_UNWIND.union(Effects::NO_SYNC).union(Effects::NO_CALLBACK);
+const ENDS_PROCESS: Effects = Effects::NO_UNWIND.union(Effects::NO_RETURN);
+/// Output can wake another thread, run the callbacks of `fopencookie`, and unwind a cancelled thread.
+const STREAM_FUNCTIONS: &[&str] =
+    &["printf", "fprintf", "dprintf", "puts", "fputs", "putchar", "fputc", "fflush"];
 
 /// A function's effects, and whether it keeps none of its pointer arguments.
 fn promises(name: &str) -> Option<(Effects, bool)> {
@@ -16,19 +20,56 @@ fn promises(name: &str) -> Option<(Effects, bool)> {
         "memcpy" | "memmove" | "memset" | "strcpy" | "strncpy" | "strcat" => {
             (Effects::SIMPLE | Effects::ARG_MEMORY, false)
         }
-        "printf" | "fprintf" | "dprintf" | "sprintf" | "snprintf" | "puts" | "fputs"
-        | "putchar" | "fputc" | "fflush" | "atoi" | "atol" => (QUIET | Effects::NO_FREE, true),
+        "atoi" | "atol" => (QUIET | Effects::NO_FREE, true),
+        _ if STREAM_FUNCTIONS.contains(&name) => (Effects::empty(), true),
+        // These run the handlers of `register_printf_specifier`.
+        "sprintf" | "snprintf" => (Effects::NO_UNWIND, true),
         "malloc" | "calloc" | "aligned_alloc" => (Effects::SIMPLE, true),
         "realloc" => (QUIET | Effects::WILL_RETURN, false),
         "free" => (QUIET | Effects::WILL_RETURN, true),
-        "abort" | "_exit" | "__assert_fail" => (QUIET | Effects::NO_RETURN, true),
-        "exit" => (Effects::NO_UNWIND | Effects::NO_RETURN, true),
+        "_exit" | "_Exit" => (ENDS_PROCESS | QUIET, true),
+        // These first run the program's handlers, or write to a stream.
+        "abort"
+        | "exit"
+        | "quick_exit"
+        | "__assert_fail"
+        | "__assert_perror_fail"
+        | "__stack_chk_fail"
+        | "__cxa_pure_virtual"
+        | "__cxa_deleted_virtual" => (ENDS_PROCESS, true),
+        "_ZSt9terminatev" | "__cxa_call_terminate" => (ENDS_PROCESS, false),
+        // The failed assertions of libstdc++ and libc++.
+        "_ZSt21__glibcxx_assert_failPKciS0_S0_" | "_ZNSt3__122__libcpp_verbose_abortEPKcz" => {
+            (ENDS_PROCESS, true)
+        }
         "atexit" | "__cxa_atexit" | "__cxa_allocate_exception" | "__cxa_begin_catch" => {
             (QUIET, false)
         }
         _ if takes_exception_ptr(name) => (Effects::empty(), true),
         _ => return None,
     })
+}
+
+/// Whether a call of this declaration ends the whole process, and so leaves no other thread to touch a frame.
+pub(crate) fn ends_process(module: &Module, symbol: Symbol) -> bool {
+    promises(library_name(module, symbol))
+        .is_some_and(|(effects, _)| effects.contains(ENDS_PROCESS))
+}
+
+/// The stream functions that cannot unwind in this module. They do so only if the program cancels a thread or gives
+/// a stream a callback, and that takes a function which is neither known here nor of the C++ library.
+pub(crate) fn streams_that_cannot_unwind(module: &Module) -> Vec<Symbol> {
+    let is_of_cxx_library = |name: &str| {
+        ["_ZSt", "_ZNSt", "_ZNKSt", "__cxa_"].iter().any(|prefix| name.starts_with(prefix))
+    };
+    let mut functions = module.symbols().filter(|&(symbol, _)| module.function(symbol).is_some());
+    let is_self_contained = functions.all(|(symbol, data)| match data.is_defined() {
+        _ if heap_role(module, symbol).is_some() => true,
+        true => data.linkage == Linkage::Internal || &*data.name == "main",
+        false => is_known(module, symbol) || is_of_cxx_library(&data.name),
+    });
+    let streams = STREAM_FUNCTIONS.iter().filter_map(|name| module.lookup(name));
+    streams.filter(|&symbol| is_self_contained && !module[symbol].is_defined()).collect()
 }
 
 /// The name by which a function may be the library's. It is empty for one that is known not to be.
@@ -49,7 +90,7 @@ fn takes_exception_ptr(name: &str) -> bool {
 
 /// How many bytes a library function touches behind each pointer that it takes, if that is fixed.
 pub(crate) fn pointee_size(module: &Module, symbol: Symbol) -> Option<u64> {
-    (!module[symbol].is_defined() && takes_exception_ptr(&module[symbol].name)).then_some(8)
+    (!module[symbol].is_defined() && takes_exception_ptr(library_name(module, symbol))).then_some(8)
 }
 
 /// Whether nothing is ever stored in this symbol, and no pointer to writable memory can be read from it.

@@ -71,6 +71,11 @@ pub(crate) fn pointer_use(module: &Module, body: &Body, inst: Inst, position: us
     }
 }
 
+/// Whether some of the function's code is missing behind an `unsupported`, so that the rest proves nothing.
+pub(crate) fn is_cut_short(body: &Body) -> bool {
+    body.live_blocks().any(|block| matches!(body[body.terminator(block)].op, Op::Unsupported(_)))
+}
+
 pub(crate) fn is_lifetime_marker(data: &InstData) -> bool {
     matches!(data.op, Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd))
 }

@@ -67,8 +67,7 @@ impl<'a> Copier<'a> {
         for note in &self.from.annotations {
             let is_kept = match self.from.as_const(note.value) {
                 Some(Const::Slot(slot, _)) => self.slots[slot].is_some(),
-                Some(_) => true,
-                None => self.values[note.value].is_some(),
+                _ => self.values[note.value].is_some(),
             };
             if is_kept {
                 let (value, loc) = (self.value(into, note.value), self.loc(into, note.loc));
@@ -89,7 +88,14 @@ impl<'a> Copier<'a> {
             ),
             other => other,
         };
-        *self.values[value].insert(into.constant(self.from.ty(value), constant))
+        let ty = self.from.ty(value);
+        let is_tagged = !self.from.annotations.is_empty() && self.from.is_distinct_constant(value);
+        let copy = if is_tagged {
+            into.distinct_constant(ty, constant)
+        } else {
+            into.constant(ty, constant)
+        };
+        *self.values[value].insert(copy)
     }
 
     fn loc(&mut self, into: &mut Body, loc: Loc) -> Loc {

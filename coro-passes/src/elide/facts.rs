@@ -11,8 +11,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::call_graph::components;
 use crate::analysis::coroutine::{Shape, branch_outside_ramp, slots_behind};
-use crate::analysis::operands::is_lifetime_marker;
-use crate::analysis::walk::{BlockSet, points, predecessors, successors, successors_now};
+use crate::analysis::operands::{is_cut_short, is_lifetime_marker};
+use crate::analysis::walk::{BlockSet, Point, points, predecessors, successors, successors_now};
 
 /// An operand, by its position among the instruction's uses.
 #[derive(Clone, Copy)]
@@ -27,6 +27,7 @@ pub(super) struct Facts<'m> {
     pub symbol: Symbol,
     pub body: &'m Body,
     pub is_coroutine: bool,
+    pub is_cut_short: bool,
     pub cfg: Cfg,
     pub shape: Shape,
     /// The blocks that a resume or destroy can run.
@@ -43,6 +44,8 @@ struct Lazy {
     may_go_on: OnceCell<BlockSet>,
     restarts: OnceCell<SecondaryMap<Slot, u32>>,
     suspended_slots: OnceCell<Vec<Slot>>,
+    pinned_slots: OnceCell<Vec<Slot>>,
+    windows: OnceCell<BlockSet>,
     has_alloc_guard: OnceCell<bool>,
     published_slots: OnceCell<Vec<Slot>>,
     may_suspend: OnceCell<BlockSet>,
@@ -85,7 +88,17 @@ impl<'m> Facts<'m> {
         let cfg = Cfg::new(body);
         let shape = Shape::of(body, &cfg, is_coroutine);
         let resumed = resumed_blocks(body, &shape, Edge::RESUME..Edge::SUSPENDED);
-        Self { symbol, body, is_coroutine, cfg, shape, resumed, lazy: Lazy::default() }
+        let is_cut_short = is_cut_short(body);
+        Self {
+            symbol,
+            body,
+            is_coroutine,
+            is_cut_short,
+            cfg,
+            shape,
+            resumed,
+            lazy: Lazy::default(),
+        }
     }
 
     pub fn uses(&self, value: Value) -> &[Use] {
@@ -190,6 +203,16 @@ impl<'m> Facts<'m> {
             starts
         };
         self.lazy.restarts.get_or_init(count)[slot] != 1
+    }
+
+    pub fn pinned_slots(&self) -> &[Slot] {
+        self.lazy.pinned_slots.get_or_init(|| self.shape.pinned_slots(self.body))
+    }
+
+    /// Whether the point is between a save and its suspend.
+    pub fn is_in_window(&self, point: Point) -> bool {
+        self.shape.is_exposed(point)
+            && self.lazy.windows.get_or_init(|| self.shape.windows()).contains(point.block)
     }
 
     /// The frame slots that code after a suspended edge names.

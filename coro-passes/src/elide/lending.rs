@@ -62,7 +62,7 @@ impl Loans {
             let of_params = |&symbol: &Symbol| {
                 let facts = all.of(symbol);
                 let of = |&param: &Value| {
-                    if facts.body.ty(param) == Type::Ptr {
+                    if facts.body.ty(param) == Type::Ptr && !facts.is_cut_short {
                         loans.of_value(all.module, facts, param, false)
                     } else {
                         Loan::CAPTURED

@@ -9,6 +9,7 @@ mod lending;
 mod report;
 mod rewrite;
 mod sites;
+mod thread_exits;
 mod track;
 mod unwinding;
 mod writers;
@@ -55,6 +56,7 @@ pub(crate) fn run(module: &mut Module, options: &Options, remarks: &mut Vec<Rema
         findings: &findings,
         references: &references,
         explains: options.explain,
+        likely: Default::default(),
     };
     let reported = reporter.reported();
     let first = remarks.len();
@@ -144,7 +146,9 @@ fn judge_all(
         .collect();
     let (loans, unwinding) =
         (lending::Loans::new(&all, groups), unwinding::Unwinding::new(&all, &taken));
-    let tracker = Tracker::new(&all, &loans, &unwinding, references, options.explain);
+    let thread_exits = thread_exits::ThreadExits::new(module, &unwinding, &taken);
+    let tracker =
+        Tracker::new(&all, &loans, &unwinding, &thread_exits, references, options.explain);
     let (sites, findings, offers, children) = Default::default();
     let mut judge = Judge {
         all: &all,
@@ -215,7 +219,7 @@ impl Judge<'_> {
     fn site(&mut self, id: SiteId, group: usize, is_hurried: bool) -> Result<Proven, Refuted> {
         let (module, site) = (self.all.module, &self.sites[id]);
         let facts = self.all.of(site.function);
-        if known_callee(module, facts.body, site.call).is_none() {
+        if known_callee(module, facts.body, site.call).is_none() || facts.is_cut_short {
             return Err(refuted(Reason::UnknownCallee));
         }
         if !self.all.of(site.coroutine).has_alloc_guard() {

@@ -1,8 +1,13 @@
 //! Turns the findings for all sites into one remark for each creation site and calling context.
 
-use coro_ir::{CallHints, Module, Op, SecondaryMap, Symbol};
+use std::cell::RefCell;
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{Block, CallHints, Module, Op, SecondaryMap, Symbol};
+use rustc_hash::FxHashMap;
 
 use super::sites::{Finding, References, Site, SiteId, is_coroutine};
+use crate::analysis::frequency::likely_blocks;
 use crate::analysis::operands::has_hint;
 use crate::remark::{Event, Place, Placement, Reason, Remark, Step, Verdict};
 
@@ -12,6 +17,7 @@ pub(super) struct Reporter<'a> {
     pub findings: &'a [Finding],
     pub references: &'a References,
     pub explains: bool,
+    pub likely: RefCell<FxHashMap<Symbol, SecondaryMap<Block, bool>>>,
 }
 
 impl Reporter<'_> {
@@ -23,6 +29,12 @@ impl Reporter<'_> {
         self.module
             .body(site.function)
             .is_some_and(|body| has_hint(&body[site.call], CallHints::MUST_ELIDE))
+    }
+
+    fn is_likely(&self, site: &Site) -> bool {
+        let Some(body) = self.module.body(site.function) else { return false };
+        let find = || likely_blocks(self.module, body, &Cfg::new(body));
+        self.likely.borrow_mut().entry(site.function).or_insert_with(find)[site.point.block]
     }
 
     /// The sites that get a remark. A frame that a factory returns is told of in each of its callers. One that is
@@ -107,6 +119,8 @@ impl Reporter<'_> {
             counted_as: u32::MAX,
             frame: None,
             must_elide: self.chain(id).any(|id| self.must_elide(&self.sites[id])),
+            is_likely: matches!(verdict, Verdict::Elided { placement: Placement::Parent, .. })
+                && self.chain(id).all(|id| self.is_likely(&self.sites[id])),
             verdict,
             steps: created.into_iter().chain(steps.iter().filter(is_telling).cloned()).collect(),
         }
@@ -130,6 +144,7 @@ impl Reporter<'_> {
             counted_as: u32::MAX,
             frame: None,
             must_elide,
+            is_likely: false,
             verdict: Verdict::Heap(Reason::UnknownCallee),
             steps: vec![Step { place, event: Event::Created, block: None }],
         };

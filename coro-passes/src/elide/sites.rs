@@ -83,6 +83,9 @@ impl References {
         module
             .symbols()
             .for_each(|(symbol, _)| module.for_each_reference(symbol, |to| all[to] += 1));
+        for &(_, symbol) in module.constructors.iter().chain(&module.destructors) {
+            all[symbol] += 1;
+        }
         let mut has_odd_calls = SecondaryMap::new();
         for (_, body) in module.bodies() {
             for (inst, callee) in

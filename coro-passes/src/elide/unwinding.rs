@@ -57,6 +57,7 @@ impl Unwinding {
         // An edge from callee to caller: if the first unwinds, so does the second.
         let mut spreads = vec![(Entry::AnyCall.index(), Entry::AnyHandle.index())];
         let mut pending = Vec::new();
+        let harmless_streams = library::streams_that_cannot_unwind(module);
         for (symbol, data) in module.symbols() {
             let is_foreign = if data.is_defined() {
                 data.linkage != coro_ir::Linkage::Internal && &*data.name != "main"
@@ -65,7 +66,7 @@ impl Unwinding {
             };
             pending.extend(is_foreign.then_some(Entry::AnyCall.index()));
             let function = module.function(symbol);
-            if module.trusted_body(symbol).is_none() {
+            if module.trusted_body(symbol).is_none() && !harmless_streams.contains(&symbol) {
                 pending.extend(
                     function
                         .is_none_or(|function| function.effects.may_unwind())

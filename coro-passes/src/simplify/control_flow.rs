@@ -3,7 +3,7 @@
 use coro_ir::cfg::Cfg;
 use coro_ir::{BinaryOp, Block, Body, Const, Edge, Module, Op, SecondaryMap, Value};
 
-use super::params;
+use super::{params, tags};
 use crate::analysis::evaluate;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::operands::is_lifetime_marker;
@@ -129,6 +129,7 @@ fn drop_negation(body: &mut Body, inst: coro_ir::Inst) -> bool {
     let (Op::Branch, Some(negated)) = (&body[inst].op, negation.map(|data| data.args[0])) else {
         return false;
     };
+    tags::copy(body, body[inst].args[0], negated);
     body[inst].args[0] = negated;
     body[inst].edges.swap(0, 1);
     true

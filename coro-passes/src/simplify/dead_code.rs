@@ -89,8 +89,7 @@ fn prune_annotations(
         }
         match body.as_const(annotation.value) {
             Some(coro_ir::Const::Slot(slot, _)) => used_slots[slot],
-            Some(_) => true,
-            None => used[annotation.value],
+            _ => used[annotation.value],
         }
     });
     let mut seen = rustc_hash::FxHashSet::default();

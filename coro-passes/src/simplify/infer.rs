@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Body, Effects, Guarantees, Inst, Module, Op, SecondaryMap, Symbol, Type, Value};
+use coro_ir::{
+    Body, Effects, Guarantees, Inst, Linkage, Module, Op, SecondaryMap, Symbol, Type, Value,
+};
 
 use crate::analysis::address::{Object, Region};
 use crate::analysis::call_graph::Group;
-use crate::analysis::operands::{can_bypass_handler, is_lifetime_marker, pointer_use};
+use crate::analysis::operands::{
+    can_bypass_handler, is_cut_short, is_lifetime_marker, pointer_use,
+};
 use crate::analysis::walk::{BlockSet, successors_now};
 
 const INFERRED: Effects = Effects::SIMPLE.union(Effects::NO_MEMORY);
 
 /// The functions of a cycle share their effects, so that the result does not depend on their order.
 pub(crate) fn run(module: &mut Module, group: &Group) {
-    let members: Vec<Symbol> = group
-        .functions
-        .iter()
-        .copied()
-        .filter(|&symbol| module.trusted_body(symbol).is_some())
-        .collect();
+    let members: Vec<Symbol> =
+        group.functions.iter().copied().filter(|&symbol| is_exact(module, symbol)).collect();
     let in_group: rustc_hash::FxHashSet<Symbol> = members.iter().copied().collect();
     let mut effects = if group.is_recursive {
         INFERRED - Effects::WILL_RETURN - Effects::ARG_MEMORY
@@ -60,6 +60,13 @@ pub(crate) fn run(module: &mut Module, group: &Group) {
                 .for_each(|(param, found)| param.attributes.guarantees |= found);
         }
     }
+}
+
+/// Whether a call is sure to run this very body. The linker may choose another module's copy of an inline
+/// function, which still does the loads and stores that were optimised out of this one.
+fn is_exact(module: &Module, symbol: Symbol) -> bool {
+    matches!(module[symbol].linkage, Linkage::Internal | Linkage::External)
+        && module.trusted_body(symbol).is_some_and(|body| !is_cut_short(body))
 }
 
 fn lets_exceptions_out(module: &Module, body: &Body, inst: Inst) -> bool {

@@ -1,17 +1,17 @@
-//! Decides which calls are inlined. No elision verdict depends on it; it serves speed and frame size.
+//! Decides which calls are inlined.
 
 use coro_ir::cfg::Cfg;
 use coro_ir::cold::cold_blocks;
 use coro_ir::{
-    Block, Body, CallHints, Effects, FunctionHints, Inst, Intrinsic, Module, Op, SecondaryMap,
-    Symbol,
+    Block, Body, CallHints, Effects, FunctionHints, InlineSite, Inst, Intrinsic, Module, Op,
+    SecondaryMap, Symbol,
 };
 
 use super::{Context, fold, inline};
 use crate::analysis::coroutine::Shape;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::loops::Loops;
-use crate::analysis::operands::{has_hint, is_lifetime_marker, known_callee};
+use crate::analysis::operands::{has_hint, is_cut_short, is_lifetime_marker, known_callee};
 use crate::analysis::walk::Point;
 
 /// The heaviest callee that is inlined in each case.
@@ -24,8 +24,33 @@ const GIVEN_A_FRAME: u32 = 1200;
 const ASKED_FOR: u32 = 5000;
 /// A callee that is called often is inlined only if its blocks that are not cold weigh no more than this.
 const WARM_PART: u32 = 40;
-/// Beyond the smallest callees, a function may grow by this much, plus four times its own weight.
+/// A function may grow by this much, plus `GROWTH_FACTOR` times its own weight.
 const GROWTH: u32 = 3000;
+const GROWTH_FACTOR: u32 = 4;
+/// Larger slots would weigh on the caller's stack whether or not the call is made.
+const MAX_SLOT_BYTES: u64 = 2048;
+
+/// What inlining may still add to one function.
+pub(super) struct Allowance {
+    weight: u32,
+    stack_bytes: u64,
+    /// The calls are still those that the function came with. The smallest callees cost nothing there.
+    is_first_round: bool,
+}
+
+impl Allowance {
+    pub fn new(body: &Body, stack_bytes: u64) -> Self {
+        let weight = GROWTH.saturating_add(weight(body).saturating_mul(GROWTH_FACTOR));
+        Self { weight, stack_bytes, is_first_round: true }
+    }
+
+    fn spend(&mut self, weight: u32, stack_bytes: u64) -> Option<()> {
+        let weight = if self.is_first_round && weight <= ANYWHERE { 0 } else { weight };
+        (self.weight, self.stack_bytes) =
+            (self.weight.checked_sub(weight)?, self.stack_bytes.checked_sub(stack_bytes)?);
+        Some(())
+    }
+}
 
 pub(crate) struct Inliner {
     /// Set for the functions that are finished and can be inlined.
@@ -47,6 +72,23 @@ fn weight_of(body: &Body, insts: impl Iterator<Item = Inst>) -> u32 {
         _ => u32::from(!is_lifetime_marker(&body[inst])),
     };
     insts.map(cost).sum()
+}
+
+fn slot_bytes(body: &Body) -> u64 {
+    body.slots.values().fold(0, |total, slot| total.saturating_add(slot.size))
+}
+
+/// Whether the call came here with a copy of its own callee, so that inlining it would unroll a recursion.
+fn is_inside_copy_of(module: &Module, body: &Body, call: Inst, callee: Symbol) -> bool {
+    let outer = |site: &InlineSite| body.inlined_calls[*site].loc.inlined_at.expand();
+    std::iter::successors(body[call].loc.inlined_at.expand(), outer)
+        .any(|site| body.inlined_calls[site].callee == module[callee].name)
+}
+
+fn is_given_a_frame(module: &Module, body: &Body, call: Inst) -> bool {
+    body[call].args[1..].iter().any(|&value| {
+        body.as_slot(value).is_some() && fold::coroutine_of(module, body, value).is_some()
+    })
 }
 
 fn warm_weight(module: &Module, body: &Body) -> u32 {
@@ -88,14 +130,13 @@ impl Inliner {
         let is_tied_to_activation = |inst: Inst| {
             matches!(body[inst].op, Op::Intrinsic(Intrinsic::StackAlloc | Intrinsic::VaStart))
         };
-        // Large slots would weigh on the caller's stack whether or not the call is made.
-        let stack = body.slots.values().fold(0u64, |total, slot| total.saturating_add(slot.size));
         let can_inline = !function.is_coroutine
             && !function.hints.contains(FunctionHints::NO_INLINE)
-            && stack <= 2048
+            && slot_bytes(body) <= MAX_SLOT_BYTES
             && !body.live_insts().any(|inst| {
                 is_tied_to_activation(inst) || body.direct_callee(inst) == Some(symbol)
-            });
+            })
+            && !is_cut_short(body);
         self.weights[symbol] = can_inline.then(|| weight(body));
         self.has_short_warm_part[symbol] = self.weights[symbol].is_some_and(|weight| {
             weight <= WARM_PART
@@ -103,16 +144,12 @@ impl Inliner {
         });
     }
 
-    pub fn allowance(body: &Body) -> u32 {
-        GROWTH.saturating_add(weight(body).saturating_mul(4))
-    }
-
-    pub fn run(
+    pub(super) fn run(
         &self,
         context: &Context,
         body: &mut Body,
         cfg: &KeptCfg,
-        allowance: &mut u32,
+        allowance: &mut Allowance,
     ) -> bool {
         let module = context.module;
         if !body.live_insts().any(|inst| {
@@ -122,7 +159,7 @@ impl Inliner {
         }
         let shape = Shape::of(body, cfg, context.is_coroutine);
         let busy = busy_blocks(context, body, cfg);
-        inline::run(context, body, |body, block, index| {
+        let changed = inline::run(context, body, |body, block, index| {
             let inst = body[block].insts[index];
             let callee = known_callee(module, body, inst)
                 .filter(|_| !has_hint(&body[inst], CallHints::NO_INLINE))?;
@@ -134,11 +171,17 @@ impl Inliner {
             if !is_quiet && shape.is_exposed(Point { block, index }) {
                 return None;
             }
-            if weight > ANYWHERE {
-                *allowance = allowance.checked_sub(weight)?;
+            // The stages of a pipeline may be instances of one coroutine, and there are only so many frames.
+            if is_inside_copy_of(module, body, inst, callee)
+                && !is_given_a_frame(module, body, inst)
+            {
+                return None;
             }
+            allowance.spend(weight, slot_bytes(module.body(callee)?))?;
             Some(callee)
-        })
+        });
+        allowance.is_first_round = false;
+        changed
     }
 
     fn limit(
@@ -155,9 +198,7 @@ impl Inliner {
             ASKED_FOR
         } else if body[call].op == Op::TailCall {
             TRANSFER
-        } else if args.iter().any(|&value| {
-            body.as_slot(value).is_some() && fold::coroutine_of(module, body, value).is_some()
-        }) {
+        } else if is_given_a_frame(module, body, call) {
             GIVEN_A_FRAME
         } else if hints.contains(FunctionHints::COLD) {
             ANYWHERE

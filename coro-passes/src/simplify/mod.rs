@@ -20,6 +20,7 @@ mod sink;
 mod slot_pointers;
 mod split_copies;
 mod strength;
+mod tags;
 pub(crate) mod thread;
 mod wide_cells;
 
@@ -86,7 +87,7 @@ pub(crate) fn run(module: &mut Module) {
         creates[symbol] = module.function(symbol).is_some_and(|function| function.is_coroutine)
     });
     for group in call_graph::bottom_up(module) {
-        group.functions.iter().for_each(|&symbol| optimize(module, symbol, &inliner));
+        group.functions.iter().for_each(|&symbol| optimize(module, symbol, &inliner, u64::MAX));
         infer::run(module, &group);
         let calls_creator = |body: &Body| {
             body.live_insts()
@@ -105,11 +106,12 @@ pub(crate) fn run(module: &mut Module) {
     module.remove_unreachable_symbols();
 }
 
-/// Inlines into one function and simplifies it, until neither finds more to do.
-pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner) {
+/// Inlines into one function and simplifies it, until neither finds more to do. The callees' slots may add
+/// `stack_bytes` to its stack.
+pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner, stack_bytes: u64) {
     apply(module, symbol, |context, body| {
         let context = &Context { spills: &inliner.spills, ..*context };
-        let mut allowance = Inliner::allowance(body);
+        let mut allowance = inline_policy::Allowance::new(body, stack_bytes);
         let mut cfg = KeptCfg::new(body);
         // Clang keeps every variable in a slot, which hides the arguments from the inliner.
         promote::run(context, body, &cfg);

@@ -10,6 +10,7 @@ use coro_ir::{
 use rustc_hash::FxHashMap;
 
 use super::memory::{Forwarded, Memory};
+use super::tags::Tags;
 use super::{Context, fold};
 use crate::analysis::coroutine::Shape;
 use crate::analysis::evaluate;
@@ -26,6 +27,7 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
         dominators,
         computed: FxHashMap::default(),
         facts: FxHashMap::default(),
+        tags: Tags::new(body),
         has_begun: !context.is_coroutine,
     };
     let mut changed = false;
@@ -47,7 +49,7 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
             };
             if let Some(value) = equal {
                 changed |= body.as_const(value).is_some() || matches!(body[inst].op, Op::Load(_));
-                body.replace(body.result(inst), value);
+                numbering.tags.replace(body, body.result(inst), value);
             } else {
                 body[block].insts[kept] = inst;
                 kept += 1;
@@ -66,6 +68,7 @@ struct Numbering<'a> {
     computed: FxHashMap<(Op, Type, Values), (Block, Value)>,
     /// Constants that values are equal to, in a block and all that it dominates.
     facts: FxHashMap<Value, (Block, Value)>,
+    tags: Tags,
     /// A slot's address changes at `coro.begin`, so nothing from before it is reused.
     has_begun: bool,
 }
@@ -107,13 +110,16 @@ impl Numbering<'_> {
     }
 
     /// Edge arguments stay as they are: a constant there would only keep a parameter from being redundant.
-    fn apply_facts(&self, body: &mut Body, block: Block, inst: Inst) -> bool {
+    fn apply_facts(&mut self, body: &mut Body, block: Block, inst: Inst) -> bool {
         let mut changed = false;
         if !self.facts.is_empty() {
             for position in 0..body[inst].args.len() {
                 let value = body[inst].args[position];
-                if let Some(known) = self.fact(block, value).or(self.selected(body, block, value)) {
+                if let Some(known) = self.fact(block, value) {
                     (body[inst].args[position], changed) = (known, true);
+                } else if let Some(picked) = self.selected(body, block, value) {
+                    let picked = self.tags.stand_in(body, value, picked);
+                    (body[inst].args[position], changed) = (picked, true);
                 }
             }
         }
@@ -139,16 +145,11 @@ impl Numbering<'_> {
         let data = &body[inst];
         self.has_begun |= data.is(Intrinsic::CoroBegin);
         if let Op::Annotate(kind, tag) = &data.op {
-            let value = data.args[0];
-            body.annotations.push(Annotation {
-                value,
-                kind: *kind,
-                tag: tag.clone(),
-                loc: data.loc,
-            });
-            return Some(value);
+            let annotation =
+                Annotation { value: data.args[0], kind: *kind, tag: tag.clone(), loc: data.loc };
+            return Some(self.tags.attach(body, annotation));
         }
-        if let Some(value) = fold::fold(self.context.module, body, inst) {
+        if let Some(value) = self.fold(body, inst) {
             return Some(value);
         }
         if !self.is_mergeable(body, inst) {
@@ -163,6 +164,17 @@ impl Numbering<'_> {
             _ => _ = self.computed.insert(key, (block, result)),
         }
         None
+    }
+
+    fn fold(&mut self, body: &mut Body, inst: Inst) -> Option<Value> {
+        if self.tags.is_empty() {
+            return fold::fold(self.context.module, body, inst);
+        }
+        self.tags.absorb_constants(body, inst);
+        let operands = body[inst].args.clone();
+        let folded = fold::fold(self.context.module, body, inst);
+        self.tags.inherit(body, inst, &operands, folded);
+        folded
     }
 
     fn is_mergeable(&self, body: &Body, inst: Inst) -> bool {

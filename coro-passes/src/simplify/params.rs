@@ -66,6 +66,9 @@ fn sweep(
 fn common(body: &Body, a: Value, b: Value) -> Option<Value> {
     match (body.as_const(a), body.as_const(b)) {
         _ if a == b => Some(a),
+        (Some(first), Some(second)) if first == second => {
+            Some(if body.is_distinct_constant(b) { b } else { a })
+        }
         (Some(Const::Poison), Some(_)) => Some(b),
         (Some(_), Some(Const::Undef | Const::Poison)) => Some(a),
         (Some(Const::Undef), Some(_)) => Some(b),

@@ -6,7 +6,7 @@
 use coro_ir::cfg::Cfg;
 use coro_ir::{Block, Body, Inst, Op, SecondaryMap, Value, ValueDef, Values};
 
-use super::Context;
+use super::{Context, tags};
 
 /// Wider joins are left alone, which keeps the time linear.
 const MAX_EDGES: usize = 4;
@@ -88,6 +88,9 @@ fn sink_param(
         edges.iter().zip(&column).for_each(|(&edge, &value)| body.edge_mut(edge).args.push(value));
         body.add_param(block, body.ty(column[0]))
     });
+    for &inst in &insts {
+        tags::copy(body, body.result(inst), param);
+    }
     let mut data = body[insts[0]].clone();
     data.args = operands.into_iter().filter_map(|operand| operand.or(fresh)).collect();
     data.args.iter().for_each(|&value| uses[value] += 1);

@@ -3,6 +3,7 @@
 //! Callees go first. By the time a function is split, the frames that were elided into it have their sizes
 //! and are ordinary slots, and the code that runs them may have been inlined.
 
+mod budget;
 mod checker;
 mod coroutine;
 mod crossing;
@@ -37,7 +38,8 @@ pub(crate) fn run(
             .filter_map(|inst| body.direct_callee(inst))
             .for_each(|callee| takes_storage[callee] = true);
     }
-    let mut settler = storage::Settler { options, report, ramps: SecondaryMap::new() };
+    let budgets = budget::Budgets::new(module, options);
+    let mut settler = storage::Settler { options, report, budgets, ramps: SecondaryMap::new() };
     let mut inliner = Inliner::new(module);
     let mut is_new = SecondaryMap::<Symbol, bool>::new();
     for group in call_graph::bottom_up(module) {
@@ -46,13 +48,19 @@ pub(crate) fn run(
                            inliner: &Inliner,
                            symbol,
                            is_part: bool| {
-            let mut changed = is_part | settler.settle(module, symbol, group.is_recursive);
+            let mut changed = is_part | settler.settle(module, symbol);
             changed |=
                 with_body(module, symbol, |_, body| call_through_headers(body)).unwrap_or(false);
             module.for_each_reference(symbol, |to| changed |= is_new[to]);
             is_new[symbol] |= changed;
             if changed && optimizes {
-                simplify::optimize(module, symbol, inliner);
+                let limit = settler.budgets.recursion_limit(symbol);
+                simplify::optimize(
+                    module,
+                    symbol,
+                    inliner,
+                    limit.map_or(u64::MAX, |(_, bytes)| bytes),
+                );
             }
         };
         let (coroutines, plain): (Vec<Symbol>, Vec<Symbol>) =
@@ -71,7 +79,10 @@ pub(crate) fn run(
                 settler.report,
             )?;
             settler.ramps[symbol] = made.in_storage;
-            parts.extend(made.functions);
+            for part in made.functions {
+                settler.budgets.add_part(symbol, part);
+                parts.push(part);
+            }
             inliner.spills.values[symbol] = made.spills;
             inliner.spills.on_heap[symbol] = made.on_heap;
         }

@@ -9,6 +9,7 @@ use coro_ir::{
     Body, CallHints, Edge, Intrinsic, Module, Op, SecondaryMap, Slot, SlotData, Symbol, Type, Value,
 };
 
+use super::budget::{Account, Budgets, Request};
 use super::crossing::{Content, Resident};
 use crate::analysis::operands::{has_hint, is_lifetime_marker};
 use crate::edit::emit::Emitter;
@@ -16,24 +17,23 @@ use crate::edit::{rewrite_insts, with_body};
 use crate::remark::{Event, Placement, Reason, Verdict};
 use crate::{Options, Report};
 
-/// One function's elided frames may together be this many times the limit for one.
-const TOTAL_FACTOR: u64 = 4;
-/// Each level of a recursion has its own stack slots, so there the limits are this many times lower.
-const RECURSION_DIVISOR: u64 = 16;
-
 pub(super) struct Settler<'a> {
     pub options: &'a Options,
     pub report: &'a mut Report,
+    pub budgets: Budgets,
     /// For each split coroutine that a call brings storage to, the ramp that takes it.
     pub ramps: SecondaryMap<Symbol, Option<Symbol>>,
 }
 
 impl Settler<'_> {
-    pub fn settle(&mut self, module: &mut Module, symbol: Symbol, is_recursive: bool) -> bool {
+    pub fn settle(&mut self, module: &mut Module, symbol: Symbol) -> bool {
         let hooks = [RuntimeFunction::CheckPlace, RuntimeFunction::CheckEnd];
         let hooks = self.options.check_frames.then(|| hooks.map(|hook| hook.declare_in(module)));
+        let frames = module.body(symbol).into_iter().flat_map(|body| body.slots.values());
+        let total = frames.filter(|slot| slot.frame.is_some()).map(|slot| slot.size).sum();
+        let account = self.budgets.open(module, symbol, total);
         let settle = |module: &Module, body: &mut Body| {
-            let sized = self.size_slots(module, body, is_recursive);
+            let sized = self.size_slots(module, body, account);
             if self.options.count_frames || hooks.is_some() {
                 sized.iter().for_each(|&slot| self.instrument(body, slot, hooks));
             }
@@ -51,10 +51,8 @@ impl Settler<'_> {
         }
     }
 
-    fn size_slots(&mut self, module: &Module, body: &mut Body, is_recursive: bool) -> Vec<Slot> {
+    fn size_slots(&mut self, module: &Module, body: &mut Body, mut account: Account) -> Vec<Slot> {
         let frame_of = |slot: &SlotData| module.function(slot.frame?.coroutine)?.frame;
-        let mut total: u64 =
-            body.slots.values().filter(|slot| slot.frame.is_some()).map(|slot| slot.size).sum();
         let mut waiting: Vec<_> = body
             .slots
             .iter()
@@ -65,26 +63,21 @@ impl Settler<'_> {
         waiting.sort_by_key(|(_, frame)| frame.size);
         let (mut sized, mut refused) = (Vec::new(), SecondaryMap::<Slot, bool>::new());
         for &(slot, frame) in &waiting {
-            let placement = self.placement(&body[slot]);
-            let in_recursion = is_recursive && matches!(placement, Some((Placement::Stack, _)));
-            let limit =
-                self.options.max_elided_size / if in_recursion { RECURSION_DIVISOR } else { 1 };
-            let exceeded = if frame.size > limit {
-                Some(limit)
-            } else {
-                Some(limit.saturating_mul(TOTAL_FACTOR)).filter(|&all| total + frame.size > all)
-            };
-            if let Some((limit, (_, site))) = exceeded.zip(placement) {
+            if let Some((placement, site)) = self.placement(&body[slot]) {
                 let remark = &mut self.report.remarks[site as usize];
-                remark.verdict = Verdict::Heap(Reason::TooLarge { limit, in_recursion });
-                remark.steps.retain(|step| step.event == Event::Created);
-                (body[slot].frame, refused[slot]) = (None, true);
-            } else {
-                (body[slot].size, body[slot].align) = (frame.size, frame.align);
-                total += frame.size;
-                sized.push(slot);
+                let (is_likely, must_elide) = (remark.is_likely, remark.must_elide);
+                let request = Request { size: frame.size, placement, is_likely, must_elide };
+                if let Err((budget, limit)) = self.budgets.grant(&mut account, &request) {
+                    remark.verdict = Verdict::Heap(Reason::TooLarge { budget, limit });
+                    remark.steps.retain(|step| step.event == Event::Created);
+                    (body[slot].frame, refused[slot]) = (None, true);
+                    continue;
+                }
             }
+            (body[slot].size, body[slot].align) = (frame.size, frame.align);
+            sized.push(slot);
         }
+        self.budgets.close(account);
         if sized.len() != waiting.len() {
             withdraw(body, &refused);
         }

@@ -1,7 +1,7 @@
 //! The sentences of a remark: its verdict, the note on each step, and its help.
 
 use coro_ir::Name;
-use coro_passes::remark::{Event, Place, Placement, Reason, Remark, Step, Verdict};
+use coro_passes::remark::{Budget, Event, Place, Placement, Reason, Remark, Step, Verdict};
 
 use super::Call;
 use crate::names;
@@ -94,17 +94,7 @@ impl<'a> Wording<'a> {
             Reason::Unwinds => format!("an exception {can} leave {caller} without destroying it"),
             Reason::Overlaps => format!("{caller} {can} make another while this one is alive"),
             Reason::Recursive => format!("it would have to contain itself{}", self.cycle()),
-            Reason::TooLarge { limit, in_recursion } => {
-                let whose = if in_recursion { " for a recursive function" } else { "" };
-                match self.remark.frame {
-                    Some((size, _)) if size > limit => {
-                        format!("its {size} bytes are over the limit of {limit}{whose}")
-                    }
-                    _ => format!(
-                        "the frames in {caller} would be over their limit of {limit} bytes{whose}"
-                    ),
-                }
-            }
+            Reason::TooLarge { budget, limit } => self.excess(budget, limit),
             Reason::Returned => format!("{caller} hands it to callers that are out of sight"),
             Reason::UnknownCallee if self.opaque_callee().is_some() => {
                 "its owner goes to code that is out of sight".to_owned()
@@ -114,6 +104,27 @@ impl<'a> Wording<'a> {
             Reason::Disabled => "elision is switched off".to_owned(),
         };
         format!("the frame of {coroutine} stays on the heap: {why}")
+    }
+
+    fn excess(&self, budget: Budget, limit: u64) -> String {
+        let caller = &self.caller;
+        let whose = match budget {
+            Budget::Frame | Budget::Function => String::new(),
+            Budget::CallChain => " for one chain of calls".to_owned(),
+            Budget::Recursion => " for a recursive function".to_owned(),
+            Budget::PossibleRecursion => {
+                " for a function that a resume or a callback may re-enter".to_owned()
+            }
+            Budget::RareChild => format!(" for a child that {caller} does not always make"),
+        };
+        match self.remark.frame {
+            Some((size, _)) if size > limit => {
+                format!("its {size} bytes are over the limit of {limit}{whose}")
+            }
+            _ => {
+                format!("the frames in {caller} would be over their limit of {limit} bytes{whose}")
+            }
+        }
     }
 
     /// The coroutines of a recursion, if there are several. The steps of a long one stop short of the caller.
@@ -199,6 +210,10 @@ impl<'a> Wording<'a> {
                     quoted_or(callee, "this call")
                 )
             }
+            Event::MayEndThread(callee) => format!(
+                "{} may end the thread or jump away here, with the coroutine alive",
+                quoted_or(callee, "this call")
+            ),
             Event::Rethrows => format!("the exception leaves {} here {alive}", holder(&step.place)),
             Event::Returns => format!("{} returns here {alive}", holder(&step.place)),
             Event::TailCalls => {
@@ -235,12 +250,16 @@ impl<'a> Wording<'a> {
             Reason::Recursive => format!(
                 "a frame of fixed size cannot hold a recursion: make {coroutine} a loop, or recurse in a plain function"
             ),
-            Reason::TooLarge { limit, in_recursion } => match self.remark.frame {
+            Reason::TooLarge { budget, limit } => match self.remark.frame {
                 Some((size, _)) if size > limit => format!(
-                    "keep less alive across suspends (`coroc layout` shows what is), or {} if the stack has room",
-                    match in_recursion {
-                        true => "raise `--max-elided-size`".to_owned(),
-                        false => format!("pass `--max-elided-size {size}`"),
+                    "keep less alive across suspends (`coroc layout` shows what is), or {}",
+                    match budget {
+                        Budget::Frame =>
+                            format!("pass `--max-elided-size {size}` if the stack has room"),
+                        Budget::RareChild => format!(
+                            "raise `--max-elided-size` if few instances of {caller} are alive at once"
+                        ),
+                        _ => "raise `--max-elided-size` if the stack has room".to_owned(),
                     }
                 ),
                 _ => format!(

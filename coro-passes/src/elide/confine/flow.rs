@@ -42,6 +42,7 @@ pub(super) struct Flow {
 struct Builder<'a> {
     module: &'a Module,
     body: &'a Body,
+    has_alloc_guard: bool,
     summaries: &'a SecondaryMap<Symbol, Option<Summary>>,
     flow: Flow,
 }
@@ -52,7 +53,7 @@ pub(super) fn build(
     summaries: &SecondaryMap<Symbol, Option<Summary>>,
 ) -> Flow {
     let (body, mut graph) = (facts.body, Graph::new());
-    let own_frame = graph.add();
+    let own_frame = graph.add_frame();
     let (values, slots, params, frames) = Default::default();
     let results = module
         .function(facts.symbol)
@@ -63,6 +64,7 @@ pub(super) fn build(
     let mut builder = Builder {
         module,
         body,
+        has_alloc_guard: facts.is_coroutine && facts.has_alloc_guard(),
         summaries,
         flow: Flow { graph, values, slots, params, results, own_frame, frames },
     };
@@ -153,7 +155,11 @@ impl Builder<'_> {
             Op::Return => (0..data.args.len())
                 .for_each(|position| self.assign(data.args[position], self.flow.results[position])),
             Op::Intrinsic(Intrinsic::CoroBegin) => {
-                self.assign(data.results[0], self.flow.own_frame)
+                self.assign(data.results[0], self.flow.own_frame);
+                // A program may count on such a frame being in the memory that it brought, and reach it through that.
+                if !self.has_alloc_guard {
+                    self.assign(data.args[1], self.flow.own_frame);
+                }
             }
             Op::Intrinsic(Intrinsic::CoroResume | Intrinsic::CoroDestroy) | Op::Suspend { .. } => {
                 let handle = self.pointer(data.args[data.args.len() - 1]);

@@ -29,9 +29,45 @@ struct Node {
     is_collapsed: bool,
     /// What must stay usable while this can be reached, although no field shows it.
     holds: Vec<NodeId>,
-    /// Unknown code runs if both are set: a handle is resumed that may be a hand-made frame.
+    /// It may be a slot or a heap block.
     is_data: bool,
-    is_resumed: bool,
+    /// Where a coroutine's frame starts in it, and where it is resumed or destroyed.
+    frame_at: Offsets,
+    resumed_at: Offsets,
+}
+
+impl Node {
+    /// Whether a header that the program wrote itself may be called. That runs unknown code, which is given a
+    /// pointer to this node.
+    fn may_run_unknown_code(&self) -> bool {
+        let is_at_frame_start = match (self.frame_at, self.resumed_at) {
+            (Offsets::None, _) => true,
+            (Offsets::One(frame), Offsets::One(resumed)) => frame == resumed && !self.is_collapsed,
+            _ => false,
+        };
+        self.resumed_at != Offsets::None && (self.is_data || !is_at_frame_start)
+    }
+}
+
+/// A set of offsets in a node.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Offsets {
+    #[default]
+    None,
+    One(i64),
+    Several,
+}
+
+impl Offsets {
+    fn add_shifted(&mut self, more: Self, shift: i64) {
+        let more =
+            if let Self::One(offset) = more { Self::One(offset.wrapping_add(shift)) } else { more };
+        *self = match (*self, more) {
+            (Self::None, only) | (only, Self::None) => only,
+            (a, b) if a == b => a,
+            _ => Self::Several,
+        };
+    }
 }
 
 #[derive(Clone)]
@@ -65,6 +101,12 @@ impl Graph {
     pub fn add_data(&mut self) -> Pointer {
         let pointer = self.add();
         self.nodes[pointer.node].is_data = true;
+        pointer
+    }
+
+    pub fn add_frame(&mut self) -> Pointer {
+        let pointer = self.add();
+        self.nodes[pointer.node].frame_at = Offsets::One(0);
         pointer
     }
 
@@ -110,12 +152,16 @@ impl Graph {
             });
             moved.holds.into_iter().for_each(|held| self.start_hold(kept.node, held));
             let node = &mut self.nodes[kept.node];
-            (node.is_data, node.is_resumed) =
-                (node.is_data || moved.is_data, node.is_resumed || moved.is_resumed);
-            self.pending.extend(
-                (node.is_data && node.is_resumed && kept.node != WORLD.node)
-                    .then_some((kept, WORLD)),
-            );
+            node.is_data |= moved.is_data;
+            node.frame_at.add_shifted(moved.frame_at, shift);
+            node.resumed_at.add_shifted(moved.resumed_at, shift);
+            self.check_resumes(kept.node);
+        }
+    }
+
+    fn check_resumes(&mut self, node: NodeId) {
+        if node != WORLD.node && self.nodes[node].may_run_unknown_code() {
+            self.pending.push((Pointer { node, offset: 0 }, WORLD));
         }
     }
 
@@ -133,6 +179,7 @@ impl Graph {
             std::mem::take(&mut self.nodes[node].fields)
                 .into_values()
                 .for_each(|target| self.put(node, 0, target));
+            self.check_resumes(node);
         }
     }
 
@@ -157,10 +204,10 @@ impl Graph {
     }
 
     pub fn resume(&mut self, handle: Pointer) {
-        let resumed = self.add();
-        self.nodes[resumed.node].is_resumed = true;
         let handle = self.find(handle);
-        self.unify(Pointer { offset: 0, ..handle }, resumed);
+        self.nodes[handle.node].resumed_at.add_shifted(Offsets::One(0), handle.offset);
+        self.check_resumes(handle.node);
+        self.settle();
     }
 
     /// What the pointer stored at this address points to.

@@ -84,6 +84,7 @@ impl<'a> Confinement<'a> {
             group
                 .iter()
                 .zip(summaries)
+                .filter(|&(&symbol, _)| !self.all.of(symbol).is_cut_short)
                 .for_each(|(&symbol, summary)| self.summaries[symbol] = Some(summary));
             self.done.0 += 1;
         }
@@ -115,7 +116,7 @@ impl<'a> Confinement<'a> {
                     .iter()
                     .map(|&(site, frame)| (site, visible.contains(&flow.graph.find(frame).node))),
             );
-            // Its slots and its children are part of its frame, and the frame keeps what it was given.
+            // Its slots and its children are part of its frame.
             let slots = flow
                 .slots
                 .iter()
@@ -124,7 +125,10 @@ impl<'a> Confinement<'a> {
             for part in slots.chain(children.iter().map(|&(_, frame)| frame)).collect::<Vec<_>>() {
                 flow.graph.hold(part, flow.own_frame);
             }
-            flow.params.iter().for_each(|&param| flow.graph.hold(flow.own_frame, param));
+            // A resume may use any object that the caller shares with it.
+            for &shared in flow.params.iter().chain(&flow.results) {
+                flow.graph.hold(flow.own_frame, shared);
+            }
             frames.push((None, flow.own_frame));
         }
         let mut roots: Vec<Pointer> = flow

@@ -15,6 +15,7 @@ use crate::analysis::library::{HeapRole, heap_role};
 use crate::analysis::operands::{can_enter, has_hint};
 use crate::analysis::walk::Point;
 use crate::elide::sites::SiteId;
+use crate::elide::thread_exits::skips_handlers;
 use crate::elide::unwinding::Entry;
 use crate::remark::{Event, Reason, Step};
 
@@ -40,6 +41,7 @@ struct Input {
 struct Summary {
     returns: Vec<Path>,
     unwinds: Vec<Path>,
+    thread_exit: Option<Rc<Vec<Step>>>,
     deaths: Vec<Step>,
     has_finished: bool,
     reaches_caller: bool,
@@ -118,6 +120,12 @@ impl Walk<'_, '_> {
         if let Some(callee) = callee.filter(|_| role.is_none())
             && let Some((summary, names)) = self.enter(point, inst, callee, site, &path.state)
         {
+            let unwinds_alive = summary.unwinds.iter().any(|exit| exit.state.life != Life::Unborn);
+            if unwinds_alive && skips_handlers(module, self.tracker.unwinding, body, inst, callee) {
+                let mut path = path.clone();
+                path.state.life = Life::Alive(None);
+                self.end_thread(point, path, Some(module[callee].name.clone()));
+            }
             return self.apply(point, inst, &summary, &names, path, may_unwind);
         }
         if site.is_some() {
@@ -136,6 +144,15 @@ impl Walk<'_, '_> {
                 &mut path,
                 Some(callee.map(|callee| module[callee].name.clone())),
             ),
+        }
+        if self.tracker.thread_exits.may_happen_at(
+            module,
+            self.tracker.unwinding,
+            body,
+            point,
+            callee,
+        ) {
+            self.end_thread(point, path.clone(), callee.map(|callee| module[callee].name.clone()));
         }
         data.results.iter().for_each(|&value| path.state.bind(value, Known::Nothing));
         let unwinding = may_unwind.then(|| path.clone()).into_iter().collect();
@@ -163,6 +180,7 @@ impl Walk<'_, '_> {
     ) -> Option<(Rc<Summary>, Vec<Name>)> {
         let (module, data) = (self.tracker.all.module, &self.facts.body[inst]);
         if !can_enter(module, callee, data)
+            || self.tracker.all.of(callee).is_cut_short
             || has_hint(data, CallHints::IN_STORAGE)
             || self.races(point)
         {
@@ -242,6 +260,7 @@ impl Walk<'_, '_> {
         Summary {
             returns,
             unwinds,
+            thread_exit: found.thread_exit,
             deaths: found.deaths,
             has_finished: found.has_finished,
             reaches_caller: found.reaches_caller,
@@ -276,6 +295,14 @@ impl Walk<'_, '_> {
                 .into_iter()
                 .chain(summary.deaths.iter().map(seen_from_here))
                 .for_each(|step| self.add_death(step));
+        }
+        if let Some(trail) = &summary.thread_exit {
+            let mut path = path.clone();
+            path.state.life = Life::Alive(None);
+            for step in trail.iter() {
+                path.note(seen_from_here(step));
+            }
+            self.pass_on_thread_exit(path);
         }
         self.findings.has_finished |= summary.has_finished;
         self.findings.reaches_caller |= summary.reaches_caller;

@@ -1,6 +1,6 @@
 //! What the coroutine operations do to a state.
 
-use coro_ir::{Edge, Inst, Intrinsic};
+use coro_ir::{Edge, Effects, Inst, Intrinsic};
 
 use super::state::{Known, Life, Name, Path, Phase};
 use super::walk::{Outcomes, Role, Walk};
@@ -126,6 +126,9 @@ impl Walk<'_, '_> {
             .coroutine
             .filter(|_| operand == Known::start_of(Name::Frame))
             .map_or(Entry::AnyHandle, if is_destroy { Entry::Destroy } else { Entry::Resume });
+        if self.tracker.thread_exits.may_happen_in(entry) {
+            self.end_thread(point, path.clone(), None);
+        }
         let mut unwinding: Vec<Path> =
             self.tracker.unwinding.may_unwind(entry).then(|| path.clone()).into_iter().collect();
         if let (Life::Alive(Some(left)), Some(Name::Frame)) = (path.state.life, handle) {
@@ -143,13 +146,7 @@ impl Walk<'_, '_> {
     fn fork(&mut self, point: Point, path: &mut Path) {
         let Some(frame) = self.own_frame() else { return };
         let (facts, module) = (self.facts, self.tracker.all.module);
-        let slots: Vec<Name> = path
-            .state
-            .objects
-            .keys()
-            .copied()
-            .filter(|name| matches!(name, Name::Slot(slot) if !facts.body[*slot].outside_frame))
-            .collect();
+        let slots = self.frame_slots(path);
         let roots =
             path.state.values.values().copied().chain(slots.iter().copied().map(Known::start_of));
         if !path.state.is_decisive(frame)
@@ -163,6 +160,33 @@ impl Walk<'_, '_> {
                 path.note(self.step_at(point, event));
             }
         }
+        self.lend_to_resumes(point, path);
+    }
+
+    /// The slots of the coroutine's frame of which something is known.
+    fn frame_slots(&self, path: &Path) -> Vec<Name> {
+        let is_in_frame =
+            |name: &Name| matches!(name, Name::Slot(slot) if !self.facts.body[*slot].outside_frame);
+        path.state.objects.keys().copied().filter(is_in_frame).collect()
+    }
+
+    /// Between a ramp's save and its suspend, whatever synchronises or runs other code may have it resumed. That
+    /// resume can use what the ramp has computed since the save.
+    pub fn allow_for_early_resume(&mut self, point: Point, inst: Inst, path: &mut Path) {
+        let (facts, module) = (self.facts, self.tracker.all.module);
+        let is_quiet =
+            || module.effects(facts.body, inst).contains(Effects::NO_SYNC | Effects::NO_CALLBACK);
+        if self.own_frame().is_some() && facts.is_in_window(point) && !is_quiet() {
+            self.lend_to_resumes(point, path);
+            for &slot in facts.pinned_slots() {
+                path.state.escape(Known::start_of(Name::Slot(slot)));
+            }
+        }
+    }
+
+    fn lend_to_resumes(&mut self, point: Point, path: &mut Path) {
+        let (facts, module) = (self.facts, self.tracker.all.module);
+        let slots = self.frame_slots(path);
         for (value, known) in
             path.state.values.clone().into_iter().filter(|(_, known)| known.object().is_some())
         {
@@ -176,7 +200,9 @@ impl Walk<'_, '_> {
             }
         }
         // A slot of the frame that holds nothing yet may be filled before the suspend, which forks again.
-        slots.into_iter().for_each(|name| path.state.expose(name, Touched::ALL));
+        for name in slots {
+            path.state.expose(name, Touched::ALL);
+        }
     }
 
     /// Whether this coroutine, from here on, destroys the instance before it ends or finishes being destroyed.
@@ -194,6 +220,8 @@ impl Walk<'_, '_> {
                 || matches!(name, Name::Slot(slot) if self.facts.body[*slot].outside_frame)
         };
         lent.into_iter().filter(is_callers).for_each(|name| path.state.expose(name, Touched::ALL));
+        // It may also change a count of owners in the promise.
+        path.state.expose(Name::Frame, Touched::ALL);
         let mut walk = Walk::new(self.tracker, self.quarry, self.facts, Role::Owner);
         walk.run_from(point, path);
         walk.findings.failure.is_none()
@@ -213,6 +241,10 @@ impl Walk<'_, '_> {
             }
             if target != Known::Bits(0) && self.tracker.unwinding.may_unwind(Entry::AnyHandle) {
                 self.unwind(point, path.clone(), Event::MayThrow(None));
+            }
+            if target != Known::Bits(0) && self.tracker.thread_exits.may_happen_in(Entry::AnyHandle)
+            {
+                self.end_thread(point, path.clone(), None);
             }
             return self.follow(inst, Edge::SUSPENDED, path);
         }

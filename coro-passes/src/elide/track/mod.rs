@@ -22,6 +22,7 @@ use self::walk::{Role, Walk};
 use super::facts::AllFacts;
 use super::lending::{Loans, Touched};
 use super::sites::{References, Site, SiteId};
+use super::thread_exits::ThreadExits;
 use super::unwinding::Unwinding;
 use super::writers::Writers;
 use crate::analysis::span::Span;
@@ -59,6 +60,7 @@ pub(super) struct Tracker<'a> {
     all: &'a AllFacts<'a>,
     loans: &'a Loans,
     unwinding: &'a Unwinding,
+    thread_exits: &'a ThreadExits,
     references: &'a References,
     writers: std::cell::OnceCell<Writers>,
     explains: bool,
@@ -85,6 +87,7 @@ impl<'a> Tracker<'a> {
         all: &'a AllFacts<'a>,
         loans: &'a Loans,
         unwinding: &'a Unwinding,
+        thread_exits: &'a ThreadExits,
         references: &'a References,
         explains: bool,
     ) -> Self {
@@ -92,6 +95,7 @@ impl<'a> Tracker<'a> {
             all,
             loans,
             unwinding,
+            thread_exits,
             references,
             writers: Default::default(),
             explains,
@@ -161,11 +165,9 @@ impl<'a> Tracker<'a> {
             if site.is_on_stack {
                 // The slot ends with this activation, even if that has already suspended.
                 state.phase = state::Phase::Running;
-                facts
-                    .shape
-                    .pinned_slots(facts.body)
-                    .into_iter()
-                    .for_each(|slot| state.escape(Known::start_of(state::Name::Slot(slot))));
+                for &slot in facts.pinned_slots() {
+                    state.escape(Known::start_of(state::Name::Slot(slot)));
+                }
             }
             walk.run_from(site.point, Path { state, trail: Rc::default() });
         }

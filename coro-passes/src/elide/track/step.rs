@@ -16,6 +16,7 @@ const MAX_FILLED: u64 = 512;
 impl Walk<'_, '_> {
     pub fn step(&mut self, point: Point, inst: Inst, mut path: Path) -> Outcomes {
         let data = &self.facts.body[inst];
+        self.allow_for_early_resume(point, inst, &mut path);
         match data.op {
             Op::Call(_) => return self.call(point, inst, path),
             Op::Intrinsic(intrinsic) if intrinsic.is_coroutine_operation() => {
@@ -351,6 +352,14 @@ fn compare(
         (Known::Bits(0), other) | (other, Known::Bits(0)) => {
             is_real(other)
                 || matches!(other, Known::Symbol(symbol, _) if module[symbol].is_defined())
+        }
+        // A frame on the heap has two names: its own, and that of the memory that it was made in.
+        (Known::Pointer(a, _), Known::Pointer(b, _))
+            if [a, b]
+                .iter()
+                .all(|&name| name != Name::Frame && state.open(name) == Touched::ALL) =>
+        {
+            false
         }
         _ => is_start(a) && is_start(b),
     };

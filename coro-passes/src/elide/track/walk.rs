@@ -1,6 +1,7 @@
 //! Runs one function's body over all paths until nothing changes, and records what becomes of the instance.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use coro_ir::{Block, Edge, Inst, Op, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -53,6 +54,8 @@ pub(super) struct Findings {
     pub before_calls: FxHashMap<Inst, Option<State>>,
     pub returns: Vec<(Path, Vec<Known>)>,
     pub unwinds: Vec<Path>,
+    /// The trail of one path on which a callee may end the thread with the instance alive.
+    pub thread_exit: Option<Rc<Vec<Step>>>,
 }
 
 /// The ways in which an instruction can go on. With none, the instance is dead or the path is impossible.
@@ -291,6 +294,20 @@ impl<'w, 'a> Walk<'w, 'a> {
         } else if self.is_ending(&path) {
             path.note(self.step_at(point, event));
             self.fail(&path, Reason::Unwinds);
+        }
+    }
+
+    /// The stack may be given up here with no handler run, while other threads go on.
+    pub fn end_thread(&mut self, point: Point, mut path: Path, callee: Option<coro_ir::Name>) {
+        path.note(self.step_at(point, Event::MayEndThread(callee)));
+        self.pass_on_thread_exit(path);
+    }
+
+    pub fn pass_on_thread_exit(&mut self, path: Path) {
+        if self.is_ending(&path) {
+            self.fail(&path, Reason::NotDestroyed);
+        } else if path.state.life != Life::Unborn {
+            self.findings.thread_exit.get_or_insert(path.trail);
         }
     }
 

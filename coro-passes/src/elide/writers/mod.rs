@@ -6,7 +6,7 @@
 
 mod reader;
 
-use coro_ir::{Inst, Slot, Symbol, Value};
+use coro_ir::{Definition, Inst, Slot, Symbol, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sites::References;
@@ -105,6 +105,9 @@ impl Writers {
         this.escape(Object::World);
         for (symbol, data) in module.symbols() {
             let is_open = data.linkage != coro_ir::Linkage::Internal || !data.is_defined();
+            if let Definition::Alias(target) = data.definition {
+                this.escape(Object::Global(target));
+            }
             if let Some(global) = module.global(symbol) {
                 let relocations =
                     global.initializer.iter().flat_map(|initializer| &initializer.relocations);
@@ -314,7 +317,8 @@ impl Writers {
                     .and_modify(|known| *known = known.hull(within(bytes)))
                     .or_insert(within(bytes));
             }
-            Rule::Resume if matches!(object, Object::Frame(_)) => {}
+            // Any other header is one that the program wrote, and may name any function.
+            Rule::Resume if matches!(object, Object::Frame(_)) && target.offset == Some(0) => {}
             Rule::Escape | Rule::Resume => self.escape(object),
             Rule::Write(_) => {}
         }
