@@ -59,3 +59,21 @@ need_clang_23() {
     fi
     [[ $("$COROC_CLANG23" -dumpversion) == 23.* ]] || fail "$COROC_CLANG23 is not clang 23"
 }
+
+# Debian 12 has no folly, and its Boost is older than Cobalt.
+need_libraries() {
+    if [ -z "${COROC_LIBRARIES:-}" ]; then
+        export COROC_LIBRARIES=$tool_cache/libraries
+        if [ ! -d "$COROC_LIBRARIES/include/folly" ]; then
+            command -v micromamba > /dev/null ||
+                fail "folly and Boost need micromamba on PATH, or \$COROC_LIBRARIES naming their prefix"
+            echo "installing folly and Boost in $COROC_LIBRARIES" >&2
+            micromamba create --quiet --yes --prefix "$COROC_LIBRARIES" --override-channels --channel conda-forge \
+                folly=2026.01 libboost-devel=1.88 >&2
+        fi
+    fi
+    local headers
+    for headers in folly/coro boost/cobalt; do
+        [ -d "$COROC_LIBRARIES/include/$headers" ] || fail "$COROC_LIBRARIES has no include/$headers"
+    done
+}

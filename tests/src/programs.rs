@@ -7,8 +7,8 @@ use crate::process::Finished;
 use crate::{Clang, Result, coroc, entries, has_extension, headers, read, root_dir, tests_dir};
 
 const SOURCES: &[&str] = &["cpp", "ll", "coro"];
-/// The folders of the corpus that hold no programs that run to a right result.
-const NOT_PROGRAMS: &[&str] = &["include", "faulty"];
+/// The folders of the corpus that hold no programs that run to a right result, or none that need only a compiler.
+const LEFT_OUT: &[&str] = &["include", "faulty", "libraries"];
 
 /// One source file, or a folder of them, beside a `.out` file with its output.
 #[derive(Clone, Debug)]
@@ -48,11 +48,20 @@ impl Program {
     pub fn all() -> Vec<Self> {
         let folders = entries(&tests_dir().join("corpus")).into_iter();
         let folders =
-            folders.filter(|f| f.is_dir() && !NOT_PROGRAMS.iter().any(|name| f.ends_with(name)));
+            folders.filter(|f| f.is_dir() && !LEFT_OUT.iter().any(|name| f.ends_with(name)));
         let mut paths: Vec<PathBuf> = folders.flat_map(|folder| entries(&folder)).collect();
         paths.extend(
             entries(&root_dir().join("examples")).into_iter().filter(|path| path.is_file()),
         );
+        Self::among(paths)
+    }
+
+    /// Those of one folder of the corpus, even if [`Self::all`] leaves it out.
+    pub fn in_folder(name: &str) -> Vec<Self> {
+        Self::among(entries(&tests_dir().join("corpus").join(name)))
+    }
+
+    fn among(paths: Vec<PathBuf>) -> Vec<Self> {
         paths
             .into_iter()
             .filter(|path| path.is_dir() || has_extension(path, SOURCES))

@@ -1,6 +1,7 @@
 //! Runs programs four ways: on x86-64 and on AArch64, in the JIT and as an object. AArch64 runs under qemu.
 
 mod crashes;
+mod libraries;
 mod machine_code;
 mod operations;
 mod refusals;
@@ -35,6 +36,7 @@ const ALWAYS_EMULATED: [&str; 15] = [
 fn main() {
     let mut trials = refusals::trials();
     add_corpus(&mut trials);
+    trials.extend(libraries::trials());
     for way in Way::ALL {
         for source in entries(&tests_dir().join("native")) {
             if has_extension(&source, &["cpp"]) {
