@@ -11,29 +11,20 @@
 struct Job {
   struct promise_type;
   using H = std::coroutine_handle<promise_type>;
-
   struct Fake {
     void (*resume)(void*);
     void (*destroy)(void*);
   };
-
   struct promise_type {
     Fake on_ready{&publish, nullptr};
     static void publish(void* self);
-
     Job get_return_object() { return {H::from_promise(*this)}; }
-
     std::suspend_always initial_suspend() noexcept { return {}; }
-
     std::suspend_never final_suspend() noexcept { return {}; }
-
     void return_void() noexcept {}
-
     void unhandled_exception() noexcept {}
-
     promise_type() {}
   };
-
   H h;
 };
 

@@ -7,35 +7,23 @@
 struct Shared {
   struct promise_type {
     int refs = 0, value = 0;
-
     promise_type() noexcept {}
-
     Shared get_return_object() { return Shared{std::coroutine_handle<promise_type>::from_promise(*this)}; }
-
     std::suspend_always initial_suspend() noexcept { return {}; }
-
     std::suspend_always final_suspend() noexcept { return {}; }
-
     std::suspend_always yield_value(int v) noexcept {
       value = v;
       return {};
     }
-
     void return_void() noexcept {}
-
     void unhandled_exception() noexcept {}
   };
-
   std::coroutine_handle<promise_type> h;
-
   explicit Shared(std::coroutine_handle<promise_type> h) noexcept : h(h) { ++h.promise().refs; }
-
   Shared(Shared&& o) noexcept : h(std::exchange(o.h, {})) {}
-
   ~Shared() {
     if (h && --h.promise().refs == 0) h.destroy();
   }
-
   int next() {
     h.resume();
     return h.promise().value;
@@ -45,18 +33,12 @@ struct Shared {
 struct Task {
   struct promise_type {
     Task get_return_object() { return Task{std::coroutine_handle<promise_type>::from_promise(*this)}; }
-
     std::suspend_always initial_suspend() noexcept { return {}; }
-
     std::suspend_always final_suspend() noexcept { return {}; }
-
     void return_void() noexcept {}
-
     void unhandled_exception() noexcept {}
   };
-
   std::coroutine_handle<> h;
-
   ~Task() { h.destroy(); }
 };
 

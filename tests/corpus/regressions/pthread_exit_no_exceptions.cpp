@@ -7,13 +7,9 @@
 struct Task {
   struct promise_type {
     Task get_return_object() { return {}; }
-
     std::suspend_never initial_suspend() noexcept { return {}; }
-
     std::suspend_never final_suspend() noexcept { return {}; }
-
     void return_void() {}
-
     void unhandled_exception() {}
   };
 };
@@ -22,9 +18,7 @@ std::coroutine_handle<> waiting;
 
 struct Park {
   bool await_ready() { return false; }
-
   void await_suspend(std::coroutine_handle<> h) { waiting = h; }
-
   void await_resume() {}
 };
 

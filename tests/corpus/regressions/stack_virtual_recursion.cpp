@@ -7,36 +7,24 @@
 struct Gen {
   struct promise_type {
     int value = 0;
-
     promise_type() noexcept {}
-
     Gen get_return_object() { return Gen{std::coroutine_handle<promise_type>::from_promise(*this)}; }
-
     std::suspend_always initial_suspend() noexcept { return {}; }
-
     std::suspend_always final_suspend() noexcept { return {}; }
-
     std::suspend_always yield_value(int v) noexcept {
       value = v;
       return {};
     }
-
     void return_void() noexcept {}
-
     void unhandled_exception() noexcept {}
   };
-
   using H = std::coroutine_handle<promise_type>;
   H h;
-
   explicit Gen(H h) noexcept : h(h) {}
-
   Gen(Gen&& o) noexcept : h(std::exchange(o.h, {})) {}
-
   ~Gen() {
     if (h) h.destroy();
   }
-
   int next() {
     h.resume();
     return h.promise().value;
@@ -51,7 +39,6 @@ struct Gen {
 
 struct Node {
   virtual long sum() const = 0;
-
   virtual ~Node() {}
 };
 
@@ -62,9 +49,7 @@ struct Leaf : Node {
 struct Link : Node {
   Node* next;
   int seed;
-
   Link(Node* n, int s) : next(n), seed(s) {}
-
   long sum() const override {
     Gen g = chunks(seed);
     long a = g.next();

@@ -6,13 +6,9 @@
 struct Task {
   struct promise_type {
     Task get_return_object() { return {}; }
-
     std::suspend_never initial_suspend() noexcept { return {}; }
-
     std::suspend_never final_suspend() noexcept { return {}; }
-
     void return_void() {}
-
     void unhandled_exception() {}
   };
 };
@@ -27,22 +23,17 @@ ssize_t written(void*, const char*, size_t n) {
 
 struct Flush {
   bool await_ready() noexcept { return false; }
-
   void await_suspend(std::coroutine_handle<> h) noexcept {
     waiting = h;
     fflush(device);
   }
-
   void await_resume() noexcept {}
 };
 
 struct Park {
   bool await_ready() noexcept { return false; }
-
   void await_suspend(std::coroutine_handle<> h) noexcept { parked = h; }
-
   void await_resume() noexcept {}
-
   static inline std::coroutine_handle<> parked;
 };
 

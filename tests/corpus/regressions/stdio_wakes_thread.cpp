@@ -12,33 +12,25 @@ int fds[2];
 struct Task {
   struct promise_type {
     Task get_return_object() { return {}; }
-
     std::suspend_never initial_suspend() { return {}; }
-
     std::suspend_always final_suspend() noexcept { return {}; }
-
     void return_void() {}
-
     void unhandled_exception() {}
   };
 };
 
 struct Park {
   bool await_ready() { return false; }
-
   void await_suspend(std::coroutine_handle<> h) { waiting = h; }
-
   void await_resume() {}
 };
 
 struct Wake {
   bool await_ready() { return false; }
-
   void await_suspend(std::coroutine_handle<> h) {
     waiting = h;
     dprintf(fds[1], "%200000d", 1);
   }
-
   void await_resume() {}
 };
 

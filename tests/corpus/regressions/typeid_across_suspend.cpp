@@ -5,13 +5,9 @@
 struct Task {
   struct promise_type {
     Task get_return_object() { return {}; }
-
     std::suspend_never initial_suspend() noexcept { return {}; }
-
     std::suspend_never final_suspend() noexcept { return {}; }
-
     void return_void() {}
-
     void unhandled_exception() { puts("unhandled"); }
   };
 };
@@ -20,9 +16,7 @@ std::coroutine_handle<> waiting;
 
 struct Park {
   bool await_ready() noexcept { return false; }
-
   void await_suspend(std::coroutine_handle<> h) noexcept { waiting = h; }
-
   void await_resume() noexcept {}
 };
 

@@ -6,13 +6,9 @@
 struct Task {
   struct promise_type {
     Task get_return_object() { return {}; }
-
     std::suspend_never initial_suspend() noexcept { return {}; }
-
     std::suspend_never final_suspend() noexcept { return {}; }
-
     void return_void() {}
-
     void unhandled_exception() {}
   };
 };
@@ -26,14 +22,11 @@ std::coroutine_handle<> waiting;
 
 struct Read {
   long result;
-
   bool await_ready() noexcept { return false; }
-
   void await_suspend(std::coroutine_handle<> h) noexcept {
     result = 7;
     enqueue(h);
   }
-
   long await_resume() noexcept { return result; }
 };
 
