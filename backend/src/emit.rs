@@ -40,10 +40,10 @@ pub(crate) enum Sharing {
 #[derive(Default)]
 pub(crate) struct Emitted {
     symbols: Vec<Option<FuncOrDataId>>,
-    /// The address of the personality routine, and then every function's handler table.
-    handlers: Option<DataId>,
-    /// Where in `handlers` each compiled function's table is.
-    handler_offsets: Vec<Option<u32>>,
+    /// A word that holds the address of the personality routine.
+    personality: Option<DataId>,
+    /// The handler table of each compiled function. It stands alone, so that a linker can drop it with its function.
+    pub handler_tables: Vec<Option<DataId>>,
     stubs: Vec<(FuncId, StubCode)>,
 }
 
@@ -78,11 +78,11 @@ impl Emitted {
             symbol,
             addend: (start + u64::from(offset)) as i64,
         };
-        let handlers = self.handlers.map(|id| place(FuncOrDataId::Data(id)));
+        let personality = self.personality.map(|id| at(place(FuncOrDataId::Data(id)), 0));
         let mut frames = Vec::with_capacity(code.len() + self.stubs.len());
-        for (code, &own_handlers) in code.iter().zip(&self.handler_offsets) {
+        for (code, table) in code.iter().zip(&self.handler_tables) {
             let mut frame = code.unwind.to_fde(at(place(self.id(code.symbol)), code.body_start));
-            frame.lsda = handlers.zip(own_handlers).map(|(all, own)| at(all, own));
+            frame.lsda = table.map(|id| at(place(FuncOrDataId::Data(id)), 0));
             frames.push(frame);
         }
         for (id, stub) in &self.stubs {
@@ -93,7 +93,7 @@ impl Emitted {
                 .for_each(|(offset, step)| frame.add_instruction(*offset, step.clone()));
             frames.push(frame);
         }
-        unwind::write_frames(&*program.isa, pointers, handlers.map(|all| at(all, 0)), frames)
+        unwind::write_frames(&*program.isa, pointers, personality, frames)
     }
 }
 
@@ -151,7 +151,7 @@ impl<'a> Emitter<'a> {
             (Role::Unused, _) => return Ok(None),
             (Role::Imported, _) => Some(clif::Linkage::Import),
             (_, Linkage::Internal) => self.private_linkage(&data.name),
-            (_, Linkage::External) if data.hidden => Some(clif::Linkage::Hidden),
+            (_, Linkage::External) if data.is_hidden() => Some(clif::Linkage::Hidden),
             (_, Linkage::External) => Some(clif::Linkage::Export),
             _ => Some(clif::Linkage::Preemptible),
         };
@@ -280,26 +280,27 @@ impl<'a> Emitter<'a> {
     }
 
     fn define_handlers(&mut self, code: &[Code]) -> Result<(), Error> {
-        let mut data = Data { bytes: vec![0; 8], addresses: Vec::new() };
         for code in code {
-            let offset = code.handlers.as_ref().map(|table| {
-                let start = data.bytes.len() as u32;
-                data.bytes.extend(&table.bytes);
-                data.bytes.resize(data.bytes.len().next_multiple_of(8), 0);
-                for &(offset, type_info) in &table.type_infos {
-                    data.addresses.push((start + offset, self.emitted.id(type_info), 0));
-                }
-                start
+            let data = code.handlers.as_ref().map(|table| {
+                let type_infos = table.type_infos.iter();
+                let addresses = type_infos.map(|&(offset, to)| (offset, self.emitted.id(to), 0));
+                Data { bytes: table.bytes.clone(), addresses: addresses.collect() }
             });
-            self.emitted.handler_offsets.push(offset);
+            let id = data.map(|data| self.define_anonymous(data)).transpose()?;
+            self.emitted.handler_tables.push(id);
         }
-        if let Some(personality) = personality(self.program, code) {
-            data.addresses.push((0, self.resolve(Referent::Library(personality))?, 0));
-            let id = self.sink.declare_anonymous_data(false, false)?;
-            self.emitted.handlers = Some(id);
-            self.define_data(id, 8, data)?;
+        if let Some(routine) = personality(self.program, code) {
+            let addresses = vec![(0, self.resolve(Referent::Library(routine))?, 0)];
+            let word = Data { bytes: vec![0; 8], addresses };
+            self.emitted.personality = Some(self.define_anonymous(word)?);
         }
         Ok(())
+    }
+
+    /// Defines read-only data that is aligned as a pointer.
+    fn define_anonymous(&mut self, data: Data) -> Result<DataId, Error> {
+        let id = self.sink.declare_anonymous_data(false, false)?;
+        self.define_data(id, 8, data).map(|()| id)
     }
 
     /// Defines a global as what `__register_frame` takes.

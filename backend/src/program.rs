@@ -62,7 +62,7 @@ impl Program {
         self.roles[symbol] == Role::Defined
             && match data.linkage {
                 Linkage::Internal => true,
-                Linkage::External => data.hidden || !self.is_pic(),
+                Linkage::External => data.is_hidden() || !self.is_pic(),
                 _ => !self.is_pic(),
             }
     }
@@ -137,22 +137,10 @@ impl Program {
 }
 
 fn find_roles(module: &Module, roots: &[Symbol]) -> SecondaryMap<Symbol, Role> {
-    let exported =
-        module.symbols().filter(|(_, data)| data.is_defined() && !data.linkage.is_discardable());
-    let hooks = module.constructors.iter().chain(&module.destructors).map(|&(_, symbol)| symbol);
-    let mut pending: Vec<Symbol> =
-        exported.map(|(symbol, _)| symbol).chain(hooks).chain(roots.iter().copied()).collect();
+    let reached = module.reachable(roots);
     let mut roles = SecondaryMap::with_capacity(module.symbol_count());
-    while let Some(symbol) = pending.pop() {
-        if roles[symbol] == Role::Unused {
-            let is_defined = module[symbol].is_defined();
-            roles[symbol] = if is_defined { Role::Defined } else { Role::Imported };
-            module.for_each_reference(symbol, |next| {
-                if roles[next] == Role::Unused {
-                    pending.push(next);
-                }
-            });
-        }
+    for (symbol, data) in module.symbols().filter(|&(symbol, _)| reached[symbol]) {
+        roles[symbol] = if data.is_defined() { Role::Defined } else { Role::Imported };
     }
     roles
 }
@@ -169,6 +157,7 @@ pub(crate) fn settle_copies(module: &mut Module, prefer_other: impl Fn(&SymbolDa
         _ => None,
     });
     let aliased: FxHashSet<Symbol> = aliased.collect();
+    let mut given_up = FxHashSet::default();
     for symbol in copies.map(|(symbol, _)| symbol).collect::<Vec<_>>() {
         let data = &mut module[symbol];
         if !aliased.contains(&symbol) && prefer_other(data) {
@@ -177,11 +166,13 @@ pub(crate) fn settle_copies(module: &mut Module, prefer_other: impl Fn(&SymbolDa
                 Definition::Global(global) => global.initializer = None,
                 Definition::Alias(_) | Definition::Removed => continue,
             }
-            data.linkage = Linkage::External;
+            (data.linkage, data.comdat) = (Linkage::External, None);
+            given_up.insert(symbol);
         } else if data.linkage == Linkage::AvailableExternally {
-            data.linkage = Linkage::Internal;
+            (data.linkage, data.comdat) = (Linkage::Internal, None);
         }
     }
+    module.drop_hooks(|key| given_up.contains(&key));
 }
 
 /// For a linker: only a function that must be inlined may have no definition elsewhere.

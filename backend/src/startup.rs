@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use coro_ir::{
-    Body, Call, Definition, Function, Global, Initializer, Linkage, Loc, Module, Op, Signature,
-    Symbol, Type, Value,
+    Body, Call, Definition, Function, Global, Hook, Initializer, Linkage, Loc, Module, Op,
+    Signature, Symbol, Type, Value,
 };
 
 /// Each of these passes its pointers on to a shared function, then so many nulls, then `__dso_handle`.
@@ -71,14 +71,14 @@ impl Startup {
         }
         if !module.destructors.is_empty() {
             let mut destroy = Calls::new(&[]);
-            for (_, destructor) in by_priority(&module.destructors).into_iter().rev() {
-                destroy.call(destructor, &[]);
+            for destructor in by_priority(&module.destructors).into_iter().rev() {
+                destroy.call(destructor.function, &[]);
             }
             let destroy = module.add("coroc.destructors", Linkage::Internal, destroy.finish(&[]));
             start.call(import(module, "__cxa_atexit"), &[Some(destroy), None, handle]);
         }
-        for (_, constructor) in by_priority(&module.constructors) {
-            start.call_with(constructor, &arguments, &[]);
+        for constructor in by_priority(&module.constructors) {
+            start.call_with(constructor.function, &arguments, &[]);
         }
         finish.call(import(module, "__cxa_finalize"), &[handle]);
         if caller == Caller::User {
@@ -97,9 +97,9 @@ impl Startup {
 }
 
 /// Constructors or destructors, lowest priority first and otherwise in their order.
-pub(crate) fn by_priority(hooks: &[(u32, Symbol)]) -> Vec<(u32, Symbol)> {
+pub(crate) fn by_priority(hooks: &[Hook]) -> Vec<Hook> {
     let mut hooks = hooks.to_vec();
-    hooks.sort_by_key(|&(priority, _)| priority);
+    hooks.sort_by_key(|hook| hook.priority);
     hooks
 }
 

@@ -54,15 +54,15 @@ impl Machine<'_> {
         let args = [Scalar::new(count), list, list.offset(8 * i64::from(count))];
 
         let mut destructors = self.module.destructors.clone();
-        destructors.sort_by_key(|&(priority, _)| priority);
-        for (_, destructor) in destructors {
-            let function = Scalar::new(self.address_of(destructor)?);
+        destructors.sort_by_key(|hook| hook.priority);
+        for destructor in destructors {
+            let function = Scalar::new(self.address_of(destructor.function)?);
             self.host.exit_handlers.push((function, Scalar::ZERO));
         }
         let mut constructors = self.module.constructors.clone();
-        constructors.sort_by_key(|&(priority, _)| priority);
+        constructors.sort_by_key(|hook| hook.priority);
         let call = plain_call(&[Type::I32, Type::Ptr, Type::Ptr]);
-        for function in constructors.iter().map(|&(_, function)| function).chain([main]) {
+        for function in constructors.iter().map(|hook| hook.function).chain([main]) {
             self.call(Callee::Function(function), args[..].into(), &call, Continuation::Deliver)?;
             self.run_to_completion()?;
         }

@@ -15,6 +15,7 @@ mod instruction;
 mod intrinsic;
 pub mod limits;
 pub mod link;
+mod linkage;
 mod location;
 mod module;
 pub mod runtime;
@@ -41,9 +42,10 @@ pub use instruction::{
     LandingPad, Op, Ordering, RmwOp, Values,
 };
 pub use intrinsic::{Intrinsic, IntrinsicInfo, Operand};
+pub use linkage::{Hook, Linkage, Retention, Visibility};
 pub use location::{InlinedCall, Loc, SourceError};
 pub use module::{
-    Definition, FrameInfo, Function, FunctionHints, Global, Initializer, Linkage, Module, Protocol,
+    Definition, FrameInfo, Function, FunctionHints, Global, Initializer, Module, Protocol,
     Relocation, SymbolData,
 };
 pub use signature::{Abi, Convention, Param, Signature};

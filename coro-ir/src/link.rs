@@ -1,21 +1,28 @@
 //! Joins several modules into one, by the rules of a static linker.
 
+mod imports;
+
 use std::sync::Arc;
 
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashSet;
 
 use crate::{
-    Body, Clause, Const, Definition, File, Linkage, Loc, Module, Op, SourceError, Symbol,
-    SymbolData,
+    Body, Clause, Const, Definition, File, FunctionHints, Hook, Linkage, Loc, Module, Name, Op,
+    SourceError, Symbol, SymbolData,
 };
 
-/// Links modules in order. Of equivalent definitions the first is kept, and an internal symbol whose name is
-/// taken gets a suffix.
+/// Links modules in order. Of equivalent definitions, and of COMDAT groups of one name, the first is kept. An
+/// internal symbol whose name is taken gets a suffix.
 pub fn link(modules: Vec<Module>) -> Result<Module, SourceError> {
+    imports::check(&modules)?;
     let mut modules = modules.into_iter();
     let mut linked = modules.next().unwrap_or_default();
+    let mut groups = groups_of(&linked);
     for module in modules {
-        merge(&mut linked, module)?;
+        let own_groups = groups_of(&module);
+        merge(&mut linked, module, &groups)?;
+        groups.extend(own_groups);
     }
     // Not before the end, as any later module may take the place of a weak alias.
     bypass_aliases(&mut linked)?;
@@ -23,21 +30,34 @@ pub fn link(modules: Vec<Module>) -> Result<Module, SourceError> {
 }
 
 /// Makes every definition internal that `keep` does not claim, as is right when no other code can name it.
+///
+/// A COMDAT group with a claimed member stays whole, since another copy may replace it. The others are dissolved.
 pub fn internalize(module: &mut Module, keep: impl Fn(&SymbolData) -> bool) {
+    let claimed = module.symbols().filter(|(_, data)| keep(data));
+    let kept_groups: FxHashSet<&Name> =
+        claimed.filter_map(|(_, data)| data.comdat.as_ref()).collect();
+    let is_kept = |data: &SymbolData| {
+        keep(data) || data.comdat.as_ref().is_some_and(|group| kept_groups.contains(group))
+    };
     // The real definition of an `available_externally` symbol, and so its address, is elsewhere.
     let is_ours =
         |data: &SymbolData| data.is_defined() && data.linkage != Linkage::AvailableExternally;
     let symbols: Vec<Symbol> = module
         .symbols()
-        .filter(|(_, data)| is_ours(data) && !keep(data))
+        .filter(|(_, data)| is_ours(data) && !is_kept(data))
         .map(|(symbol, _)| symbol)
         .collect();
     for symbol in symbols {
-        match module[symbol].definition {
-            Definition::Alias(_) => module.remove(symbol),
-            _ => module[symbol].linkage = Linkage::Internal,
+        let data = &mut module[symbol];
+        (data.linkage, data.comdat, data.interposable) = (Linkage::Internal, None, false);
+        if let Definition::Alias(_) = data.definition {
+            module.remove(symbol);
         }
     }
+}
+
+fn groups_of(module: &Module) -> FxHashSet<Name> {
+    module.symbols().filter_map(|(_, data)| data.comdat.clone()).collect()
 }
 
 /// Of two symbols of one name, the stronger stays.
@@ -52,32 +72,71 @@ fn strength(data: &SymbolData) -> u8 {
     }
 }
 
-fn merge(linked: &mut Module, mut other: Module) -> Result<(), SourceError> {
+/// `groups` names the COMDAT groups that `linked` has.
+fn merge(
+    linked: &mut Module,
+    mut other: Module,
+    groups: &FxHashSet<Name>,
+) -> Result<(), SourceError> {
     merge_triples(linked, &other)?;
+    linked.is_from_llvm |= other.is_from_llvm;
+    for warning in std::mem::take(&mut other.warnings) {
+        linked.warn(warning);
+    }
     let mut renaming = Renaming::default();
     for (file, path) in other.files() {
         renaming.files[file] = Some(linked.add_file(path));
     }
-    let mut arrivals = Vec::new();
+    let (mut arrivals, mut losers) = (Vec::new(), FxHashSet::default());
     for (symbol, data) in other.symbols() {
-        let (place, wins) = place_of(linked, &other, data)?;
+        let is_later_copy = data.comdat.as_ref().is_some_and(|group| groups.contains(group));
+        let (place, wins) = place_of(linked, &other, data, is_later_copy)?;
         renaming.symbols[symbol] = Some(place);
+        // An internal member of a discarded group comes along, but stays only if something names it.
+        if !(is_later_copy && data.linkage == Linkage::Internal) {
+            linked[place].retention = linked[place].retention.max(data.retention);
+        }
+        if is_later_copy || !wins || !data.is_defined() {
+            losers.insert(symbol);
+        }
         if wins {
             arrivals.push((symbol, place));
+        } else {
+            keep_what_is_said(&mut linked[place].definition, &data.definition);
         }
     }
+    let replaced: FxHashSet<Symbol> = arrivals.iter().map(|&(_, place)| place).collect();
+    linked.drop_hooks(|key| replaced.contains(&key));
+    other.drop_hooks(|key| losers.contains(&key));
     for (symbol, place) in arrivals {
         let data = &mut other[symbol];
         let mut definition = std::mem::replace(&mut data.definition, Definition::Removed);
         renaming.apply(&mut definition);
         let kept = &mut linked[place];
+        keep_what_is_said(&mut definition, &kept.definition);
         (kept.linkage, kept.loc, kept.definition) =
             (data.linkage, renaming.loc(data.loc), definition);
+        (kept.interposable, kept.comdat) = (data.interposable, data.comdat.take());
     }
-    let renamed = |(priority, symbol)| (priority, renaming.symbol(symbol));
-    linked.constructors.extend(other.constructors.into_iter().map(renamed));
-    linked.destructors.extend(other.destructors.into_iter().map(renamed));
+    linked.constructors.extend(other.constructors.into_iter().map(|hook| renaming.hook(hook)));
+    linked.destructors.extend(other.destructors.into_iter().map(|hook| renaming.hook(hook)));
     Ok(())
+}
+
+/// Carries over what the losing module says of a function that is still to be found elsewhere.
+fn keep_what_is_said(winner: &mut Definition, loser: &Definition) {
+    let (Definition::Function(winner), Definition::Function(loser)) = (winner, loser) else {
+        return;
+    };
+    if winner.body.is_some() {
+        return;
+    }
+    winner.protocol = winner.protocol.or(loser.protocol);
+    // A front end that took it for the library's has given it the library's effects.
+    if (loser.hints - winner.hints).contains(FunctionHints::NO_BUILTIN) {
+        winner.hints |= FunctionHints::NO_BUILTIN;
+        winner.effects &= loser.effects;
+    }
 }
 
 /// The symbol of `linked` that one of `other` becomes, and whether it brings its definition there.
@@ -85,6 +144,7 @@ fn place_of(
     linked: &mut Module,
     other: &Module,
     data: &SymbolData,
+    is_later_copy: bool,
 ) -> Result<(Symbol, bool), SourceError> {
     let namesake = linked.lookup(&data.name).filter(|_| data.linkage != Linkage::Internal);
     let Some(place) = namesake.filter(|&place| linked[place].linkage != Linkage::Internal) else {
@@ -92,17 +152,14 @@ fn place_of(
             linked.rename(internal, &format!("{}.local", data.name));
         }
         let place = linked.add(&data.name, data.linkage, Definition::Removed);
-        linked[place].hidden = data.hidden;
+        linked[place].visibility = data.visibility;
         return Ok((place, true));
     };
     let earlier = &linked[place];
+    let shares_group = is_later_copy && earlier.comdat == data.comdat;
+    let is_strong = |data: &SymbolData| data.is_defined() && data.linkage == Linkage::External;
     let clash = match (&earlier.definition, &data.definition) {
-        _ if [earlier, data]
-            .iter()
-            .all(|data| data.is_defined() && data.linkage == Linkage::External) =>
-        {
-            "is defined twice"
-        }
+        _ if is_strong(earlier) && is_strong(data) && !shares_group => "is defined twice",
         (Definition::Function(_), Definition::Global(_))
         | (Definition::Global(_), Definition::Function(_)) => {
             "is a function in one file and a global in another"
@@ -113,20 +170,27 @@ fn place_of(
             "is thread-local in one file and not in another"
         }
         _ => {
-            let wins = strength(data) > strength(earlier);
-            linked[place].hidden |= data.hidden;
-            return Ok((place, wins));
+            let is_stronger = strength(data) > strength(earlier);
+            let kept = &mut linked[place];
+            kept.visibility = kept.visibility.max(data.visibility);
+            if shares_group && is_stronger {
+                // The first copy now has to stay for whoever relies on the second.
+                kept.linkage = data.linkage;
+            }
+            return Ok((place, is_stronger && !shares_group));
         }
     };
-    let error = other.error_at(data.loc, format!("`{}` {clash}", data.name));
-    Err(match earlier.loc.file.expand() {
-        Some(file) => error.with_help(format!(
-            "the other is at {}:{}",
-            linked.file_name(file),
-            earlier.loc.line
-        )),
+    Err(conflict((other, data), (linked, earlier), clash))
+}
+
+/// An error at one symbol, whose help points to its namesake.
+fn conflict(at: (&Module, &SymbolData), other: (&Module, &SymbolData), what: &str) -> SourceError {
+    let error = at.0.error_at(at.1.loc, format!("`{}` {what}", at.1.name));
+    let (module, Loc { file, line, .. }) = (other.0, other.1.loc);
+    match file.expand() {
+        Some(file) => error.with_help(format!("the other is at {}:{line}", module.file_name(file))),
         None => error,
-    })
+    }
 }
 
 fn merge_triples(linked: &mut Module, other: &Module) -> Result<(), SourceError> {
@@ -171,8 +235,8 @@ fn bypass_aliases(module: &mut Module) -> Result<(), SourceError> {
     }
     if has_alias {
         symbols.into_iter().for_each(|symbol| renaming.apply(&mut module[symbol].definition));
-        for (_, symbol) in module.constructors.iter_mut().chain(&mut module.destructors) {
-            *symbol = renaming.symbol(*symbol);
+        for hook in module.constructors.iter_mut().chain(&mut module.destructors) {
+            *hook = renaming.hook(*hook);
         }
     }
     Ok(())
@@ -192,6 +256,11 @@ impl Renaming {
 
     fn rename(&self, symbol: &mut Symbol) {
         *symbol = self.symbol(*symbol);
+    }
+
+    fn hook(&self, hook: Hook) -> Hook {
+        let key = hook.key.map(|key| self.symbol(key));
+        Hook { function: self.symbol(hook.function), key, ..hook }
     }
 
     fn loc(&self, loc: Loc) -> Loc {

@@ -7,32 +7,9 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Body, Const, Effects, File, Inst, Loc, Name, Op, Signature, SourceError, Symbol, Type,
-    worded_enum,
+    Body, Const, Effects, File, Hook, Inst, Linkage, Loc, Name, Op, Retention, Signature,
+    SourceError, Symbol, Type, Visibility,
 };
-
-worded_enum! {
-    Linkage {
-        /// Seen only in this module.
-        Internal = "internal",
-        External = "external",
-        /// Any module may hold an equivalent copy; dropped if unused.
-        LinkOnceOdr = "linkonce_odr",
-        /// The same, but kept.
-        WeakOdr = "weak_odr",
-        /// Another module's definition may take its place. As a declaration, it is null if nobody defines it.
-        Weak = "weak",
-        /// An equivalent copy of a definition that is elsewhere.
-        AvailableExternally = "available_externally",
-    }
-}
-
-impl Linkage {
-    /// Whether a definition that nothing in this module uses can go.
-    pub fn is_discardable(self) -> bool {
-        matches!(self, Self::Internal | Self::LinkOnceOdr | Self::AvailableExternally)
-    }
-}
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -146,8 +123,12 @@ pub enum Definition {
 pub struct SymbolData {
     pub name: Name,
     pub linkage: Linkage,
-    /// Not seen outside the executable or shared library that it is linked into.
-    pub hidden: bool,
+    pub visibility: Visibility,
+    /// The dynamic loader may put a definition that behaves differently in the place of this external one.
+    pub interposable: bool,
+    pub retention: Retention,
+    /// The COMDAT group of a definition. Of all the groups of one name, a linker keeps the first, whole.
+    pub comdat: Option<Name>,
     pub loc: Loc,
     pub definition: Definition,
 }
@@ -161,16 +142,43 @@ impl SymbolData {
             Definition::Removed => false,
         }
     }
+
+    /// Whether code that the module does not show may name it.
+    pub fn is_seen_outside(&self) -> bool {
+        self.linkage != Linkage::Internal || self.retention != Retention::IfReached
+    }
+
+    /// Whether the definition can go if nothing in this module uses it.
+    pub fn is_discardable(&self) -> bool {
+        self.linkage.is_discardable() && self.retention == Retention::IfReached
+    }
+
+    /// Whether a definition that behaves differently may take this one's place, so that it proves nothing.
+    pub fn is_replaceable(&self) -> bool {
+        match self.linkage {
+            Linkage::Weak => true,
+            Linkage::External => self.interposable && self.visibility == Visibility::Default,
+            _ => false,
+        }
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        self.visibility == Visibility::Hidden
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Module {
     /// The target that the module was made for, if it is tied to one.
     pub triple: Option<String>,
-    /// What runs before `main`, with its priority: lower first, then in order.
-    pub constructors: Vec<(u32, Symbol)>,
-    /// What runs at exit, with its priority: higher first.
-    pub destructors: Vec<(u32, Symbol)>,
+    /// Whether it was read from LLVM IR, where a declaration need not match its definition.
+    pub is_from_llvm: bool,
+    /// One for each thing that the input asks for and the code will not do. The text form has none.
+    pub warnings: Vec<String>,
+    /// What runs before `main`: lower priorities first, then in order.
+    pub constructors: Vec<Hook>,
+    /// What runs at exit: higher priorities first.
+    pub destructors: Vec<Hook>,
     symbols: PrimaryMap<Symbol, SymbolData>,
     symbol_by_name: FxHashMap<Name, Symbol>,
     /// No suffix below this is tried, so that a run of taken ones is passed only once.
@@ -188,7 +196,10 @@ impl Module {
         self.symbols.push(SymbolData {
             name,
             linkage,
-            hidden: false,
+            visibility: Visibility::Default,
+            interposable: false,
+            retention: Retention::IfReached,
+            comdat: None,
             loc: Loc::default(),
             definition,
         })
@@ -269,7 +280,32 @@ impl Module {
 
     /// The body, if no other module can put a different one in its place.
     pub fn trusted_body(&self, symbol: Symbol) -> Option<&Body> {
-        self.body(symbol).filter(|_| self.symbols[symbol].linkage != Linkage::Weak)
+        self.body(symbol).filter(|_| !self.symbols[symbol].is_replaceable())
+    }
+
+    /// The constructors, and then the destructors.
+    pub fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        self.constructors.iter().chain(&self.destructors)
+    }
+
+    /// Drops the constructors and destructors whose key `is_lost`: the copy that takes its place has its own.
+    pub fn drop_hooks(&mut self, is_lost: impl Fn(Symbol) -> bool) {
+        for hooks in [&mut self.constructors, &mut self.destructors] {
+            hooks.retain(|hook| !hook.key.is_some_and(&is_lost));
+        }
+    }
+
+    /// Whether its declarations are C's, which state no protocol and need not match their definitions. Of
+    /// what came from LLVM IR, the text form shows only the triple.
+    pub fn has_c_declarations(&self) -> bool {
+        self.is_from_llvm || self.triple.is_some()
+    }
+
+    /// Adds a warning, unless it is there already.
+    pub fn warn(&mut self, warning: String) {
+        if !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
     }
 
     pub fn add_file(&mut self, path: &str) -> File {
@@ -366,19 +402,34 @@ impl Module {
         }
     }
 
-    /// Removes every symbol that neither the outside, a constructor nor a destructor can reach.
-    pub fn remove_unreachable_symbols(&mut self) {
-        let exported =
-            self.symbols().filter(|(_, data)| data.is_defined() && !data.linkage.is_discardable());
-        let mut pending: Vec<Symbol> = exported.map(|(symbol, _)| symbol).collect();
-        pending
-            .extend(self.constructors.iter().chain(&self.destructors).map(|&(_, symbol)| symbol));
+    /// What the outside, a constructor, a destructor or one of `roots` can reach.
+    ///
+    /// A COMDAT group is reached as a whole: if a linker picks this copy, other objects look for every member in it.
+    pub fn reachable(&self, roots: &[Symbol]) -> SecondaryMap<Symbol, bool> {
+        let mut pending = roots.to_vec();
+        let mut groups = FxHashMap::<&Name, Vec<Symbol>>::default();
+        for (symbol, data) in self.symbols().filter(|(_, data)| data.is_defined()) {
+            if !data.is_discardable() {
+                pending.push(symbol);
+            } else if let Some(group) = data.comdat.as_ref().filter(|_| data.is_seen_outside()) {
+                groups.entry(group).or_default().push(symbol);
+            }
+        }
+        pending.extend(self.hooks().flat_map(Hook::symbols));
         let mut reached = SecondaryMap::<Symbol, bool>::with_capacity(self.symbols.len());
         while let Some(symbol) = pending.pop() {
             if !std::mem::replace(&mut reached[symbol], true) {
                 self.for_each_reference(symbol, |next| pending.push(next));
+                let group = self.symbols[symbol].comdat.as_ref();
+                pending.extend(group.and_then(|name| groups.remove(name)).unwrap_or_default());
             }
         }
+        reached
+    }
+
+    /// Removes every symbol that is not [reachable](Self::reachable).
+    pub fn remove_unreachable_symbols(&mut self) {
+        let reached = self.reachable(&[]);
         for symbol in self.symbols.keys().filter(|&symbol| !reached[symbol]) {
             self.remove(symbol);
         }

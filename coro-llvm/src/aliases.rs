@@ -2,6 +2,7 @@
 //!
 //! That is wrong where the alias or its target is weak, since another file may replace just one of the two.
 //! Such an alias becomes a copy of its function if its own file calls it, and has no other use there.
+//! An interposable one is copied likewise, but vtables hold such aliases, so its other uses name the target.
 
 use coro_ir::{Const, Definition, Function, Linkage, Symbol, Type};
 use rustc_hash::FxHashMap;
@@ -55,7 +56,12 @@ impl<'s> Unit<'s> {
         let mut target = Target::Address(symbol, offset);
         if [prefix.linkage, self.module[symbol].linkage].contains(&Linkage::Weak) {
             target = Target::Refused("the address of the weak alias");
-            if let (Some(alias), Some(_)) = (exported, self.module.function(symbol)) {
+        }
+        if let Some(alias) = exported {
+            self.module[alias].comdat = self.module[symbol].comdat.clone();
+            let may_part =
+                self.module[alias].is_replaceable() || self.module[symbol].is_replaceable();
+            if may_part && self.module.function(symbol).is_some() {
                 self.weak_aliases.insert(id, (alias, self.pending[symbol].clone()));
             }
         }

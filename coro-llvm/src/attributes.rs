@@ -4,6 +4,7 @@ use coro_ir::{Abi, Attributes, CallHints, Effects, FunctionHints, Guarantees};
 
 use crate::cursor::Cursor;
 use crate::fault::{Result, malformed, shown};
+use crate::requests::Requests;
 use crate::sections;
 use crate::table::Table;
 use crate::types::Types;
@@ -17,6 +18,11 @@ pub struct FunctionAttributes {
     is_optnone: bool,
     pub is_coroutine: bool,
     pub returns_twice: bool,
+    /// The function, or the callee, is not the C library's.
+    pub is_nobuiltin: bool,
+    /// Some or all of the functions that this one calls are not the C library's.
+    pub has_no_builtins: bool,
+    pub requests: Requests,
 }
 
 impl FunctionAttributes {
@@ -44,27 +50,36 @@ impl FunctionAttributes {
         self.is_optnone |= group.is_optnone;
         self.is_coroutine |= group.is_coroutine;
         self.returns_twice |= group.returns_twice;
+        self.is_nobuiltin |= group.is_nobuiltin;
+        self.has_no_builtins |= group.has_no_builtins;
+        self.requests |= group.requests;
+        Ok(())
+    }
+
+    /// Reads `"name"` or `"name"="value"`.
+    fn read_string(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
+        let name = cursor.string()?;
+        match name {
+            b"must_elide" => self.call_hints |= CallHints::MUST_ELIDE,
+            // From `#pragma clang section`.
+            b"bss-section"
+            | b"data-section"
+            | b"rodata-section"
+            | b"relro-section"
+            | b"implicit-section-name" => {
+                cursor.expect(b'=')?;
+                return sections::check(cursor);
+            }
+            _ => self.has_no_builtins |= name.starts_with(b"no-builtin"),
+        }
+        let value = if cursor.eat(b'=') { cursor.string()? } else { &[] };
+        self.requests.note(name, value);
         Ok(())
     }
 
     fn read_one(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
         let name = match cursor.peek() {
-            b'"' => {
-                match cursor.string()? {
-                    b"must_elide" => self.call_hints |= CallHints::MUST_ELIDE,
-                    // From `#pragma clang section`.
-                    b"bss-section"
-                    | b"data-section"
-                    | b"rodata-section"
-                    | b"relro-section"
-                    | b"implicit-section-name" => {
-                        cursor.expect(b'=')?;
-                        return sections::check(cursor);
-                    }
-                    _ => {}
-                }
-                &[]
-            }
+            b'"' => return self.read_string(cursor),
             byte if byte.is_ascii_alphabetic() => cursor.word(),
             _ => return Err(cursor.expected("an attribute")),
         };
@@ -91,7 +106,8 @@ impl FunctionAttributes {
             b"optnone" => self.is_optnone = true,
             b"presplitcoroutine" => self.is_coroutine = true,
             b"returns_twice" => self.returns_twice = true,
-            _ => {}
+            b"nobuiltin" => self.is_nobuiltin = true,
+            _ => self.requests.note(name, b""),
         }
         if cursor.eat(b'=') { cursor.skip_group() } else { cursor.skip_parentheses() }
     }

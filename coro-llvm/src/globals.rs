@@ -1,7 +1,7 @@
 //! The contents of globals.
 
 use coro_ir::limits::INITIALIZED_SIZE;
-use coro_ir::{Const, Definition, Initializer, Name, Relocation, Symbol, Type};
+use coro_ir::{Const, Definition, Initializer, Name, Relocation, Symbol};
 
 use crate::constants::{Constant, Piece, Pieces};
 use crate::cursor::Cursor;
@@ -82,25 +82,6 @@ impl<'s> Unit<'s> {
         let data = self.module.global(symbol).and_then(|global| global.initializer.as_ref());
         let text = data.and_then(|data| data.bytes.split(|&byte| byte == 0).next());
         Ok(String::from_utf8_lossy(text.unwrap_or_default()).into())
-    }
-
-    /// Reads `llvm.global_ctors` or `llvm.global_dtors`.
-    pub fn function_list(&mut self, is_start: bool, mut cursor: Cursor<'s>) -> Result<()> {
-        let ty = self.types.parse(&mut cursor)?;
-        let pieces = self.constant(&mut cursor, ty)?;
-        let list =
-            if is_start { &mut self.module.constructors } else { &mut self.module.destructors };
-        for pair in pieces.windows(2) {
-            if let [
-                (_, Piece::Scalar(first, Constant::Known(Const::Bits(priority)))),
-                (_, Piece::Scalar(_, Constant::Known(Const::Symbol(function, 0)))),
-            ] = *pair
-                && first.ty == Type::I32
-            {
-                list.push((priority as u32, function));
-            }
-        }
-        Ok(())
     }
 }
 

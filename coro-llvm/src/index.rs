@@ -1,11 +1,13 @@
 //! Finds the top-level items of a file without parsing them.
 
 use memchr::{memchr, memchr3, memrchr2};
+use rustc_hash::FxHashSet;
 
 use crate::attributes::FunctionAttributes;
 use crate::cursor::{Cursor, Id};
 use crate::fault::{CLANG_HELP, Result, malformed, shown, unsupported};
 use crate::limits;
+use crate::requests::Requests;
 use crate::table::Table;
 
 #[derive(Default)]
@@ -16,6 +18,10 @@ pub struct Index<'s> {
     /// Where each function, global and alias starts.
     pub symbols: Vec<usize>,
     pub attribute_groups: Table<'s, FunctionAttributes>,
+    /// Those of all attribute groups.
+    pub requests: Requests,
+    /// The comdats of which the linker keeps every copy.
+    pub undeduplicated: FxHashSet<Id<'s>>,
     /// Where what follows the `=` of each metadata node starts.
     pub metadata: Table<'s, u32>,
 }
@@ -59,8 +65,9 @@ impl<'s> Index<'s> {
                 self.symbols.push(start.position());
                 skip_item(cursor)
             }
-            // Comdats, summaries, and the further lines of a `module asm`.
-            b'$' | b'^' | b'"' => {
+            b'$' => self.comdat(cursor),
+            // Summaries, and the further lines of a `module asm`.
+            b'^' | b'"' => {
                 cursor.skip_line();
                 Ok(())
             }
@@ -76,7 +83,9 @@ impl<'s> Index<'s> {
                 b"attributes" => {
                     let id = cursor.id(b'#')?;
                     cursor.expect(b'=')?;
-                    self.attribute_groups.insert(id, FunctionAttributes::group(cursor)?);
+                    let group = FunctionAttributes::group(cursor)?;
+                    self.requests |= group.requests;
+                    self.attribute_groups.insert(id, group);
                     Ok(())
                 }
                 b"target" => self.target(cursor),
@@ -88,6 +97,19 @@ impl<'s> Index<'s> {
                 _ => Err(start.expected("a function, a global, a type or metadata")),
             },
         }
+    }
+
+    fn comdat(&mut self, cursor: &mut Cursor<'s>) -> Result<()> {
+        let id = cursor.id(b'$')?;
+        cursor.expect(b'=')?;
+        cursor.expect_word("comdat")?;
+        let start = *cursor;
+        match cursor.word() {
+            b"any" => {}
+            b"nodeduplicate" => _ = self.undeduplicated.insert(id),
+            _ => return Err(start.expected("`any` or `nodeduplicate`, the only comdats of ELF")),
+        }
+        Ok(())
     }
 
     fn target(&mut self, cursor: &mut Cursor<'s>) -> Result<()> {

@@ -7,6 +7,7 @@
 
 mod aliases;
 mod attributes;
+mod builtins;
 mod constants;
 mod cursor;
 mod debug;
@@ -17,6 +18,9 @@ mod globals;
 mod index;
 mod limits;
 mod lines;
+mod lists;
+mod module_flags;
+mod requests;
 mod sections;
 mod signatures;
 mod symbols;

@@ -8,6 +8,8 @@ use crate::fault::{Result, malformed, shown};
 const LISTS_TO_RUN: [&str; 5] =
     [".preinit_array", ".init_array", ".fini_array", ".ctors", ".dtors"];
 const CODE_TO_RUN: [&str; 2] = [".init", ".fini"];
+/// Only tools read these, and a warning says that there is no coverage.
+const COVERAGE_MAPS: &[u8] = b"__llvm_cov";
 
 /// Reads the name of a definition's section.
 pub fn check(cursor: &mut Cursor<'_>) -> Result<()> {
@@ -16,7 +18,7 @@ pub fn check(cursor: &mut Cursor<'_>) -> Result<()> {
         || CODE_TO_RUN.iter().any(|code| name == code.as_bytes())
     {
         ("the loader would not run it", "use `__attribute__((constructor))` or `destructor`")
-    } else if is_identifier(name) {
+    } else if is_identifier(name) && !name.starts_with(COVERAGE_MAPS) {
         (
             "`__start_` and `__stop_` symbols would not find it",
             "register it from a constructor; if nothing looks for it there, drop the section",

@@ -1,6 +1,8 @@
 //! The headers of functions, globals and aliases.
 
-use coro_ir::{Definition, Effects, Function, Global, Linkage, Symbol, Type};
+use coro_ir::{
+    Definition, Effects, Function, Global, Linkage, Name, Retention, Symbol, Type, Visibility,
+};
 
 use crate::aliases::Alias;
 use crate::attributes::{FunctionAttributes, ValueAttributes, foreign_convention};
@@ -40,7 +42,9 @@ pub struct Header<'s> {
 pub struct Prefix {
     pub linkage: Linkage,
     is_declaration: bool,
-    hidden: bool,
+    visibility: Visibility,
+    dso_local: bool,
+    externally_initialized: bool,
     thread_local: bool,
 }
 
@@ -59,10 +63,7 @@ impl<'s> Unit<'s> {
             let prefix = prefix(&mut cursor)?;
             let keyword = cursor;
             match cursor.word() {
-                _ if matches!(id, Id::Text(b"llvm.global_ctors" | b"llvm.global_dtors")) => {
-                    lists.push((id == Id::Text(b"llvm.global_ctors"), cursor));
-                }
-                _ if is_reserved(id) => {}
+                _ if is_reserved(id) => lists.push((id, cursor)),
                 word @ (b"global" | b"constant") => {
                     match self.declare_global(cursor, id, prefix, word == b"constant", lines) {
                         Err(fault) if fault.is_unsupported => {
@@ -84,7 +85,7 @@ impl<'s> Unit<'s> {
             }
         }
         self.resolve_aliases(&aliases)?;
-        lists.into_iter().try_for_each(|(is_start, cursor)| self.function_list(is_start, cursor))
+        lists.into_iter().try_for_each(|(id, cursor)| self.special_list(id, cursor))
     }
 
     fn bind(&mut self, id: Id<'s>, target: Target, at: usize) -> Result<()> {
@@ -102,10 +103,12 @@ impl<'s> Unit<'s> {
         definition: Definition,
     ) -> Symbol {
         let name = id.name().unwrap_or_else(|| format!("anonymous.{id}").into());
-        // A first byte of 1 asks LLVM not to mangle the name.
-        let name = name.strip_prefix('\u{1}').unwrap_or(&name);
-        let symbol = self.module.add(name, prefix.linkage, definition);
-        self.module[symbol].hidden = prefix.hidden;
+        let symbol = self.module.add(unmangled(&name), prefix.linkage, definition);
+        self.module[symbol].visibility = prefix.visibility;
+        self.module[symbol].interposable = self.has_semantic_interposition
+            && prefix.linkage == Linkage::External
+            && !prefix.is_declaration
+            && !prefix.dso_local;
         self.module[symbol].loc = self.own_location(lines.advance(self.source, lines.offset()));
         symbol
     }
@@ -127,18 +130,20 @@ impl<'s> Unit<'s> {
         while cursor.peek() == b'!' {
             debug = debug_attachment(&mut cursor)?.or(debug);
         }
-        let prefix = prefix(&mut cursor)?;
+        let mut prefix = prefix(&mut cursor)?;
         if is_defined && prefix.linkage == Linkage::Weak && prefix.is_declaration {
             return Err(malformed(at, "a definition cannot be `extern_weak`"));
         }
         if !is_defined && !matches!(prefix.linkage, Linkage::External | Linkage::Weak) {
             return Err(malformed(at, "a declaration's linkage is `external` or `extern_weak`"));
         }
+        prefix.is_declaration = !is_defined;
         let mut refusal = foreign_convention(&mut cursor);
         let attributes = ValueAttributes::read(&mut cursor, &mut self.types)?;
         let result = Passed { ty: self.header_type(&mut cursor, &mut refusal)?, attributes };
         let id = cursor.id(b'@')?;
         if is_reserved(id) {
+            self.requests.note_declaration(id);
             return Ok(());
         }
         let (mut params, mut param_names, mut fixed) = (Vec::new(), Vec::new(), None);
@@ -158,14 +163,17 @@ impl<'s> Unit<'s> {
         }
 
         let (mut attributes, mut personality) = (FunctionAttributes::default(), None);
-        let mut align = None;
+        let (mut align, mut comdat) = (None, None);
         while if is_defined {
             cursor.peek() != b'{'
         } else {
             !cursor.at_end() && !cursor.starts_line()
         } {
             if cursor.peek() == b'!' {
+                self.requests.note_attachment(cursor.clone().id(b'!')?);
                 debug = debug_attachment(&mut cursor)?.or(debug);
+            } else if is_defined && cursor.eat_word("comdat") {
+                comdat = self.comdat(id, &mut cursor)?;
             } else if cursor.eat_word("align") {
                 align = Some(cursor.alignment()?).filter(|&asked| asked > Function::USUAL_ALIGN);
             } else if is_defined && cursor.eat_word("section") {
@@ -202,6 +210,12 @@ impl<'s> Unit<'s> {
         let symbol = self.add_symbol(id, prefix, lines, Definition::Function(function));
         self.bind(id, Target::Address(symbol, 0), at)?;
         self.locate(symbol, debug)?;
+        self.module[symbol].comdat = comdat;
+        self.requests |= attributes.requests;
+        if !is_defined {
+            self.requests.note_declaration(id);
+        }
+        self.builtins.note_use(Some(symbol), &attributes);
         if attributes.returns_twice {
             self.returns_twice.insert(symbol);
         }
@@ -219,6 +233,20 @@ impl<'s> Unit<'s> {
             })));
         }
         Ok(())
+    }
+
+    /// Reads what follows `comdat`. Gives no name for a group of which the linker keeps every copy.
+    fn comdat(&self, own: Id<'s>, cursor: &mut Cursor<'s>) -> Result<Option<Name>> {
+        let (at, mut id) = (cursor.position(), own);
+        if cursor.eat(b'(') {
+            id = cursor.id(b'$')?;
+            cursor.expect(b')')?;
+        }
+        let name = id.name().filter(|_| !self.undeduplicated.contains(&id));
+        match name.as_deref().map(unmangled) {
+            Some("") => Err(malformed(at, "a comdat needs a name")),
+            name => Ok(name.map(Name::from)),
+        }
     }
 
     /// A type that cannot be compiled stops only its function.
@@ -259,7 +287,7 @@ impl<'s> Unit<'s> {
                 cursor.skip_group()?;
             }
         }
-        let (mut align, mut debug) = (self.types[ty].align, None);
+        let (mut align, mut debug, mut comdat) = (self.types[ty].align, None, None);
         while cursor.eat(b',') {
             if cursor.peek() == b'!' {
                 debug = debug_attachment(&mut cursor)?.or(debug);
@@ -267,21 +295,32 @@ impl<'s> Unit<'s> {
             }
             match cursor.word() {
                 b"align" => align = cursor.alignment()?,
+                b"comdat" if !prefix.is_declaration => comdat = self.comdat(id, &mut cursor)?,
                 b"section" if !prefix.is_declaration => sections::check(&mut cursor)?,
                 _ if cursor.peek() == b'"' => cursor.skip_group()?,
                 _ => cursor.skip_parentheses()?,
             }
         }
-        let size = self.types[ty].size;
+        // Something unseen may write an `externally_initialized` global before the program starts.
+        let (size, constant) = (self.types[ty].size, constant && !prefix.externally_initialized);
         let global =
             Global { size, align, constant, thread_local: prefix.thread_local, initializer: None };
         let symbol = self.add_symbol(id, prefix, lines, Definition::Global(global));
+        self.module[symbol].comdat = comdat;
+        if prefix.externally_initialized {
+            self.module[symbol].retention = Retention::Used;
+        }
         if !prefix.is_declaration {
             self.pending[symbol] = Some(Box::new(Pending::Initializer(ty, initializer)));
         }
         self.bind(id, Target::Address(symbol, 0), at)?;
         self.locate(symbol, debug)
     }
+}
+
+/// A first byte of 1 asks LLVM not to mangle the name.
+pub fn unmangled(name: &str) -> &str {
+    name.strip_prefix('\u{1}').unwrap_or(name)
 }
 
 fn is_reserved(id: Id<'_>) -> bool {
@@ -298,7 +337,9 @@ fn prefix(cursor: &mut Cursor<'_>) -> Result<Prefix> {
     let mut prefix = Prefix {
         linkage: Linkage::External,
         is_declaration: false,
-        hidden: false,
+        visibility: Visibility::Default,
+        dso_local: false,
+        externally_initialized: false,
         thread_local: false,
     };
     loop {
@@ -311,16 +352,16 @@ fn prefix(cursor: &mut Cursor<'_>) -> Result<Prefix> {
             b"available_externally" => prefix.linkage = Linkage::AvailableExternally,
             b"extern_weak" => (prefix.linkage, prefix.is_declaration) = (Linkage::Weak, true),
             b"external" => prefix.is_declaration = true,
-            b"hidden" => prefix.hidden = true,
+            b"hidden" => prefix.visibility = Visibility::Hidden,
+            b"protected" => prefix.visibility = Visibility::Protected,
+            b"dso_local" => prefix.dso_local = true,
+            b"externally_initialized" => prefix.externally_initialized = true,
             b"thread_local" => prefix.thread_local = true,
-            b"dso_local"
-            | b"dso_preemptable"
+            b"dso_preemptable"
             | b"default"
-            | b"protected"
             | b"appending"
             | b"unnamed_addr"
             | b"local_unnamed_addr"
-            | b"externally_initialized"
             | b"dllimport"
             | b"dllexport"
             | b"addrspace" => {}

@@ -1,15 +1,20 @@
 //! The state of one file's import, and the order of its steps.
 
-use coro_ir::{Definition, File, Function, Linkage, Loc, Module, SecondaryMap, Signature, Symbol};
+use coro_ir::{
+    Definition, File, Function, Linkage, Loc, Module, Retention, SecondaryMap, Signature, Symbol,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::attributes::FunctionAttributes;
+use crate::builtins::Builtins;
 use crate::cursor::{Cursor, Id};
 use crate::debug::DebugInfo;
 use crate::fault::{Result, malformed, shown, unsupported};
 use crate::function::{self, Locals};
 use crate::index::Index;
 use crate::limits;
+use crate::module_flags;
+use crate::requests::Requests;
 use crate::signatures::Signatures;
 use crate::symbols::Pending;
 use crate::table::Table;
@@ -28,6 +33,11 @@ pub struct Unit<'s> {
     pub source: &'s [u8],
     pub file: File,
     pub is_aarch64: bool,
+    pub has_semantic_interposition: bool,
+    /// The comdats of which the linker keeps every copy.
+    pub undeduplicated: FxHashSet<Id<'s>>,
+    pub requests: Requests,
+    pub builtins: Builtins,
     pub module: Module,
     pub types: Types<'s>,
     pub signatures: Signatures,
@@ -55,11 +65,16 @@ impl<'s> Unit<'s> {
         let is_aarch64 = index.triple.as_deref().map_or(cfg!(target_arch = "aarch64"), |triple| {
             triple.starts_with("aarch64") || triple.starts_with("arm64")
         });
-        module.triple = index.triple;
+        (module.triple, module.is_from_llvm) = (index.triple, true);
+        let flags = module_flags::read(source, &index.metadata)?;
         let mut unit = Self {
             source,
             file: module.add_file(file),
             is_aarch64,
+            has_semantic_interposition: flags.has_semantic_interposition,
+            undeduplicated: index.undeduplicated,
+            requests: index.requests | flags.requests,
+            builtins: Builtins::default(),
             module,
             types: Types::new(source, &index.types)?,
             signatures: Signatures::default(),
@@ -77,6 +92,8 @@ impl<'s> Unit<'s> {
         };
         unit.declare_symbols(&index.symbols)?;
         unit.define_reachable()?;
+        unit.builtins.mark_declarations(&mut unit.module);
+        unit.module.warnings = unit.requests.warnings();
         Ok(unit.module)
     }
 
@@ -88,7 +105,7 @@ impl<'s> Unit<'s> {
                 self.module[symbol].linkage,
                 Linkage::Internal | Linkage::AvailableExternally
             );
-            if !is_local {
+            if !is_local || self.module[symbol].retention != Retention::IfReached {
                 self.reach(symbol);
             }
         }

@@ -134,7 +134,7 @@ impl Loaded<'_> {
             let is_writable = self
                 .ranges(elf::PT_LOAD)
                 .any(|(range, flags)| range.contains(&word) && flags & elf::PF_W != 0);
-            if takes_its_place && data.is_defined() && !data.hidden && is_writable {
+            if takes_its_place && data.is_defined() && !data.is_hidden() && is_writable {
                 // The loader protects only the pages that end within the range.
                 let is_read_only = self
                     .ranges(elf::PT_GNU_RELRO)

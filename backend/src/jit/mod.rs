@@ -203,7 +203,7 @@ fn behind_alias(module: &Module, symbol: Symbol) -> Symbol {
 fn is_shared_data(data: &SymbolData) -> bool {
     matches!(data.linkage, Linkage::LinkOnceOdr | Linkage::WeakOdr)
         && matches!(data.definition, Definition::Global(_))
-        && !data.hidden
+        && !data.is_hidden()
 }
 
 fn host_target(module: &Module, options: &Options) -> Result<Target, Error> {

@@ -1,18 +1,20 @@
 //! Position-independent ELF objects.
 
+mod groups;
 mod lines;
 mod link;
 
-use coro_ir::{Definition, Linkage, Module, Symbol};
+use coro_ir::{Definition, Hook, Linkage, Module, Retention, Symbol, Visibility};
 use cranelift_module::FuncOrDataId;
 use cranelift_object::object::write::{self, Object, SectionId, SymbolId};
 use cranelift_object::object::{
-    RelocationEncoding, RelocationFlags, RelocationKind, SectionFlags, SectionKind, SymbolScope,
-    elf,
+    FileFlags, RelocationEncoding, RelocationFlags, RelocationKind, SectionFlags, SectionKind,
+    SymbolFlags, SymbolScope, elf,
 };
 use cranelift_object::{ObjectBuilder, ObjectModule, ObjectProduct};
 use gimli::write::RelocationTarget;
 
+use self::groups::Groups;
 pub use self::link::{executable, runtime_library};
 use crate::compile::{self, Code};
 use crate::emit::{Emitted, Emitter, Sharing};
@@ -38,13 +40,21 @@ pub(crate) fn prepare(mut module: Module, options: &Options) -> Result<Program, 
 fn write_object(program: &Program, options: &Options) -> Result<Vec<u8>, Error> {
     let code = compile::compile(program, options)?;
     let libcall_names = cranelift_module::default_libcall_names();
-    let mut sink =
-        ObjectModule::new(ObjectBuilder::new(program.isa.clone(), "coroc", libcall_names)?);
+    let mut builder = ObjectBuilder::new(program.isa.clone(), "coroc", libcall_names)?;
+    // A linker keeps and drops whole sections, and Cranelift gives one to every definition or to none.
+    let stands_alone = program
+        .symbols(Role::Defined)
+        .any(|(_, data)| data.comdat.is_some() || data.retention == Retention::Retained);
+    builder.per_function_section(stands_alone).per_data_object_section(stands_alone);
+    let mut sink = ObjectModule::new(builder);
     let emitted = Emitter::emit(program, &code, None, &mut sink, Sharing::Alone)?.emitted;
-    let mut file = ObjectFile { program, emitted, product: sink.finish() };
+    let groups = Groups::new(program);
+    let mut file = ObjectFile { program, emitted, groups, product: sink.finish() };
     file.complete_symbols();
+    file.retain_sections();
     file.add_hooks(".init_array", elf::SHT_INIT_ARRAY, &program.module.constructors)?;
     file.add_hooks(".fini_array", elf::SHT_FINI_ARRAY, &program.module.destructors)?;
+    file.add_groups(&code);
     if !code.is_empty() {
         file.add_unwind_tables(&code)?;
         file.add_line_tables(&code)?;
@@ -62,6 +72,7 @@ impl From<write::Error> for Error {
 struct ObjectFile<'a> {
     program: &'a Program,
     emitted: Emitted,
+    groups: Groups<'a>,
     product: ObjectProduct,
 }
 
@@ -97,6 +108,7 @@ impl ObjectFile<'_> {
                     let alias = write::Symbol {
                         name: data.name.as_bytes().into(),
                         scope: SymbolScope::Dynamic,
+                        flags: SymbolFlags::None,
                         ..*named
                     };
                     self.object().add_symbol(alias)
@@ -107,16 +119,41 @@ impl ObjectFile<'_> {
             entry.weak = !matches!(data.linkage, Linkage::Internal | Linkage::External);
             if data.linkage == Linkage::Internal {
                 entry.scope = SymbolScope::Compilation;
-            } else if data.hidden {
+            } else if data.is_hidden() {
                 entry.scope = SymbolScope::Linkage;
+            } else if data.visibility == Visibility::Protected
+                && let SymbolFlags::Elf { st_other, .. } = self.object().symbol_flags_mut(id)
+            {
+                *st_other = elf::STV_PROTECTED;
             }
         }
     }
 
-    /// The linker sorts these sections by the priority in their names.
-    fn add_hooks(&mut self, name: &str, kind: u32, hooks: &[(u32, Symbol)]) -> Result<(), Error> {
-        for equals in by_priority(hooks).chunk_by(|a, b| a.0 == b.0) {
-            let name = match equals[0].0 {
+    fn add_section_flag(&mut self, section: SectionId, flag: u32) {
+        if let SectionFlags::Elf { sh_flags } = self.object().section_flags_mut(section) {
+            *sh_flags |= u64::from(flag);
+        }
+    }
+
+    /// Keeps `--gc-sections` from dropping what is retained.
+    fn retain_sections(&mut self) {
+        for (symbol, data) in self.program.symbols(Role::Defined) {
+            if data.retention == Retention::Retained
+                && !matches!(data.definition, Definition::Alias(_))
+            {
+                self.add_section_flag(self.place(self.emitted.id(symbol)).0, elf::SHF_GNU_RETAIN);
+                // GNU ld honours the flag only in a file of this ABI.
+                self.object().flags =
+                    FileFlags::Elf { os_abi: elf::ELFOSABI_GNU, abi_version: 0, e_flags: 0 };
+            }
+        }
+    }
+
+    /// The linker sorts these sections by the priority in their names. One with a key is in the key's group.
+    fn add_hooks(&mut self, name: &str, kind: u32, hooks: &[Hook]) -> Result<(), Error> {
+        for equals in by_priority(hooks).chunk_by(|a, b| (a.priority, a.key) == (b.priority, b.key))
+        {
+            let name = match equals[0].priority {
                 DEFAULT_PRIORITY => name.to_owned(),
                 priority => format!("{name}.{priority:05}"),
             };
@@ -124,7 +161,8 @@ impl ObjectFile<'_> {
                 self.object().add_section(Vec::new(), name.into(), SectionKind::Elf(kind));
             self.object().section_mut(section).flags =
                 SectionFlags::Elf { sh_flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into() };
-            for &(_, function) in equals {
+            self.groups.add_section(self.groups.of_hook(&equals[0]), section);
+            for &Hook { function, .. } in equals {
                 let offset = self.object().append_section_data(section, &[0; 8], 8);
                 let (symbol, flags) = (self.symbol(function), flags(RelocationKind::Absolute, 8));
                 let relocation = write::Relocation { offset, symbol, addend: 0, flags };

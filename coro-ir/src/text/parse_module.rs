@@ -7,8 +7,8 @@ use super::lexer::{Kind, Token};
 use super::parse_body::parse_body;
 use super::{Result, VERSION};
 use crate::{
-    Definition, FrameInfo, Function, Linkage, Module, Protocol, Signature, SourceError, Symbol,
-    Type, limits,
+    Definition, FrameInfo, Function, Hook, Linkage, Module, Name, Protocol, Retention, Signature,
+    SourceError, Symbol, Type, Visibility, limits,
 };
 
 /// A function whose body has yet to be read.
@@ -90,10 +90,10 @@ impl Cursor<'_> {
         if self.eat_word("triple") {
             self.module.triple = Some(self.string()?);
         } else if self.eat_word("constructor") {
-            let entry = (self.integer()?, self.symbol()?);
+            let entry = self.hook()?;
             self.module.constructors.push(entry);
         } else if self.eat_word("destructor") {
-            let entry = (self.integer()?, self.symbol()?);
+            let entry = self.hook()?;
             self.module.destructors.push(entry);
         } else {
             return self.definition(budget);
@@ -101,9 +101,24 @@ impl Cursor<'_> {
         Ok(None)
     }
 
+    fn hook(&mut self) -> Result<Hook> {
+        let (priority, function) = (self.integer()?, self.symbol()?);
+        let key = self.eat_word("for").then(|| self.symbol()).transpose()?;
+        Ok(Hook { priority, function, key })
+    }
+
+    /// Reads what follows `comdat`. A group that is not named has the name of its symbol.
+    fn group_name(&mut self) -> Result<Option<Name>> {
+        let is_named = self.at(Kind::String);
+        is_named.then(|| self.string().map(Name::from)).transpose()
+    }
+
     fn definition(&mut self, budget: &mut u64) -> Result<Option<Header>> {
         let linkage = self.eat_with(Linkage::from_word).unwrap_or(Linkage::External);
-        let hidden = self.eat_word("hidden");
+        let visibility = self.eat_with(Visibility::from_word).unwrap_or(Visibility::Default);
+        let interposable = self.eat_word("interposable");
+        let retention = self.eat_with(Retention::from_word).unwrap_or(Retention::IfReached);
+        let comdat = self.eat_word("comdat").then(|| self.group_name()).transpose()?;
         let thread_local = self.eat_word("thread_local");
         let is_raw = !thread_local && self.eat_word("raw");
         let keyword = self.text(self.peek());
@@ -134,7 +149,9 @@ impl Cursor<'_> {
         };
         let loc = self.location(name)?;
         let data = &mut self.module[symbol];
-        (data.linkage, data.hidden, data.loc, data.definition) = (linkage, hidden, loc, definition);
+        (data.linkage, data.visibility, data.retention) = (linkage, visibility, retention);
+        (data.interposable, data.loc, data.definition) = (interposable, loc, definition);
+        data.comdat = comdat.map(|group| group.unwrap_or_else(|| data.name.clone()));
 
         match header {
             Some(header) if keyword == "coro" || self.at(Kind::OpenBrace) => {

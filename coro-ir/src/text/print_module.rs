@@ -7,7 +7,7 @@ use super::print_body::BodyPrinter;
 use super::words::Words;
 use crate::{
     Abi, Block, Convention, Definition, Function, Global, Initializer, Linkage, Loc, Module, Param,
-    Signature, Symbol, Type,
+    Retention, Signature, Symbol, SymbolData, Type, Visibility,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -26,9 +26,13 @@ pub fn print(module: &Module, options: &PrintOptions) -> String {
     }
     for (word, list) in [("constructor", &module.constructors), ("destructor", &module.destructors)]
     {
-        for &(priority, symbol) in list {
-            _ = write!(printer.out, "{word} {priority} ");
-            printer.symbol(symbol);
+        for hook in list {
+            _ = write!(printer.out, "{word} {} ", hook.priority);
+            printer.symbol(hook.function);
+            if let Some(key) = hook.key {
+                printer.out.push_str(" for ");
+                printer.symbol(key);
+            }
             printer.out.push('\n');
         }
     }
@@ -94,14 +98,32 @@ impl Printer<'_> {
         }
     }
 
-    fn definition(&mut self, symbol: Symbol) {
-        let data = &self.module[symbol];
+    /// The words for the linker, each with a space after it.
+    fn linkage(&mut self, data: &SymbolData) {
         if data.linkage != Linkage::External {
             _ = write!(self.out, "{} ", data.linkage);
         }
-        if data.hidden {
-            self.out.push_str("hidden ");
+        if data.visibility != Visibility::Default {
+            _ = write!(self.out, "{} ", data.visibility);
         }
+        if data.interposable {
+            self.out.push_str("interposable ");
+        }
+        if data.retention != Retention::IfReached {
+            _ = write!(self.out, "{} ", data.retention);
+        }
+        if let Some(group) = &data.comdat {
+            self.out.push_str("comdat ");
+            if *group != data.name {
+                quote(&mut self.out, group.as_bytes());
+                self.out.push(' ');
+            }
+        }
+    }
+
+    fn definition(&mut self, symbol: Symbol) {
+        let data = &self.module[symbol];
+        self.linkage(data);
         // A symbol belongs to no body, so it has no inlined call to name.
         let loc = Loc { inlined_at: None.into(), ..data.loc };
         match &data.definition {

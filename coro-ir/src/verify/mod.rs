@@ -65,7 +65,7 @@ use require;
 
 /// Checks every rule, in time linear in the size of the module.
 pub fn verify(module: &Module) -> Result<(), SourceError> {
-    for &(_, symbol) in module.constructors.iter().chain(&module.destructors) {
+    for symbol in module.hooks().map(|hook| hook.function) {
         if module.function(symbol).is_none() {
             let (name, loc) = (&module[symbol].name, module[symbol].loc);
             let message = format!("`@{name}` is a constructor or destructor, but not a function");

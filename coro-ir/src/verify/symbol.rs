@@ -38,6 +38,13 @@ pub(super) fn check_symbol(module: &Module, symbol: Symbol) -> Check {
     let data = &module[symbol];
     require!(!data.name.is_empty(), "a name cannot be empty");
     require!(!data.name.contains('\0'), "a name cannot hold a zero byte");
+    if let Some(group) = &data.comdat {
+        require!(data.is_defined(), "only a definition can be in a `comdat`");
+        require!(
+            !group.is_empty() && !group.contains('\0'),
+            "the name of a `comdat` cannot be empty or hold a zero byte"
+        );
+    }
     let may_be_declared = matches!(data.linkage, Linkage::External | Linkage::Weak);
     match &data.definition {
         Definition::Removed => Ok(()),

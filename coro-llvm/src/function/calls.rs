@@ -180,6 +180,7 @@ impl<'s> Translator<'_, 's> {
             });
             return Err(self.unsupported(format!("a call that returns twice ({name})")));
         }
+        self.unit.builtins.note_use(symbol, &site.attributes);
         let signature = self.unit.signature(&site.params, site.result, site.fixed, self.at)?;
         let args = self.call_operands(callee, site);
         let types: SmallVec<[Type; 2]> = signature.results.iter().map(|result| result.ty).collect();

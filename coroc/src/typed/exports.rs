@@ -70,8 +70,10 @@ fn add_storage_entry(module: &mut Module, coroutine: Symbol) -> Option<Symbol> {
     let mut signature = (*function.signature).clone();
     signature.params.insert(0, Type::Ptr.into());
     let entry = Function { body: Some(Box::new(body)), ..Function::declared(signature) };
-    let (name, hidden) = (format!("{}.in_storage", data.name), data.hidden);
+    let name = format!("{}.in_storage", data.name);
+    let (visibility, comdat) = (data.visibility, data.comdat.clone());
     let entry = module.add(&name, Linkage::External, Definition::Function(entry));
-    (module[entry].loc, module[entry].hidden) = (loc, hidden);
+    let data = &mut module[entry];
+    (data.loc, data.visibility, data.comdat) = (loc, visibility, comdat);
     Some(entry)
 }
