@@ -20,6 +20,7 @@ mod limits;
 mod lines;
 mod lists;
 mod module_flags;
+mod opaque_global;
 mod requests;
 mod sections;
 mod signatures;
@@ -33,8 +34,8 @@ pub use fault::CLANG_HELP;
 
 /// Reads one file of LLVM IR whose coroutines have not been split. `file` names it in locations and errors.
 ///
-/// A construct that cannot be compiled becomes [`coro_ir::Op::Unsupported`]. Types are checked here, but
-/// dominance and the rules of the coroutine operations are left to the verifier.
+/// A construct that cannot be compiled becomes a call of what [`Module::declare_unsupported`] gives. Types are
+/// checked here, but dominance and the rules of the coroutine operations are left to the verifier.
 pub fn import(source: &str, file: &str) -> Result<Module, SourceError> {
     let source = source.strip_prefix('\u{feff}').unwrap_or(source).as_bytes();
     unit::Unit::import(source, file).map_err(|fault| fault.locate(source, file))

@@ -117,7 +117,13 @@ impl<'s> Unit<'s> {
                 Some(Pending::Body(header)) => {
                     function::define(self, &mut locals, symbol, &header)?
                 }
-                Some(Pending::Initializer(ty, cursor)) => self.initialize(symbol, ty, cursor)?,
+                Some(Pending::Initializer(ty, cursor)) => match self.initialize(symbol, ty, cursor)
+                {
+                    Err(fault) if fault.is_unsupported => {
+                        self.refuse_initializer(symbol, cursor, &fault)?
+                    }
+                    other => other?,
+                },
                 None => {}
             }
         }

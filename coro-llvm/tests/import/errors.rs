@@ -58,10 +58,7 @@ fn malformed_files_are_refused_with_their_place() {
         "define void @f() {\n  ret void, !dbg !0\n}\n!0 = !DILocation(line: 1, inlinedAt: !0)",
         "@a = global i8 \u{1b}",
         "@a = global i8\u{a0}0",
-        "@a = global <8 x i4> splat (i4 1)",
-        "@a = global <2 x i4> <i4 undef, i4 1>",
         "@a = global ptr null, section \".ctors\"",
-        "@a = global i8 0\n@b = weak alias i8, ptr @a\n@c = global ptr @b",
     ];
     expect![[r#"
         test.ll:1:1: this is LLVM bitcode, not textual IR
@@ -83,10 +80,7 @@ fn malformed_files_are_refused_with_their_place() {
         test.ll:4:38: this location is inlined into itself
         test.ll:1:16: expected a value of type `i8`, found `\u{1b}`
         test.ll:1:15: expected a value of type `i8`, found `\u{a0}`
-        test.ll:1:22: a global vector of odd integers is not supported
-        test.ll:1:22: a global vector of odd integers is not supported
-        test.ll:1:31: a definition in the section `.ctors` is not supported: the loader would not run it
-        test.ll:3:17: the address of the weak alias `@b` is not supported"#]]
+        test.ll:1:31: a definition in the section `.ctors` is not supported: the loader would not run it"#]]
     .assert_eq(&sources.map(error).join("\n"));
 }
 

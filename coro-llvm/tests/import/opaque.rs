@@ -182,3 +182,56 @@ fn a_function_that_cannot_be_read_gives_away_its_parameters_and_symbols() {
         "#]],
     );
 }
+
+#[test]
+fn an_initialiser_that_cannot_be_read_is_left_to_unknown_code() {
+    check(
+        r#"define internal void @method() { ret void }
+        @table = constant i64 sub (i64 ptrtoint (ptr @method to i64), i64 ptrtoint (ptr @table to i64)), align 8
+        @nibbles = global <8 x i4> splat (i4 1)
+        @half_defined = global <2 x i4> <i4 undef, i4 1>
+        @replaceable = weak alias i8, ptr @nibbles
+        @pointer = global ptr @replaceable"#,
+        expect![[r#"
+            constructor 0 @nibbles.initializer
+            constructor 0 @table.initializer
+            constructor 0 @half_defined.initializer
+            constructor 0 @pointer.initializer
+
+            internal fn @method() {
+              return
+            }
+
+            global @table size 8 align 8 = zero
+            global @nibbles size 4 align 4 = zero
+            global @half_defined size 1 align 1 = zero
+            global @pointer size 8 align 8 = zero
+            weak alias @replaceable = @nibbles
+            fn @"coroc.unsupported: a global vector of odd integers"()
+
+            internal fn @nibbles.initializer() {
+              call @"coroc.unsupported: a global vector of odd integers"(@nibbles) as (ptr)
+              return
+            }
+
+            fn @"coroc.unsupported: arithmetic on addresses in a global's initialiser"()
+
+            internal fn @table.initializer() {
+              call @"coroc.unsupported: arithmetic on addresses in a global's initialiser"(@method, @table, @table) as (ptr, ptr, ptr)
+              return
+            }
+
+            internal fn @half_defined.initializer() {
+              call @"coroc.unsupported: a global vector of odd integers"(@half_defined) as (ptr)
+              return
+            }
+
+            fn @"coroc.unsupported: the address of the weak alias `@replaceable`"()
+
+            internal fn @pointer.initializer() {
+              call @"coroc.unsupported: the address of the weak alias `@replaceable`"(@pointer) as (ptr)
+              return
+            }
+        "#]],
+    );
+}
