@@ -195,6 +195,11 @@ impl<'a> Emitter<'a> {
                 return Ok(self.emitted.id(symbol));
             }
             Referent::Library(name) => match self.sink.get_name(name) {
+                Some(FuncOrDataId::Data(_)) => {
+                    return Err(Error::new(format!(
+                        "`{name}` is data, but the code needs the C library's function"
+                    )));
+                }
                 Some(id) => id,
                 None => FuncOrDataId::Func(self.sink.declare_function(
                     name,

@@ -6,7 +6,7 @@ use cranelift_module::FuncId;
 use crate::emit::{Emitter, Sharing};
 use crate::program::{self, Program, Role};
 use crate::startup::{Caller, Startup};
-use crate::{Error, Options, Target, compile, target};
+use crate::{Error, Options, Target, compile, declarations, target};
 
 /// Two C functions that take and give nothing.
 #[derive(Clone, Copy, Debug)]
@@ -29,9 +29,11 @@ pub fn define(
     Target::choose(Some(target), &module)?;
     let isa = target::with_our_settings(theirs, options)?;
     program::settle_copies(&mut module, program::is_left_to_linker);
+    let own_count = module.symbol_count();
     let startup = Startup::add(&mut module, Caller::User);
     let program = Program::new(module, target, isa, &startup.roots());
     refuse_what_needs_a_linker(&program)?;
+    declarations::check(&program, own_count, into)?;
     let code = compile::compile(&program, options)?;
     let mut emitter =
         Emitter::emit(&program, &code, Some(startup.unwind_tables), into, Sharing::WithUser)?;

@@ -4,7 +4,9 @@
 //! This crate is a part of `coroc`, which holds the stable interface.
 
 mod abi;
+mod c_library;
 mod compile;
+mod declarations;
 mod emit;
 mod error;
 mod foreign;
@@ -23,6 +25,7 @@ mod target;
 mod tests;
 mod unwind;
 
+pub use c_library::refuse_c_library_namesakes;
 pub use error::{Error, Unresolved};
 pub use foreign::{Defined, define};
 pub use jit::{Crash, ExecHooks, Jit, symbols_to_keep};

@@ -20,8 +20,10 @@ pub struct FunctionAttributes {
     pub returns_twice: bool,
     /// The function, or the callee, is not the C library's.
     pub is_nobuiltin: bool,
-    /// Some or all of the functions that this one calls are not the C library's.
+    /// None of the functions that this one calls is the C library's.
     pub has_no_builtins: bool,
+    /// The same holds of some, which `"no-builtin-NAME"` names.
+    pub names_no_builtins: bool,
     pub requests: Requests,
 }
 
@@ -52,6 +54,7 @@ impl FunctionAttributes {
         self.returns_twice |= group.returns_twice;
         self.is_nobuiltin |= group.is_nobuiltin;
         self.has_no_builtins |= group.has_no_builtins;
+        self.names_no_builtins |= group.names_no_builtins;
         self.requests |= group.requests;
         Ok(())
     }
@@ -70,7 +73,8 @@ impl FunctionAttributes {
                 cursor.expect(b'=')?;
                 return sections::check(cursor);
             }
-            _ => self.has_no_builtins |= name.starts_with(b"no-builtin"),
+            b"no-builtins" => self.has_no_builtins = true,
+            _ => self.names_no_builtins |= name.starts_with(b"no-builtin-"),
         }
         let value = if cursor.eat(b'=') { cursor.string()? } else { &[] };
         self.requests.note(name, value);

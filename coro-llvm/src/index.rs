@@ -18,6 +18,8 @@ pub struct Index<'s> {
     /// Where each function, global and alias starts.
     pub symbols: Vec<usize>,
     pub attribute_groups: Table<'s, FunctionAttributes>,
+    /// The lines of `module asm`.
+    pub assembly: Vec<&'s [u8]>,
     /// Those of all attribute groups.
     pub requests: Requests,
     /// The comdats of which the linker keeps every copy.
@@ -66,9 +68,14 @@ impl<'s> Index<'s> {
                 skip_item(cursor)
             }
             b'$' => self.comdat(cursor),
-            // Summaries, and the further lines of a `module asm`.
-            b'^' | b'"' => {
+            // Summaries.
+            b'^' => {
                 cursor.skip_line();
+                Ok(())
+            }
+            // The further lines of a `module asm`.
+            b'"' => {
+                self.assembly(cursor);
                 Ok(())
             }
             _ => match cursor.word() {
@@ -90,13 +97,23 @@ impl<'s> Index<'s> {
                 }
                 b"target" => self.target(cursor),
                 // What a `module asm` defines stays unresolved, and is reported if it is used.
-                b"source_filename" | b"module" | b"uselistorder" | b"uselistorder_bb" => {
+                b"module" => {
+                    self.assembly(cursor);
+                    Ok(())
+                }
+                b"source_filename" | b"uselistorder" | b"uselistorder_bb" => {
                     cursor.skip_line();
                     Ok(())
                 }
                 _ => Err(start.expected("a function, a global, a type or metadata")),
             },
         }
+    }
+
+    /// Takes the last string of a line, which is the code.
+    fn assembly(&mut self, cursor: &mut Cursor<'s>) {
+        self.assembly.extend(cursor.rest_of_line().rsplit(|&byte| byte == b'"').nth(1));
+        cursor.skip_line();
     }
 
     fn comdat(&mut self, cursor: &mut Cursor<'s>) -> Result<()> {

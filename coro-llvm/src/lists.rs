@@ -1,6 +1,6 @@
 //! The globals through which LLVM IR lists constructors, destructors and used symbols.
 
-use coro_ir::{Const, Hook, Linkage, Retention, Type};
+use coro_ir::{Const, Hook, Linkage, Retention, Symbol, Type};
 
 use crate::constants::{Constant, Piece};
 use crate::cursor::{Cursor, Id};
@@ -39,12 +39,28 @@ impl<'s> Unit<'s> {
             }
         }
         // Where the key is defined in another file, that file runs the function.
-        let is_ours = |key| {
-            (self.pending[key].is_some() || self.module[key].is_defined())
-                && self.module[key].linkage != Linkage::AvailableExternally
-        };
-        hooks.retain(|hook| hook.key.is_none_or(is_ours));
+        hooks.retain(|hook| hook.key.is_none_or(|key| self.has_definition(key)));
         Ok(hooks)
+    }
+
+    /// File-level assembly is a use that the passes cannot see.
+    pub fn keep_what_assembly_names(&mut self, lines: &[&[u8]]) {
+        for line in lines {
+            for symbol in self.symbols_in_assembly(line) {
+                if self.has_definition(symbol) {
+                    self.retain(symbol, Retention::Used);
+                }
+            }
+        }
+    }
+
+    fn has_definition(&self, symbol: Symbol) -> bool {
+        (self.pending[symbol].is_some() || self.module[symbol].is_defined())
+            && self.module[symbol].linkage != Linkage::AvailableExternally
+    }
+
+    fn retain(&mut self, symbol: Symbol, retention: Retention) {
+        self.module[symbol].retention = self.module[symbol].retention.max(retention);
     }
 
     fn used_symbols(&mut self, mut cursor: Cursor<'s>, retention: Retention) -> Result<()> {
@@ -65,7 +81,7 @@ impl<'s> Unit<'s> {
                 _ => Some(self.reference(&mut cursor)?.0),
             };
             for symbol in own.into_iter().chain(target) {
-                self.module[symbol].retention = self.module[symbol].retention.max(retention);
+                self.retain(symbol, retention);
             }
         }
         Ok(())

@@ -91,8 +91,9 @@ impl<'s> Unit<'s> {
             queue: Vec::new(),
         };
         unit.declare_symbols(&index.symbols)?;
+        unit.keep_what_assembly_names(&index.assembly);
         unit.define_reachable()?;
-        unit.builtins.mark_declarations(&mut unit.module);
+        unit.builtins.mark_declarations(&mut unit.module, source);
         unit.module.warnings = unit.requests.warnings();
         Ok(unit.module)
     }

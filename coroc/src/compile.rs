@@ -1,6 +1,6 @@
 //! From a module with coroutines to one with plain functions.
 
-use coro_ir::{Body, CallHints, Inst, Op};
+use coro_ir::{Body, CallHints, FunctionHints, Inst, Op};
 use coro_passes::Pass;
 
 use crate::report::WaysIn;
@@ -37,6 +37,7 @@ impl Module {
     pub(crate) fn lower_leniently(mut self, options: &Options) -> Result<Lowered> {
         let mut for_passes = options.for_passes();
         for_passes.explain |= self.must_elide_calls().next().is_some();
+        self.mark_protocol_imports();
         let ways_in = for_passes.explain.then(|| WaysIn::new(&self.ir));
         let (passes, mut exports) = (Pass::pipeline(&for_passes), Exports::prepare(&mut self.ir));
         let note_frames = &mut |_, module: &_| exports.note_frames(module);
@@ -47,6 +48,17 @@ impl Module {
             None => Report { times: report.times, ..Report::default() },
         };
         Ok(Lowered { ir: self.ir, options: options.clone(), report, exports })
+    }
+
+    /// An imported generator or task is not the C library's function, even if it is called `free` or `puts`.
+    fn mark_protocol_imports(&mut self) {
+        let imports = self.ir.symbols().filter(|(_, data)| !data.is_defined());
+        for symbol in imports.map(|(symbol, _)| symbol).collect::<Vec<_>>() {
+            if let Some(function) = self.ir.function_mut(symbol).filter(|it| it.protocol.is_some())
+            {
+                function.hints |= FunctionHints::NO_BUILTIN;
+            }
+        }
     }
 
     /// Runs chosen passes, and shows the module after each.

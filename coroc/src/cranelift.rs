@@ -27,7 +27,15 @@ impl Lowered {
     /// Exports keep their names there and imports are resolved by name, all with the C calling convention, so
     /// each side can call the other. A `JITBuilder` needs the [runtime's symbols](crate::runtime::symbols), and
     /// an object the [`runtime_library`](crate::runtime_library).
+    ///
+    /// It is an error if `module` already declares one of those names as another kind of thing, or with another
+    /// signature or calling convention. An imported generator or task that has the name of a C library function
+    /// has to be declared in `module` first, to show that it is not that function.
     pub fn define_in(self, module: &mut dyn Module) -> Result<Defined> {
+        let is_declared = |name: &str| module.get_name(name).is_some();
+        coro_backend::refuse_c_library_namesakes(&self.ir, is_declared).map_err(|error| {
+            Error::from_source(error).with_help("declare it in the Cranelift module first")
+        })?;
         let defined =
             coro_backend::define(self.ir, &Host::new().for_backend(&self.options)?, module);
         let coro_backend::Defined { start, finish } = defined.map_err(Error::from_backend)?;

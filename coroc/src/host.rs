@@ -68,6 +68,12 @@ impl Host {
         self
     }
 
+    /// Of its symbols, functions and tasks.
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        let symbols = self.links.host_symbols.iter().map(|(name, _)| name.as_str());
+        symbols.chain(self.functions.iter().map(|function| function.name.as_str()))
+    }
+
     pub(crate) fn for_backend(&self, options: &Options) -> Result<coro_backend::Options> {
         let target = options.target.as_deref().map(Target::from_triple).transpose();
         Ok(coro_backend::Options {

@@ -1,5 +1,7 @@
 //! Compiled code in this process.
 
+use coro_ir::FunctionHints;
+
 use crate::typed::{Exports, HostFunction};
 use crate::{Error, Host, Lowered, Module, Options, Report, Result};
 
@@ -17,7 +19,12 @@ pub struct Jit {
 impl Module {
     /// Compiles the module into this process. None of it runs yet.
     pub fn jit(mut self, options: &Options, host: &Host) -> Result<Jit> {
-        host.functions.iter().for_each(|function| function.claim_name_in(&mut self.ir));
+        // The passes must not take the host's functions for the C library's of the same names.
+        for name in host.names() {
+            if let Some(function) = self.ir.lookup(name).and_then(|it| self.ir.function_mut(it)) {
+                function.hints |= FunctionHints::NO_BUILTIN;
+            }
+        }
         self.lower(options)?.jit(host)
     }
 }
@@ -26,6 +33,11 @@ impl Lowered {
     /// Generates code into this process. None of it runs yet.
     pub fn jit(mut self, host: &Host) -> Result<Jit> {
         host.functions.iter().try_for_each(|function| function.define_in(&mut self.ir))?;
+        let is_supplied = |name: &str| host.names().any(|supplied| supplied == name);
+        coro_backend::refuse_c_library_namesakes(&self.ir, is_supplied).map_err(|error| {
+            Error::from_source(error)
+                .with_help("supply it with `Host::task`, or link the module that defines it")
+        })?;
         let code = coro_backend::Jit::compile(self.ir, &host.for_backend(&self.options)?);
         let code = code.map_err(Error::from_backend)?;
         if code.outlives_drop() {

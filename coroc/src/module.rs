@@ -27,6 +27,9 @@ impl Module {
     }
 
     /// Joins modules as a linker would, so that frames can be elided across them.
+    ///
+    /// It is an error if a function is imported with another signature or protocol than it has. As in C, a
+    /// module from LLVM IR, or one that names a triple, may declare a function in any way.
     pub fn link(modules: impl IntoIterator<Item = Self>) -> Result<Self> {
         let modules: Vec<_> = modules.into_iter().map(|module| module.ir).collect();
         match <[_; 1]>::try_from(modules) {
@@ -46,6 +49,12 @@ impl Module {
     /// no longer be looked up in a [`Jit`](crate::Jit), and an object does not export them.
     pub fn internalize(&mut self, exports: &[&str]) {
         coro_ir::link::internalize(&mut self.ir, |symbol| exports.contains(&&*symbol.name));
+    }
+
+    /// One message for each thing that clang was asked for and the code will not do, such as
+    /// `-fstack-protector` or a sanitizer. The text form does not keep them.
+    pub fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.ir.warnings.iter().map(String::as_str)
     }
 
     /// Whether the module has the body of a function or coroutine of this name.

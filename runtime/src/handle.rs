@@ -156,7 +156,8 @@ impl<'a, T: Copy> Task<'a, T> {
         let frame = coro_alloc(size, align);
         let header =
             Header { resume: Some(FutureFrame::<F>::resume), destroy: FutureFrame::<F>::destroy };
-        let promise = TaskPromise { context: ptr::null_mut(), result: MaybeUninit::uninit() };
+        // Generated code that awaits it again after a panic reads the result.
+        let promise = TaskPromise { context: ptr::null_mut(), result: MaybeUninit::zeroed() };
         // SAFETY: the memory is fresh and fits. The frame keeps the task protocol, and is `Send` as `F` is.
         unsafe {
             frame

@@ -104,6 +104,7 @@ fn run_linker(program: &Program, mut command: Command) -> Result<(), Error> {
     let is_missing = |name: &Name| {
         complaint.contains(&format!("undefined reference to `{name}'"))
             || complaint.contains(&format!("undefined symbol: {name}\n"))
+            || complaint.contains(&format!("undefined protected symbol: {name}\n"))
     };
     let missing = program.symbols(Role::Imported).filter(|(_, data)| is_missing(&data.name));
     let missing: Vec<Unresolved> = program.describe_missing(missing.map(|(symbol, _)| symbol));

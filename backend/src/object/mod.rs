@@ -22,7 +22,7 @@ use crate::program::{self, Program, Role};
 use crate::section::Section;
 use crate::startup::by_priority;
 use crate::unwind::Pointers;
-use crate::{Error, Options, Target};
+use crate::{Error, Options, Target, c_library};
 
 /// The priority of a constructor or destructor that was given none.
 const DEFAULT_PRIORITY: u32 = 65535;
@@ -34,6 +34,10 @@ pub fn object(module: Module, options: &Options) -> Result<Vec<u8>, Error> {
 pub(crate) fn prepare(mut module: Module, options: &Options) -> Result<Program, Error> {
     let target = Target::choose(options.target, &module)?;
     program::settle_copies(&mut module, program::is_left_to_linker);
+    // A linker does not resolve a protected reference to a shared library.
+    for import in c_library::namesakes(&module) {
+        module[import].visibility = module[import].visibility.max(Visibility::Protected);
+    }
     Ok(Program::new(module, target, target.baseline_isa(options)?, &[]))
 }
 

@@ -93,6 +93,11 @@ impl<'s> Translator<'_, 's> {
             | "invariant.end"
             | "experimental.noalias.scope.decl"
             | "fake.use"
+            | "instrprof.increment"
+            | "instrprof.increment.step"
+            | "instrprof.cover"
+            | "instrprof.mcdc.parameters"
+            | "instrprof.mcdc.tvbitmap.update"
             | "pseudoprobe" => Ok(Typed::void()),
             "invariant.start" | "is.constant" | "allow.runtime.check" | "allow.ubsan.check" => {
                 self.uniform(ty, Const::ZERO)

@@ -103,16 +103,28 @@ impl FunctionBuilder<'_> {
         };
         let handle = self.call(task, args)[0];
         let cleanup = self.defer_destroy(handle);
-        let result = self.await_handle(handle, result);
+        let result = self.poll_until_done(handle, result, false);
         self.run_cleanup(cleanup);
         result
     }
 
-    /// In a task, waits for a task that is not yet done, whose result must be of this type.
+    /// In a task, waits for a task whose result must be of this type.
     ///
-    /// This only borrows the handle.
+    /// This only borrows the handle. A task that is done gives its result again, at once. If a panic has left it,
+    /// that is zero.
     #[track_caller]
     pub fn await_handle(&mut self, task: Value, result: Option<Type>) -> Option<Value> {
+        self.poll_until_done(task, result, true)
+    }
+
+    /// If the task `is_shared`, another may have finished it, before the first poll or between two.
+    #[track_caller]
+    fn poll_until_done(
+        &mut self,
+        task: Value,
+        result: Option<Type>,
+        is_shared: bool,
+    ) -> Option<Value> {
         if !matches!(self.kind, Kind::Task(_)) {
             self.refuse("`await` can stand only in a task");
         }
@@ -122,6 +134,9 @@ impl FunctionBuilder<'_> {
         self.jump(poll, &[]);
 
         self.switch_to_block(poll);
+        if is_shared {
+            self.leave_if_done(task, done);
+        }
         let context = self.load(Type::Ptr, own, CONTEXT);
         self.store(context, theirs, CONTEXT);
         self.intrinsic(Intrinsic::CoroResume.word(), &[task]);
@@ -172,6 +187,11 @@ impl FunctionBuilder<'_> {
     pub(super) fn start(&mut self) {
         self.locate();
         if std::mem::take(&mut self.owes_first_suspend) {
+            if let Kind::Task(Some(ty)) = self.kind {
+                // What an await gives if a panic has left the task.
+                let zero = Value(self.owner, self.ir.body.constant(ty.in_ir(), Const::ZERO));
+                self.publish("return", zero, ty, result_offset(ty));
+            }
             self.suspend(Suspend::new());
         }
     }
@@ -235,8 +255,17 @@ impl FunctionBuilder<'_> {
     ///
     /// The arguments are taken now. What a generator or task defers before its first instruction runs even if
     /// it is destroyed unstarted, which suits an argument that it owns.
+    ///
+    /// The function cannot be a generator or task: a call runs none of its body, and a cleanup cannot await.
     #[track_caller]
     pub fn defer(&mut self, function: Func, args: &[Value]) -> Cleanup {
+        let symbol = self.symbol(function.0, function.1);
+        if let Some(symbol) = symbol
+            && let Some(protocol) = self.module.ir.function(symbol).and_then(|it| it.protocol)
+        {
+            let name = &self.module.ir[symbol].name;
+            self.refuse(format!("`defer` would never run `@{name}`, which is a `{protocol}`"));
+        }
         match self.prepare_call(function, args) {
             Some((call, operands)) => self.put_off(Op::Call(call), &operands),
             None => self.put_off(Op::Intrinsic(Intrinsic::Trap), &[]),

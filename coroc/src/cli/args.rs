@@ -126,7 +126,7 @@ pub struct ProgramArgs {
 impl ProgramArgs {
     /// The whole program, and the libraries that it runs with.
     pub fn read(&self, options: &Options, session: &Session) -> Result<(Module, Host)> {
-        let mut input = self.input.read(session)?;
+        let mut input = self.input.read(None, session)?;
         let host = self.libraries.host(&input);
         input.make_program(options, &host, session)?;
         Ok((input.module, host))

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use super::args::{LibraryArgs, PipelineArgs, RequireArgs};
-use super::clang::Detail;
 use super::input::InputArgs;
 use super::output::{self, Content};
 use super::session::Session;
@@ -70,7 +69,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     let path = args.output.or_else(|| default_output(&args.input.files[0], args.emit));
     output::spare_inputs(path.as_deref(), &args.input.files)?;
     let asked = Host::new().for_backend(&options)?.target;
-    let mut input = args.input.read_for(asked.map(|t| t.triple()), Detail::Lines, session)?;
+    let mut input = args.input.read(asked.map(|t| t.triple()), session)?;
     coro_backend::Target::choose(asked, &input.module.ir).map_err(Error::from_backend)?;
 
     let mut host = Host::new();

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::ignored_flags;
 use super::session::Session;
 use super::system::{cause, temporary_file};
 use super::text::Contents;
@@ -113,6 +114,11 @@ impl Clang {
         }
         Ok(String::from_utf8(output.stdout)
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+    }
+
+    /// For the flags that are ignored, and that the importer cannot see.
+    pub fn warnings(&self) -> Vec<String> {
+        ignored_flags::warnings(self.flags.iter().filter_map(|flag| flag.to_str()))
     }
 
     /// Adds what to do, if the error may come from this compiler's being too old.

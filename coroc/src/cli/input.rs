@@ -69,8 +69,13 @@ pub struct Input {
 }
 
 impl InputArgs {
-    pub fn read(&self, session: &Session) -> Result<Input> {
-        self.read_for(None, Detail::Lines, session)
+    /// Reads the files for their code, and warns of what that code will not do.
+    pub fn read(&self, target: Option<&str>, session: &Session) -> Result<Input> {
+        let input = self.read_for(target, Detail::Lines, session)?;
+        for warning in input.module.warnings() {
+            session.warn(warning);
+        }
+        Ok(input)
     }
 
     /// `target` and `detail` are for clang.
@@ -83,7 +88,10 @@ impl InputArgs {
         let mut reader = Reader { args: self, target, detail, session, clang: None };
         let modules: Vec<_> =
             self.files.iter().map(|path| reader.read(path)).collect::<Result<_>>()?;
-        let module = session.phase("link", || Module::link(modules))?;
+        let mut module = session.phase("link", || Module::link(modules))?;
+        for warning in reader.clang.iter().flat_map(Clang::warnings) {
+            module.ir.warn(warning);
+        }
         let names: Vec<_> = self.files.iter().map(|path| format!("`{}`", name_of(path))).collect();
         Ok(Input { module, clang: reader.clang, names: names.join(", ") })
     }

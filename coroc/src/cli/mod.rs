@@ -7,6 +7,7 @@ mod clang;
 mod compiler_flags;
 mod explain;
 mod graph;
+mod ignored_flags;
 mod input;
 mod layout;
 mod lower;

@@ -1,5 +1,6 @@
 //! `coroc opt`: runs passes and prints the IR.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::PathBuf;
 
@@ -69,7 +70,7 @@ fn pass_parser() -> impl TypedValueParser<Value = NamedPass> {
 pub fn main(args: Args, session: &Session) -> Outcome {
     let options = args.pipeline.options(session);
     output::spare_inputs(args.output.as_deref(), &args.input.files)?;
-    let mut input = args.input.read(session)?;
+    let mut input = args.input.read(None, session)?;
     if args.whole_program {
         input.make_program(&options, &Host::new(), session)?;
     }
@@ -106,7 +107,9 @@ fn annotations(ir: &coro_ir::Module) -> String {
             Op::Annotate(kind, tag) => Some((*kind, tag, body[inst].loc)),
             _ => None,
         });
-        for (kind, tag, loc) in on_values.chain(as_instructions) {
+        // Folding may copy one tag to several values.
+        let mut listed = HashSet::new();
+        for (kind, tag, loc) in on_values.chain(as_instructions).filter(|&it| listed.insert(it)) {
             let function = names::demangle(&ir[function].name);
             let line = ir.error_at(loc, format!("{kind} {tag:?} in {function}")).to_string();
             _ = writeln!(lines, "{}", printable(&line));

@@ -16,7 +16,7 @@ use crate::{Error, Host, Result, Task};
 
 #[derive(Clone, Debug)]
 pub(crate) struct HostFunction {
-    name: String,
+    pub name: String,
     shape: Shape,
     closure: Arc<dyn Any + Send + Sync>,
     unwinding_entry: usize,
@@ -101,14 +101,6 @@ unsafe extern "C" fn aborting_entry<A: Arguments, R, F: Fn(A) -> R>(closure: &F,
 }
 
 impl HostFunction {
-    /// Keeps the passes from taking this function for the C library's one of the same name.
-    pub fn claim_name_in(&self, module: &mut coro_ir::Module) {
-        let symbol = module.lookup(&self.name);
-        if let Some(function) = symbol.and_then(|symbol| module.function_mut(symbol)) {
-            function.hints |= coro_ir::FunctionHints::NO_BUILTIN;
-        }
-    }
-
     /// Defines the module's declaration of this name, if it has one. The code must not outlive `self`.
     pub fn define_in(&self, module: &mut coro_ir::Module) -> Result<()> {
         let declared = module.lookup(&self.name).filter(|&symbol| !module[symbol].is_defined());
