@@ -7,8 +7,11 @@ mod damage;
 mod diagnostics;
 mod docs;
 mod input;
+mod linking;
 mod llvm_input;
+mod released;
 mod scale;
+mod warnings;
 
 use std::path::PathBuf;
 use std::process::Command;

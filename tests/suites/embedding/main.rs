@@ -2,7 +2,10 @@
 
 mod building;
 mod cleanups;
+mod cranelift;
+mod finished;
 mod handles;
+mod imports;
 mod linking;
 mod memory;
 mod misuse;

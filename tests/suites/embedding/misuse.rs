@@ -185,3 +185,14 @@ fn the_place_is_the_line_of_rust_or_the_one_that_was_set() {
         assert_eq!((&*place.file, place.line), own.unwrap_or((file!(), line)));
     }
 }
+
+#[test]
+fn a_deferred_generator_or_task() {
+    let f = &Signature::task(&[I64], None);
+    check(f, "`defer` would never run `@pause`, which is a `task()`", |b, it| {
+        b.defer(it.pause, &[it.n]);
+    });
+    check(f, "`defer` would never run `@range`, which is a `generator(i64)`", |b, it| {
+        b.defer(it.range, &[it.n]);
+    });
+}

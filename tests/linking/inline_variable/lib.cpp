@@ -1,0 +1,3 @@
+#include "shared.h"
+
+const double *from_lib() { return &root2; }

@@ -1,0 +1,17 @@
+#include <cstdio>
+
+int level = 9;
+extern const int limit = 8;
+int small() { return 7; }
+void quiet() { throw 1; }
+int own() { return 0; }
+
+struct Widget {
+  int size;
+  Widget();
+  virtual ~Widget();
+};
+Widget::Widget() : size(6) {}
+
+int api();
+int main() { std::printf("%d\n", api()); }

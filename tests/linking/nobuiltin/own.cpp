@@ -1,0 +1,1 @@
+extern "C" unsigned long strlen(const char *) { throw 3; }
