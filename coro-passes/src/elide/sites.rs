@@ -83,7 +83,7 @@ impl References {
         module
             .symbols()
             .for_each(|(symbol, _)| module.for_each_reference(symbol, |to| all[to] += 1));
-        for &(_, symbol) in module.constructors.iter().chain(&module.destructors) {
+        for symbol in module.hooks().map(|hook| hook.function) {
             all[symbol] += 1;
         }
         let mut has_odd_calls = SecondaryMap::new();
