@@ -6,5 +6,6 @@ extern Numbers (*volatile first)(), (*volatile second)();
 int main() {
   int sum = first().next() + evens().next();
   int from_one = one();
-  std::printf("%d %d %d %d %d\n", sum, first == second, once, from_one == two(), Holder<long>().held);
+  int from_two = two();
+  std::printf("%d %d %d %d %ld\n", sum, first == second, once, from_one == from_two, Holder<long>().held);
 }

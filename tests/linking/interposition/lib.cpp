@@ -1,7 +1,7 @@
 int level = 1;
 extern const int limit = 2;
 int small() { return 3; }
-void quiet() {}
+void fill(int *) {}
 [[gnu::visibility("hidden")]] int own() { return 4; }
 
 struct Widget {
@@ -14,10 +14,7 @@ Widget::~Widget() {}
 
 int api() {
   const int *address = &limit;
-  try {
-    quiet();
-  } catch (int thrown) {
-    return level * 100000 + *address * 10000 + small() * 1000 + own() * 100 + Widget().size * 10 + thrown;
-  }
-  return level;
+  int written = 0;
+  fill(&written);
+  return level * 100000 + *address * 10000 + small() * 1000 + own() * 100 + Widget().size * 10 + written;
 }

@@ -3,7 +3,7 @@
 int level = 9;
 extern const int limit = 8;
 int small() { return 7; }
-void quiet() { throw 1; }
+void fill(int *out) { *out = 1; }
 int own() { return 0; }
 
 struct Widget {

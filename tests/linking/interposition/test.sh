@@ -7,4 +7,4 @@ prints 987461
 # Without it, bodies are trusted as clang trusts them, but variables are still the loader's to bind.
 coroc build lib.cpp
 g++ -shared lib.o -o lib.so
-prints 9
+prints 923450

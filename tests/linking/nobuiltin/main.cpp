@@ -1,10 +1,11 @@
 extern "C" int printf(const char *, ...);
 extern "C" unsigned long strlen(const char *);
 
-int main() {
+extern "C" int run() {
   try {
     strlen("");
   } catch (int thrown) {
     printf("caught %d\n", thrown);
   }
+  return 0;
 }

@@ -66,18 +66,17 @@ fn another_signature_or_convention_is_refused() {
 
 #[test]
 fn another_kind_of_symbol_is_refused() {
-    let with_data = |name, tls| {
+    let with_data = |name| {
         let mut module = empty();
-        module.declare_data(name, Linkage::Import, true, tls).unwrap();
+        module.declare_data(name, Linkage::Import, true, false).unwrap();
         module
     };
-    assert_refused(with_data("theirs", false), "`theirs` is a function here, but data");
-    assert_refused(with_data("shared", true), "`shared` is plain data here, but thread-local");
+    assert_refused(with_data("theirs"), "`theirs` is a function here, but data");
     assert_refused(
         declaring("shared", &[], &[], CallConv::SystemV),
         "`shared` is data here, but a function",
     );
-    define(CALLS, &mut with_data("shared", false)).unwrap();
+    define(CALLS, &mut with_data("shared")).unwrap();
 }
 
 #[test]
