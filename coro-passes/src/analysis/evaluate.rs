@@ -96,7 +96,7 @@ pub(crate) fn constant_load(
 ) -> Option<coro_ir::Const> {
     let global = module
         .global(symbol)
-        .filter(|global| global.constant && module[symbol].linkage != coro_ir::Linkage::Weak)?;
+        .filter(|global| global.constant && !module[symbol].is_replaceable())?;
     let initializer = global.initializer.as_ref()?;
     let start = u64::try_from(offset).ok()?;
     let end = start.checked_add(ty.bytes()).filter(|&end| end <= global.size)?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use coro_ir::runtime::RuntimeFunction;
-use coro_ir::{Effects, FunctionHints, Guarantees, Linkage, Module, Symbol, Type};
+use coro_ir::{Effects, FunctionHints, Guarantees, Module, Symbol, Type};
 
 const QUIET: Effects = Effects::NO_UNWIND.union(Effects::NO_SYNC).union(Effects::NO_CALLBACK);
 const ENDS_PROCESS: Effects = Effects::NO_UNWIND.union(Effects::NO_RETURN);
@@ -65,7 +65,7 @@ pub(crate) fn streams_that_cannot_unwind(module: &Module) -> Vec<Symbol> {
     let mut functions = module.symbols().filter(|&(symbol, _)| module.function(symbol).is_some());
     let is_self_contained = functions.all(|(symbol, data)| match data.is_defined() {
         _ if heap_role(module, symbol).is_some() => true,
-        true => data.linkage == Linkage::Internal || &*data.name == "main",
+        true => !data.is_seen_outside() || &*data.name == "main",
         false => is_known(module, symbol) || is_of_cxx_library(&data.name),
     });
     let streams = STREAM_FUNCTIONS.iter().filter_map(|name| module.lookup(name));
@@ -101,6 +101,7 @@ pub(crate) fn is_inert(module: &Module, symbol: Symbol) -> bool {
         module[symbol].name.ends_with("coroutine_handleINS_22noop_coroutine_promiseEE5_S_frE");
     is_noop_frame
         || (global.constant
+            && !module[symbol].is_replaceable()
             && global
                 .initializer
                 .as_ref()

@@ -45,7 +45,7 @@ impl Reporter<'_> {
         let mut has_unseen_callers = vec![false; count];
         for id in (0..count).rev() {
             let site = &self.sites[id];
-            let is_closed = self.module[site.function].linkage.is_discardable()
+            let is_closed = self.module[site.function].is_discardable()
                 && !self.references.is_address_taken[site.function];
             has_unseen_callers[id] = !self.findings[id].is_offered
                 || !is_closed

@@ -60,7 +60,7 @@ impl Unwinding {
         let harmless_streams = library::streams_that_cannot_unwind(module);
         for (symbol, data) in module.symbols() {
             let is_foreign = if data.is_defined() {
-                data.linkage != coro_ir::Linkage::Internal && &*data.name != "main"
+                data.is_seen_outside() && &*data.name != "main"
             } else {
                 !library::is_known(module, symbol)
             };

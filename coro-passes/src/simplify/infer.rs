@@ -66,6 +66,7 @@ pub(crate) fn run(module: &mut Module, group: &Group) {
 /// function, which still does the loads and stores that were optimised out of this one.
 fn is_exact(module: &Module, symbol: Symbol) -> bool {
     matches!(module[symbol].linkage, Linkage::Internal | Linkage::External)
+        && !module[symbol].is_replaceable()
         && module.trusted_body(symbol).is_some_and(|body| !is_cut_short(body))
 }
 

@@ -202,7 +202,7 @@ impl Inliner {
             GIVEN_A_FRAME
         } else if hints.contains(FunctionHints::COLD) {
             ANYWHERE
-        } else if self.references[callee] <= 1 && module[callee].linkage.is_discardable() {
+        } else if self.references[callee] <= 1 && module[callee].is_discardable() {
             ONLY_CALL
         } else if is_busy && self.has_short_warm_part[callee] {
             CALLED_OFTEN

@@ -104,7 +104,7 @@ impl Writers {
         this.rule(Key::Escaped, Rule::Escape);
         this.escape(Object::World);
         for (symbol, data) in module.symbols() {
-            let is_open = data.linkage != coro_ir::Linkage::Internal || !data.is_defined();
+            let is_open = data.is_seen_outside() || !data.is_defined();
             if let Definition::Alias(target) = data.definition {
                 this.escape(Object::Global(target));
             }
