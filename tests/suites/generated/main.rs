@@ -4,6 +4,7 @@
 //! docs/checking.md says how to run more of them.
 
 mod campaign;
+mod native;
 mod oracle;
 mod program;
 mod random;

@@ -1,8 +1,6 @@
 //! Decides whether one program means the same before and after each way of compiling it.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::fmt::Write;
 
 use coro_interp::{Config, End, Outcome};
 use coro_ir::Module;
@@ -10,6 +8,7 @@ use coro_passes::remark::Verdict;
 use coro_passes::{Options, Pass, Report};
 
 use crate::campaign::{Counts, Failure, compare};
+use crate::native;
 use crate::program::Program;
 
 /// Programs that need more are not worth their time.
@@ -107,14 +106,6 @@ pub fn modes(seed: u64) -> [(&'static str, Options); 2] {
     ]
 }
 
-thread_local! {
-    static NATIVE_OUTPUT: RefCell<String> = const { RefCell::new(String::new()) };
-}
-
-extern "C" fn print_natively(number: i32) {
-    NATIVE_OUTPUT.with_borrow_mut(|output| _ = writeln!(output, "{number}"));
-}
-
 impl Oracle<'_> {
     pub fn count(&mut self, what: impl Into<String>, times: u64) {
         *self.counts.entry(what.into()).or_default() += times;
@@ -154,7 +145,7 @@ impl Oracle<'_> {
                 self.count_verdicts(&report);
             }
             self.step(format!("{mode}: native code"), || {
-                compare(&program.output, &run_natively(module, &options)?)
+                compare(&program.output, &native::run(module, &options)?)
             })?;
         }
         Ok(())
@@ -177,20 +168,4 @@ impl Oracle<'_> {
             }
         }
     }
-}
-
-fn run_natively(module: Module, options: &Options) -> Result<String, String> {
-    let options = coro_backend::Options {
-        unoptimized: !options.optimize,
-        threads: 1,
-        host_symbols: vec![("coro_print_i32".into(), print_natively as *const () as usize)],
-        ..Default::default()
-    };
-    let jit = coro_backend::Jit::compile(module, &options).map_err(|error| error.to_string())?;
-    let main = jit.lookup("main").ok_or("`main` is gone")?;
-    // SAFETY: `main` has this type, and the interpreter has run this very module without a fault. Should the
-    // back end be wrong, the harm is to a worker process, which is there for that.
-    let status = unsafe { std::mem::transmute::<*const u8, extern "C-unwind" fn() -> i32>(main)() };
-    let output = NATIVE_OUTPUT.take();
-    if status == 0 { Ok(output) } else { Err(format!("`main` returns {status}")) }
 }

@@ -1,8 +1,8 @@
-//! Statements that branch, loop, throw and catch.
+//! Statements that branch and loop.
 
 use super::function::Kind;
-use super::scope::{Exit, Guard};
-use super::writer::{Item, Statement, Writer, edge, emit, value};
+use super::scope::Guard;
+use super::writer::{Item, Statement, Writer, emit, value};
 
 pub const STATEMENTS: &[(usize, Statement)] = &[
     (2, block),
@@ -14,10 +14,6 @@ pub const STATEMENTS: &[(usize, Statement)] = &[
     (2, leave_early),
     (2, leave_loop),
     (1, shared_cleanup),
-    (2, try_catch),
-    (4, may_throw),
-    (2, throw),
-    (1, loop_until_thrown),
 ];
 
 fn block(w: &mut Writer) -> Option<()> {
@@ -101,42 +97,6 @@ impl Writer<'_> {
         }
     }
 
-    /// A `try` block whose handler takes every exception that these clauses select.
-    pub fn catching(
-        &mut self,
-        clauses: &'static str,
-        body: impl FnOnce(&mut Self),
-        handle: impl FnOnce(&mut Self),
-    ) {
-        let [handler, after] = ["handler", "after"].map(|stem| self.name(stem));
-        self.scoped(|w| {
-            w.guard(Guard::Handler { block: handler.clone(), clauses });
-            body(w);
-        });
-        emit!(self, "jump {after}");
-        let cargo = self.open(&handler, &["ptr", "i32"]);
-        if let Some(ty) = clauses.strip_prefix("catch ").filter(|&ty| ty != "any") {
-            let matches = value!(self, "icmp eq {}, {}", cargo[1], value!(self, "eh.typeid {ty}"));
-            let caught = self.name("caught");
-            emit!(
-                self,
-                "branch {matches}, {caught}, {}",
-                edge(&self.way_out(Exit::Unwind), &cargo)
-            );
-            self.open(&caught, &[]);
-        }
-        let object = value!(self, "call @__cxa_begin_catch({})", cargo[0]);
-        let code = value!(self, "load i32 {object}");
-        if self.plan.kind == Kind::Main {
-            emit!(self, "call @transplant(@exported, {})", value!(self, "ptradd {object}, 8"));
-        }
-        emit!(self, "call @__cxa_end_catch() nounwind");
-        self.print(&code);
-        self.scoped(handle);
-        emit!(self, "jump {after}");
-        self.open(&after, &[]);
-    }
-
     /// Under a condition, writes code that ends its own block.
     pub fn side_exit(&mut self, write: impl FnOnce(&mut Self)) {
         let (condition, [exit, stay]) =
@@ -180,22 +140,6 @@ fn irreducible_loop(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
-/// A loop that only an exception, or a statement in it, gets out of.
-fn loop_until_thrown(w: &mut Writer) -> Option<()> {
-    w.may_nest()?;
-    w.side_exit(|w| {
-        let head = w.name("for_ever");
-        emit!(w, "jump {head}(0)");
-        let count = w.open(&head, &["i32"]).remove(0);
-        w.scoped(|w| {
-            w.some_statements();
-            emit!(w, "call @may_throw({}){}", value!(w, "icmp eq {count}, 2"), w.unwind());
-        });
-        emit!(w, "jump {head}({})", value!(w, "add {count}, 1"));
-    });
-    Some(())
-}
-
 fn leave_early(w: &mut Writer) -> Option<()> {
     // A factory's way out makes a coroutine, whose arguments may nest further.
     (w.plan.kind == Kind::Plain || w.may_nest().is_some()).then_some(())?;
@@ -231,32 +175,5 @@ fn shared_cleanup(w: &mut Writer) -> Option<()> {
     w.items.truncate(items);
     w.scope.truncate(depth);
     w.open(&on, &[]);
-    Some(())
-}
-
-fn try_catch(w: &mut Writer) -> Option<()> {
-    w.may_nest()?;
-    let clauses = w.random.one_of(&["catch any", "catch any", "catch @_ZTIi", "catch @_ZTIl"]);
-    w.catching(clauses, Writer::some_statements, |w| w.random_statements(1));
-    Some(())
-}
-
-pub fn may_throw(w: &mut Writer) -> Option<()> {
-    emit!(w, "call @may_throw({}){}", w.condition(), w.unwind());
-    Some(())
-}
-
-/// An exception holds a number, and may take over a coroutine. `main` destroys that.
-fn throw(w: &mut Writer) -> Option<()> {
-    w.side_exit(|w| {
-        let exception = value!(w, "call @__cxa_allocate_exception(16)");
-        let cargo = w.random.percent(30).then(|| w.owner()).flatten();
-        let handle = cargo.as_ref().map_or("null".into(), |owner| value!(w, "load ptr {owner}"));
-        cargo.inspect(|owner| emit!(w, "store ptr null, {owner}"));
-        emit!(w, "store ptr {handle}, {exception}+8");
-        emit!(w, "store {}, {exception}", w.number());
-        emit!(w, "call @__cxa_throw({exception}, @_ZTIi, null){}", w.unwind());
-        emit!(w, "unreachable");
-    });
     Some(())
 }

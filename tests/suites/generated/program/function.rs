@@ -1,9 +1,11 @@
 //! The kinds of function, and how each begins and ends.
 //!
 //! All but `main` take a number, a pointer, and a third argument that [`Takes`] describes. Every promise holds
-//! a number at 0, a continuation at 8 and a pointer at 16, so that any handle fits any statement.
+//! a number at 0, a continuation at 8 and a pointer at 16, so that any handle fits any statement. In some
+//! programs a header follows at 24.
 
 use super::Design;
+use super::exceptions::ANY;
 use super::scope::{Exit, Guard};
 use super::writer::{Item, Writer, edge, emit, value};
 
@@ -36,6 +38,8 @@ pub enum Takes {
     Borrowed,
     /// A handle, which it has to destroy.
     Owned,
+    /// A handle whose count it has to lower, and which it destroys if that was the last reference.
+    Reference,
     /// The address of a handle or of null.
     Owner,
     Mailbox,
@@ -45,6 +49,8 @@ pub enum Takes {
 pub struct Plan {
     pub kind: Kind,
     pub takes: Takes,
+    /// If it returns a new mailbox on the heap beside its handle, which of the two results that is.
+    pub box_position: Option<usize>,
     /// Whether what the pointer points to is passed by value.
     pub copies_pointee: bool,
     pub seed: u64,
@@ -66,6 +72,23 @@ impl Kind {
 }
 
 impl Plan {
+    pub fn result_types(self) -> &'static str {
+        match (self.kind, self.box_position) {
+            (Kind::Main | Kind::Plain, _) => "i32",
+            (_, None) => "ptr",
+            (_, Some(_)) => "(ptr, ptr)",
+        }
+    }
+
+    /// The results in their order. The box is left out if there is none.
+    pub fn results(self, first: &str, boxed: &str) -> String {
+        let mut results = vec![first];
+        if let Some(position) = self.box_position {
+            results.insert(position, boxed);
+        }
+        results.join(", ")
+    }
+
     /// The type of the second parameter.
     pub fn pointer_type(self) -> &'static str {
         if self.copies_pointee { "ptr byval(8, 8)" } else { "ptr" }
@@ -87,17 +110,19 @@ impl<'a> Writer<'a> {
         let hint =
             if w.random.percent(if index == 1 { 70 } else { 30 }) { " noinline" } else { "" };
         let params = format!("%a: i32, %p: {}, %x: ptr", w.plan.pointer_type());
+        let results = w.plan.result_types();
         let head = match w.plan.kind {
             Kind::Main => "fn @main() -> i32".to_owned(),
-            Kind::Plain => format!("{linkage}fn @f{index}({params}) -> i32{hint}"),
-            Kind::Factory => format!("{linkage}fn @f{index}({params}) -> ptr{hint}"),
+            Kind::Plain | Kind::Factory => {
+                format!("{linkage}fn @f{index}({params}) -> {results}{hint}")
+            }
             Kind::FactoryInPlace => format!("{linkage}fn @f{index}({params}, %out: ptr){hint}"),
-            Kind::Coroutine(_) if w.random.percent(50) => {
+            Kind::Coroutine(_) if w.plan.box_position.is_none() && w.random.percent(60) => {
                 format!("{linkage}coro @f{index}({params}){hint}")
             }
             Kind::Coroutine(_) => {
                 w.is_careful = true;
-                format!("{linkage}raw coro @f{index}({params}) -> ptr{hint}")
+                format!("{linkage}raw coro @f{index}({params}) -> {results}{hint}")
             }
         };
         match w.plan.kind {
@@ -119,7 +144,7 @@ impl<'a> Writer<'a> {
         self.is_careful = true;
         let caught = |w: &mut Self, write: &dyn Fn(&mut Self)| {
             w.statement(|w| {
-                w.catching("catch any", write, |_| ());
+                w.catching(&[ANY], write, |_| ());
                 Some(())
             });
         };
@@ -167,8 +192,20 @@ impl<'a> Writer<'a> {
                 w.own("%x".into());
                 Some(())
             }),
+            Takes::Reference => self.statement(|w| {
+                w.own_reference("%x".into(), None);
+                Some(())
+            }),
             Takes::Owner => self.offer(Item::Owner("%x".into())),
             Takes::Mailbox => self.offer(Item::Mailbox("%x".into())),
+        }
+    }
+
+    fn make_box(&mut self) {
+        if self.plan.box_position.is_some() {
+            emit!(self, "%box = call @malloc(8)");
+            emit!(self, "store ptr null, %box");
+            self.offer(Item::Mailbox("%box".into()));
         }
     }
 
@@ -189,9 +226,10 @@ impl<'a> Writer<'a> {
                 emit!(w, "store {}, %out", cargo[0]);
                 emit!(w, "return");
             } else {
-                emit!(w, "return {}", cargo[0]);
+                emit!(w, "return {}", w.plan.results(&cargo[0], "%box"));
             }
         });
+        self.make_box();
         self.take_params();
         let is_factory = self.plan.kind != Kind::Plain;
         if self.index == 1 && self.random.percent(60) {
@@ -213,7 +251,9 @@ impl<'a> Writer<'a> {
     }
 
     fn write_coroutine(&mut self, style: Style) {
-        self.slots.push(format!("  $promise = slot 24 align {}", self.random.one_of(&[8, 8, 16])));
+        let size = if self.design.has_headers { 40 } else { 24 };
+        self.slots
+            .push(format!("  $promise = slot {size} align {}", self.random.one_of(&[8, 8, 16])));
         if self.is_careful {
             self.write_protocol();
         } else {
@@ -227,6 +267,12 @@ impl<'a> Writer<'a> {
         }
         emit!(self, "store {noop}, $promise+8");
         emit!(self, "store ptr @numbers, $promise+16");
+        if self.design.has_headers {
+            for offset in [24, 32] {
+                let function = self.random.one_of(&["@publish_around", "@count_around"]);
+                emit!(self, "store ptr {function}, $promise+{offset}");
+            }
+        }
         self.take_params();
         self.statement(super::suspends::enrol);
 
@@ -255,13 +301,16 @@ impl<'a> Writer<'a> {
         if matches!(style, Style::Lazy | Style::Task) {
             self.suspend("");
         }
+        if self.plan.box_position.is_some() {
+            self.statement(super::handles::use_mailbox);
+        }
         if self.random.percent(40) {
             self.statement(super::owners::create);
             self.statement(super::suspends::yield_number);
         }
         let count = 1 + self.random.below(3);
         if self.random.percent(40) {
-            self.catching("catch any", |w| w.random_statements(count), |_| ());
+            self.catching(&[ANY], |w| w.random_statements(count), |_| ());
         } else {
             self.random_statements(count);
         }
@@ -292,6 +341,7 @@ impl<'a> Writer<'a> {
         emit!(self, "jump begin({})", value!(self, "call {allocate}({size})"));
         let memory = self.open("begin", &["ptr"]).remove(0);
         emit!(self, "%self = coro.begin %id, {memory}");
+        self.make_box();
         if returns_from_slot {
             emit!(self, "store %self, {result}");
         }
@@ -311,7 +361,7 @@ impl<'a> Writer<'a> {
             w.sometimes_create_without_frame();
             let handle =
                 if returns_from_slot { value!(w, "load ptr {result}") } else { "%self".into() };
-            emit!(w, "return {handle}");
+            emit!(w, "return {}", w.plan.results(&handle, "%box"));
         });
         let destroy = self.way_out(Exit::Destroy);
         self.target(Exit::Unwind, |w, cargo| {

@@ -2,8 +2,14 @@
 
 use super::writer::{Item, Statement, Writer, emit, value};
 
-pub const STATEMENTS: &[(usize, Statement)] =
-    &[(8, use_handle), (2, derive_handle), (2, point_into_frame), (2, use_mailbox), (1, drain)];
+pub const STATEMENTS: &[(usize, Statement)] = &[
+    (8, use_handle),
+    (2, derive_handle),
+    (2, point_into_frame),
+    (2, use_mailbox),
+    (1, drain),
+    (3, run_header),
+];
 
 impl Writer<'_> {
     pub fn borrowed_handle(&mut self) -> Option<String> {
@@ -53,6 +59,17 @@ impl Writer<'_> {
         self.print(&number);
     }
 
+    /// Resumes or destroys the header in a coroutine's promise, if promises have one.
+    pub fn run_header(&mut self, handle: &str) -> Option<()> {
+        self.design.has_headers.then_some(())?;
+        let header = value!(self, "ptradd {}, 24", value!(self, "coro.promise {handle}, 8"));
+        match self.random.below(3) {
+            0 => emit!(self, "coro.destroy {header}"),
+            _ => self.resume(&header),
+        }
+        Some(())
+    }
+
     /// Takes one step of a coroutine, and prints what it has to show.
     pub fn use_directly(&mut self, handle: &str) {
         self.statement(|w| {
@@ -80,6 +97,11 @@ pub fn use_handle(w: &mut Writer) -> Option<()> {
         true => w.await_child(handle),
         false => w.use_directly(handle),
     })
+}
+
+fn run_header(w: &mut Writer) -> Option<()> {
+    w.design.has_headers.then_some(())?;
+    w.with_handle(|w, handle| _ = w.run_header(handle))
 }
 
 /// A range-for over a generator.

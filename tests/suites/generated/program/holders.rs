@@ -7,7 +7,6 @@ pub const STATEMENTS: &[(usize, Statement)] = &[
     (2, optional),
     (1, erased),
     (1, shared),
-    (2, counted_in_promise),
     (2, owner_with_public_field),
     (2, queue),
     (2, destroy_in_both_arms),
@@ -29,10 +28,11 @@ fn mailbox(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
-/// A slot that passes for a coroutine. Resuming it publishes a handle, and destroying it destroys that.
+/// A slot, or its later part, that passes for a coroutine. Resuming it publishes a handle, and destroying it destroys that.
 fn hand_made_frame(w: &mut Writer) -> Option<()> {
     let maker = w.callee(Kind::gives_handle)?;
-    let (handle, frame) = (w.make(maker), w.scoped_slot(48, 8));
+    let (handle, offset) = (w.make(maker), w.random.one_of(&[0, 16]));
+    let frame = value!(w, "ptradd {}, {offset}", w.scoped_slot(offset + 48, 8));
     let fields =
         ["ptr @publish_held", "ptr @end_held", "i64 3", "ptr null", "ptr @numbers", &handle];
     for (index, field) in fields.into_iter().enumerate() {
@@ -122,33 +122,6 @@ fn shared(w: &mut Writer) -> Option<()> {
     }
     w.offer(Item::Handle(handle));
     w.use_new_handle();
-    Some(())
-}
-
-/// The count of references is in the promise, where the coroutine or a pointer into it may change it too.
-fn counted_in_promise(w: &mut Writer) -> Option<()> {
-    let maker = w.callee(Kind::gives_handle)?;
-    let handle = w.make(maker);
-    let count = value!(w, "ptradd {}, 4", value!(w, "coro.promise {handle}, 8"));
-    emit!(w, "store i32 1, {count}");
-    w.offer(Item::Handle(handle.clone()));
-    let mailbox = w.mailbox();
-    let own = count.clone();
-    w.defer(move |w| {
-        let left = value!(w, "sub {}, 1", value!(w, "load i32 {own}"));
-        emit!(w, "store {left}, {own}");
-        let (is_last, is_shared) = (value!(w, "icmp eq {left}, 0"), value!(w, "icmp ne {left}, 0"));
-        w.when(&is_shared, |w| emit!(w, "store {handle}, {mailbox}"));
-        w.when(&is_last, |w| w.destroy(&handle));
-    });
-    w.use_new_handle();
-    if w.random.percent(50) {
-        let condition = w.condition();
-        w.when(&condition, |w| {
-            let alias = w.launder(&count);
-            emit!(w, "store i32 2, {alias}");
-        });
-    }
     Some(())
 }
 

@@ -6,7 +6,9 @@
 //! Shrinking drops statements in the same way.
 
 mod control;
+mod counts;
 mod data;
+mod exceptions;
 mod function;
 mod handles;
 mod holders;
@@ -40,6 +42,8 @@ struct Design<'a> {
     repertoire: Vec<Statement>,
     /// How often, in percent, an owner or a call neglects a cleanup.
     carelessness: usize,
+    /// Whether each promise ends in a header, which makes that part of it pass for a coroutine.
+    has_headers: bool,
     dropped: &'a BTreeSet<u64>,
 }
 
@@ -93,6 +97,8 @@ impl<'a> Design<'a> {
         let tables = [
             data::STATEMENTS,
             control::STATEMENTS,
+            exceptions::STATEMENTS,
+            counts::STATEMENTS,
             owners::STATEMENTS,
             handles::STATEMENTS,
             holders::STATEMENTS,
@@ -107,7 +113,8 @@ impl<'a> Design<'a> {
         }
         let count = 3 + random.below(4);
         let plans = (0..count).map(|index| Plan::new(random, index, count)).collect();
-        Self { plans, repertoire, carelessness: random.one_of(&[0, 0, 15, 50]), dropped }
+        let carelessness = random.one_of(&[0, 0, 15, 50]);
+        Self { plans, repertoire, carelessness, has_headers: random.percent(25), dropped }
     }
 }
 
@@ -131,11 +138,14 @@ impl Plan {
                 Takes::Nothing,
                 Takes::Borrowed,
                 Takes::Owned,
+                Takes::Reference,
                 Takes::Owner,
                 Takes::Mailbox,
             ]),
             _ => Takes::Nothing,
         };
-        Self { kind, takes, copies_pointee: random.percent(12), seed: random.next() }
+        let has_box = matches!(kind, Kind::Factory | Kind::Coroutine(_)) && random.percent(20);
+        let box_position = has_box.then(|| random.one_of(&[0, 1, 1]));
+        Self { kind, takes, box_position, copies_pointee: random.percent(12), seed: random.next() }
     }
 }

@@ -1,6 +1,6 @@
 //! Statements that make coroutines, and that say who destroys them and when.
 
-use super::control::may_throw;
+use super::exceptions::may_throw;
 use super::function::{Kind, Style, Takes};
 use super::writer::{Item, Statement, Writer, emit, value};
 
@@ -13,7 +13,8 @@ pub const STATEMENTS: &[(usize, Statement)] = &[
     (2, relay),
     (3, lend_to_mailbox),
     (3, publish_and_throw),
-    (2, abandon),
+    (3, abandon),
+    (3, introduce),
     (2, exchange),
     (1, reset),
     (2, recurse),
@@ -41,6 +42,11 @@ impl Writer<'_> {
         match self.design.plans[callee].takes {
             Takes::Nothing => "null".into(),
             Takes::Owned => new(self),
+            Takes::Reference => self.new_reference().unwrap_or_else(|| {
+                let handle = new(self);
+                self.start_count(&handle);
+                handle
+            }),
             Takes::Mailbox => self.local_mailbox().unwrap_or_else(|| self.new_mailbox()),
             Takes::Borrowed => self.borrowed_handle().unwrap_or_else(|| {
                 let handle = new(self);
@@ -54,7 +60,7 @@ impl Writer<'_> {
         }
     }
 
-    /// Gives the function's result.
+    /// Gives the function's number or handle. A box that it returns comes into scope.
     fn call_function(&mut self, callee: usize, hints: &str) -> String {
         self.callees.push(callee);
         let (kind, third) = (self.design.plans[callee].kind, self.third_argument(callee));
@@ -65,17 +71,20 @@ impl Writer<'_> {
             emit!(self, "call @f{callee}({args}, {out}){}", self.unwind());
             return value!(self, "load ptr {out}");
         }
-        if self.random.percent(6) {
+        let plan = self.design.plans[callee];
+        let call = if self.random.percent(6) {
             let function = self.launder(&format!("@f{callee}"));
-            let result = if kind == Kind::Plain { "i32" } else { "ptr" };
-            return value!(
-                self,
-                "call {function}({args}) as (i32, {}, ptr) -> {result}{}",
-                self.design.plans[callee].pointer_type(),
-                self.unwind()
-            );
+            let (pointer, results) = (plan.pointer_type(), plan.result_types());
+            format!("call {function}({args}) as (i32, {pointer}, ptr) -> {results}")
+        } else {
+            format!("call @f{callee}({args}){hints}")
+        };
+        let (result, boxed) = (self.name("%v"), self.name("%v"));
+        emit!(self, "{} = {call}{}", plan.results(&result, &boxed), self.unwind());
+        if plan.box_position.is_some() {
+            self.offer(Item::Mailbox(boxed));
         }
-        value!(self, "call @f{callee}({args}){hints}{}", self.unwind())
+        result
     }
 
     /// A new coroutine for the caller to destroy: from one call, or from one of two.
@@ -215,7 +224,8 @@ pub fn create_without_frame(w: &mut Writer) -> Option<()> {
         value!(w, "coro.noop")
     };
     w.callees.push(maker);
-    let handle = value!(w, "call @f{maker}(%a, @numbers, {third})");
+    let (handle, boxed) = (w.name("%v"), w.name("%v"));
+    emit!(w, "{} = call @f{maker}(%a, @numbers, {third})", plan.results(&handle, &boxed));
     if plan.kind.gives_handle() {
         emit!(w, "call @advance({handle})");
         if w.random.percent(85) {
@@ -229,6 +239,9 @@ pub fn create(w: &mut Writer) -> Option<()> {
     let maker = w.callee(Kind::gives_handle)?;
     let handle = w.make(maker);
     w.own(handle);
+    if w.design.plans[maker].takes == Takes::Reference {
+        w.statement(super::counts::take_reference);
+    }
     w.use_new_handle();
     Some(())
 }
@@ -378,10 +391,26 @@ fn abandon(w: &mut Writer) -> Option<()> {
                 w.remember(&inside, 20);
             }
             3 => w.defer(move |w| emit!(w, "coro.dead {copy}")),
-            _ => {}
+            _ => _ = w.run_header(&copy),
         }
         Some(())
     });
+    Some(())
+}
+
+/// Leaves one new coroutine in the mailbox or the box of another. Nobody here destroys either, and the other
+/// may go to a global.
+fn introduce(w: &mut Writer) -> Option<()> {
+    let (first, second) = (w.callee(Kind::gives_handle)?, w.callee(Kind::gives_handle)?);
+    let plan = w.design.plans[first];
+    (plan.box_position.is_some() || plan.takes == Takes::Mailbox).then_some(())?;
+    let host = w.call_function(first, "");
+    let mailbox = w.local_mailbox().expect("the call has taken or given one");
+    emit!(w, "store {}, {mailbox}", w.make(second));
+    match w.random.percent(60) {
+        true => emit!(w, "store {host}, {}", w.random.one_of(&["@parked", "@exported"])),
+        false => w.use_directly(&host),
+    }
     Some(())
 }
 

@@ -22,7 +22,7 @@ pub enum Guard {
     /// Where one kind of exit stops: a block that takes what the exit carries.
     Target(Exit, String),
     /// The same for exceptions, with the clauses that their landing pads need.
-    Handler { block: String, clauses: &'static str },
+    Handler { block: String, clauses: String },
     /// Where `break` and `continue` go.
     Loop([String; 2]),
 }
@@ -137,8 +137,8 @@ impl Writer<'_> {
         if self.scope[index].pad.is_none() {
             let mut clauses = String::from("cleanup");
             for entry in self.scope.iter().rev() {
-                if let Guard::Handler { clauses: own, .. } = entry.guard {
-                    clauses = format!("{clauses} {own}");
+                if let Guard::Handler { clauses: own, .. } = &entry.guard {
+                    clauses += own;
                 }
             }
             let (pad, next) = (self.name("pad"), self.way_out(Exit::Unwind));

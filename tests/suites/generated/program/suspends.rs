@@ -20,14 +20,32 @@ impl Writer<'_> {
         if let Kind::Coroutine(style) = self.plan.kind { Some(style) } else { None }
     }
 
+    /// Gives the token of a `coro.save`. Often a slot with no lifetime markers is first used right after it, as
+    /// an awaiter's result is, and a new value lives across it. Both are printed when the scope ends.
+    fn save(&mut self) -> String {
+        if self.random.percent(60) {
+            return value!(self, "coro.save");
+        }
+        let (kept, save) = (value!(self, "call @roll()"), value!(self, "coro.save"));
+        let size = self.random.one_of(&[4, 8, 24]);
+        let result = self.slot(size, size.min(8));
+        match self.random.percent(50) {
+            true => emit!(self, "store i32 55, {result}"),
+            false => emit!(self, "call @unseen_fill({result})"),
+        }
+        self.defer(move |w| {
+            let number = value!(w, "load i32 {result}");
+            w.print(&number);
+            w.print(&kept);
+        });
+        save
+    }
+
     /// Makes this coroutine the continuation of another, and transfers to it.
     pub fn await_child(&mut self, child: &str) {
         self.unless_done(child, |w| {
-            let save = if w.random.percent(60) {
-                format!("save {} ", value!(w, "coro.save"))
-            } else {
-                String::new()
-            };
+            let save =
+                if w.random.percent(60) { format!("save {} ", w.save()) } else { String::new() };
             emit!(w, "store %self, {child}+24");
             w.suspend(&format!("{save}transfer {child} "));
         });
@@ -97,7 +115,7 @@ fn park(w: &mut Writer) -> Option<()> {
     w.scoped(|w| {
         let mailbox = w.mailbox();
         w.withdraw_at_exit(mailbox.clone());
-        let save = value!(w, "coro.save");
+        let save = w.save();
         match w.random.below(3) {
             0 => emit!(w, "call {}({mailbox}, %self)", w.random.one_of(&["@put", "@unseen_put"])),
             _ => emit!(w, "store %self, {mailbox}"),
@@ -111,9 +129,9 @@ fn park(w: &mut Writer) -> Option<()> {
 fn maybe_suspend(w: &mut Writer) -> Option<()> {
     w.in_coroutine()?;
     let [wait, on] = ["wait", "on"].map(|stem| w.name(stem));
-    let save = value!(w, "coro.save");
+    let save = w.save();
     if w.random.percent(30) {
-        super::control::may_throw(w);
+        super::exceptions::may_throw(w);
     }
     if w.random.percent(40) {
         emit!(w, "store {}, {}", w.number(), w.pointer());
@@ -127,7 +145,7 @@ fn maybe_suspend(w: &mut Writer) -> Option<()> {
 
 /// Does something to this coroutine between its save and its suspend, and then goes on without the frame.
 fn in_window(w: &mut Writer, act: impl FnOnce(&mut Writer)) {
-    let (number, save) = (w.number(), value!(w, "coro.save"));
+    let (number, save) = (w.number(), w.save());
     let scratch = w.random.percent(40).then(|| w.name("$s"));
     if let Some(scratch) = &scratch {
         w.slots.push(format!("  {scratch} = slot i32 outside_frame"));
@@ -158,7 +176,7 @@ fn hand_over(w: &mut Writer) -> Option<()> {
     w.scoped(|w| {
         let mailbox = w.mailbox();
         w.withdraw_at_exit(mailbox.clone());
-        let (save, waiting) = (value!(w, "coro.save"), value!(w, "load ptr {mailbox}"));
+        let (save, waiting) = (w.save(), value!(w, "load ptr {mailbox}"));
         emit!(w, "store %self, {mailbox}");
         let is_empty = value!(w, "icmp eq {waiting}, null");
         let next = value!(w, "select {is_empty}, {}, {waiting}", value!(w, "coro.noop"));

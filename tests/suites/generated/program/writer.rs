@@ -43,6 +43,8 @@ pub enum Item {
     Owner(String),
     /// The address of a handle or of null, which coroutines wait in. It owns nothing.
     Mailbox(String),
+    /// A handle whose promise counts its references. They may all have been dropped.
+    Counted(String),
 }
 
 pub struct Writer<'a> {
