@@ -50,6 +50,7 @@ pub use module::{
 };
 pub use signature::{Abi, Convention, Param, Signature};
 pub use types::Type;
+pub use unsupported::unsupported_construct;
 pub use verify::verify;
 
 /// A name or other short text that many places share.

@@ -7,10 +7,15 @@ use crate::{Definition, Function, Linkage, Module, Symbol, SymbolData};
 
 const PREFIX: &str = "coroc.unsupported: ";
 
+/// The construct that a declaration of this name stands for, if it stands for one.
+pub fn unsupported_construct(name: &str) -> Option<&str> {
+    name.strip_prefix(PREFIX)
+}
+
 impl SymbolData {
     /// The construct that this symbol stands for, if it stands for one that cannot be compiled.
     pub fn unsupported_construct(&self) -> Option<&str> {
-        self.name.strip_prefix(PREFIX).filter(|_| !self.is_defined())
+        unsupported_construct(&self.name).filter(|_| !self.is_defined())
     }
 }
 

@@ -89,7 +89,7 @@ impl Program {
         headers(&self.text, key).next()
     }
 
-    fn number(&self, key: &str) -> Option<i64> {
+    pub fn number(&self, key: &str) -> Option<i64> {
         let number =
             |text: &str| text.parse().unwrap_or_else(|_| panic!("{}: bad {key}", self.name));
         self.header(key).map(number)

@@ -66,15 +66,18 @@ fn run(program: &Program, clang: &Clang, flags: &[&str], goal: Goal) -> Result {
     }
 }
 
-/// The fuel keeps the interpreter of a debug build to a moment. It has to model the programs that use no library.
+/// `check` finds no fault, and its interpreter runs the program to the end unless a `check-stops` line says why not.
 fn check_finds_nothing(program: &Program, clang: &Clang) -> Result {
-    let mut command = program.command(&["check", "--fuel=100000"], clang)?;
+    let expected = program.header("check-stops").and_then(|line| line.split_whitespace().next());
+    // A program that is known to outlast the fuel need not burn all of it.
+    let fuel = if expected == Some("out-of-fuel") { "--fuel=100000" } else { "--fuel=5000000" };
+    let mut command = program.command(&["check", fuel], clang)?;
     let finished = finish(&mut command, b"")?;
     program.judge(&finished).map_err(|fault| format!("{command:?}\n{fault}"))?;
-    let is_plain = ["ir", "elide", "keep"].contains(&&*program.folder);
-    if is_plain && finished.stderr.contains("not-modelled") && !finished.stderr.contains("pthread_")
-    {
-        return Err(format!("{command:?}\n{}", finished.stderr));
+    let stops = ["not-modelled", "out-of-fuel", "over-limit"];
+    let found = stops.into_iter().find(|code| finished.stderr.contains(&format!("[{code}]")));
+    if found != expected {
+        return Err(format!("it should stop as {expected:?}: {command:?}\n{}", finished.stderr));
     }
     Ok(())
 }
@@ -89,8 +92,8 @@ fn frames(stderr: &str) -> Result<(i64, i64)> {
     }
 }
 
-/// Every allocation belongs to a site that `explain` put on the heap, and the program's own allocator
-/// is spared exactly the frames that were counted as elided.
+/// Every heap frame belongs to a site that `explain` put on the heap, and elision changes no count of frames. If the
+/// program counts its allocations, they fall by exactly the frames that were elided.
 fn verdicts_agree_with_the_run(program: &Program, clang: &Clang) -> Result {
     let explained =
         succeed(&mut program.command(&["explain", "--format=json", "--only=heap"], clang)?)?;
@@ -119,14 +122,18 @@ fn verdicts_agree_with_the_run(program: &Program, clang: &Clang) -> Result {
         return Err(format!("the sites add up to {accounted}:\n{}", run.stderr));
     }
 
-    let Some(probe) = probe else { return Ok(()) };
-    let (_, Some(unelided)) = judged(program, clang, &["--no-elide"])? else { return Ok(()) };
-    // A promise with an allocator of its own hides its frames from the probe.
-    let probe_sees_frames = unelided.allocs >= on_heap + elided;
-    if probe_sees_frames && unelided.allocs - probe.allocs != elided {
-        return Err(format!(
-            "{elided} frames are called elided, but {unelided:?} became {probe:?}"
-        ));
+    let (unelided_run, unelided_probe) = judged(program, clang, &["--stats", "--no-elide"])?;
+    let all = frames(&unelided_run.stderr)?;
+    if all != (on_heap + elided, 0) {
+        return Err(format!("{on_heap} + {elided} frames, but {all:?} without elision"));
+    }
+    if let Some((probe, unelided)) = probe.zip(unelided_probe) {
+        let hidden = program.number("hidden-frames").unwrap_or(0);
+        if unelided.allocs - probe.allocs != elided - hidden {
+            return Err(format!(
+                "{elided} frames are called elided, but {unelided:?} became {probe:?}"
+            ));
+        }
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The sentences of a remark: its verdict, the note on each step, and its help.
 
-use coro_ir::Name;
+use coro_ir::{Name, unsupported_construct};
 use coro_passes::remark::{Budget, Event, Place, Placement, Reason, Remark, Step, Verdict};
 
 use super::Call;
@@ -14,8 +14,12 @@ pub(super) struct Wording<'a> {
     is_cpp: bool,
 }
 
+/// A symbol's name in backquotes, or the construct that it stands for.
 fn quoted(symbol: &str) -> String {
-    format!("`{}`", names::short(symbol))
+    match unsupported_construct(symbol) {
+        Some(construct) => construct.to_owned(),
+        None => format!("`{}`", names::short(symbol)),
+    }
 }
 
 fn quoted_or(symbol: &Option<Name>, otherwise: &str) -> String {
@@ -310,6 +314,9 @@ impl<'a> Wording<'a> {
 
     fn reveal(&self, callee: &Option<Name>) -> String {
         match callee {
+            Some(callee) if unsupported_construct(callee).is_some() => {
+                format!("keep the handle and its owner away from {}", quoted(callee))
+            }
             Some(callee) if self.is_cpp => format!(
                 "compile the definition of {} with this file, or lend it the handle and not the owner",
                 quoted(callee)
