@@ -3,6 +3,7 @@
 packages=(
     g++                                              # links executables
     clang-19 clang-22 libc++-22-dev libc++abi-22-dev # the C++ front ends
+    lld-19                                           # a third linker, beside binutils' two
     libasio-dev                                      # a real coroutine library
     g++-aarch64-linux-gnu qemu-user                  # AArch64
     llvm-22 llvm-22-runtime                          # opt and lli, for the benchmark
