@@ -18,6 +18,8 @@ pub struct FunctionAttributes {
     is_optnone: bool,
     pub is_coroutine: bool,
     pub returns_twice: bool,
+    /// From `[[gnu::error]]`: a call that optimisation leaves in the code is an error.
+    pub forbids_calls: bool,
     /// The function, or the callee, is not the C library's.
     pub is_nobuiltin: bool,
     /// None of the functions that this one calls is the C library's.
@@ -52,6 +54,7 @@ impl FunctionAttributes {
         self.is_optnone |= group.is_optnone;
         self.is_coroutine |= group.is_coroutine;
         self.returns_twice |= group.returns_twice;
+        self.forbids_calls |= group.forbids_calls;
         self.is_nobuiltin |= group.is_nobuiltin;
         self.has_no_builtins |= group.has_no_builtins;
         self.names_no_builtins |= group.names_no_builtins;
@@ -73,6 +76,7 @@ impl FunctionAttributes {
                 cursor.expect(b'=')?;
                 return sections::check(cursor);
             }
+            b"dontcall-error" => self.forbids_calls = true,
             b"no-builtins" => self.has_no_builtins = true,
             _ => self.names_no_builtins |= name.starts_with(b"no-builtin-"),
         }

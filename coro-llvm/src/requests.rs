@@ -51,6 +51,7 @@ const IGNORED: &[(&str, &str, &[&str])] = &[
         &["+retpoline", "+retpoline-indirect-branches", "+retpoline-external-thunk"],
     ),
     ("-mfunction-return", SPECULATES, &["fn_ret_thunk_extern"]),
+    ("-mindirect-branch-cs-prefix", SPECULATES, &["indirect_branch_cs_prefix"]),
     ("-mspeculative-load-hardening", SPECULATES, &["speculative_load_hardening"]),
     ("-mharden-sls", SPECULATES, &["+harden-sls-*"]),
     ("-mlvi-cfi", SPECULATES, &["+lvi-cfi"]),
@@ -100,9 +101,22 @@ const IGNORED: &[(&str, &str, &[&str])] = &[
     ("-mgeneral-regs-only", FLOAT_REGISTERS, &["-sse2", "-fp-armv8"]),
     ("-mno-implicit-float", FLOAT_REGISTERS, &["noimplicitfloat"]),
     ("-msoft-float", FLOAT_REGISTERS, &["use-soft-float", "+soft-float"]),
+    ("-mno-80387", "the code may use the x87's registers", &["-x87"]),
+    (
+        "-fdenormal-fp-math",
+        "denormal numbers are not flushed to zero",
+        &["denormal-fp-math*", "denormal_fpenv"],
+    ),
+    ("-Wframe-larger-than", "no stack frame is reported", &["warn-stack-size"]),
+    ("[[gnu::warning]]", "no call of the function is reported", &["dontcall-warn"]),
     ("-ffixed-REGISTER", "the code may use the register", &["+reserve-*"]),
     ("-mstrict-align", "the code may make unaligned accesses", &["+strict-align"]),
     ("-mcmodel", "code and data have to lie within 2 GiB", &["Code Model=3", "Code Model=4"]),
+    (
+        "-mcmodel=kernel",
+        "the code is position-independent, and needs a global offset table",
+        &["Code Model=2"],
+    ),
     (
         "-fno-delete-null-pointer-checks",
         "an access through null is undefined behaviour",
@@ -135,6 +149,7 @@ pub struct Requests {
     has_fortified_call: bool,
     has_sanitized_access: bool,
     has_sanitized_function: bool,
+    has_sanitizer_trap: bool,
 }
 
 const _: () = assert!(IGNORED.len() <= u64::BITS as usize);
@@ -144,7 +159,10 @@ impl Requests {
     pub fn note(&mut self, name: &[u8], value: &[u8]) {
         if name == b"target-features" {
             let features = value.split(|&byte| byte == b',');
-            for feature in features.filter(|&feature| feature != b"+reserve-x18") {
+            // `-mgeneral-regs-only` turns the x87 off too, and has a warning of its own.
+            let has_no_sse = features.clone().any(|feature| feature == b"-sse2");
+            let is_covered = |it: &[u8]| it == b"+reserve-x18" || (it == b"-x87" && has_no_sse);
+            for feature in features.filter(|feature| !is_covered(feature)) {
                 self.note(feature, b"");
             }
         } else if !matches!(value, b"0" | b"false" | b"none" | b"skip") {
@@ -161,6 +179,7 @@ impl Requests {
         self.asks_object_size |= name.starts_with(b"llvm.objectsize.");
         self.has_fortified_call |= name.starts_with(b"__") && name.ends_with(b"_chk");
         self.has_sanitized_access |= name.starts_with(b"__ubsan_handle_type_mismatch");
+        self.has_sanitizer_trap |= name == b"llvm.ubsantrap";
         if name.starts_with(b"llvm.") {
             self.note(name, b"");
         }
@@ -183,6 +202,10 @@ impl Requests {
         }
         if self.asks_object_size && self.has_sanitized_access || self.has_sanitized_function {
             let warning = "`-fsanitize=undefined` is partly ignored: its checks `object-size` and `function` find nothing";
+            warnings.push(warning.to_owned());
+        } else if self.asks_object_size && self.has_sanitizer_trap {
+            let warning =
+                "`-fsanitize-trap` is partly ignored: the check `object-size` finds nothing";
             warnings.push(warning.to_owned());
         }
         warnings
@@ -210,6 +233,7 @@ impl BitOr for Requests {
             has_fortified_call: self.has_fortified_call | other.has_fortified_call,
             has_sanitized_access: self.has_sanitized_access | other.has_sanitized_access,
             has_sanitized_function: self.has_sanitized_function | other.has_sanitized_function,
+            has_sanitizer_trap: self.has_sanitizer_trap | other.has_sanitizer_trap,
         }
     }
 }

@@ -219,6 +219,9 @@ impl<'s> Unit<'s> {
         if attributes.returns_twice {
             self.returns_twice.insert(symbol);
         }
+        if attributes.forbids_calls {
+            self.forbidden_callees.insert(symbol);
+        }
         if is_defined {
             self.pending[symbol] = Some(Box::new(Pending::Body(Header {
                 params,

@@ -180,6 +180,12 @@ impl<'s> Translator<'_, 's> {
             });
             return Err(self.unsupported(format!("a call that returns twice ({name})")));
         }
+        if let Some(symbol) = symbol.filter(|it| self.unit.forbidden_callees.contains(it)) {
+            let name = &self.unit.module[symbol].name;
+            return Err(
+                self.unsupported(format!("a call of a `[[gnu::error]]` function (`{name}`)"))
+            );
+        }
         self.unit.builtins.note_use(symbol, &site.attributes);
         let signature = self.unit.signature(&site.params, site.result, site.fixed, self.at)?;
         let args = self.call_operands(callee, site);

@@ -1,34 +1,53 @@
-//! Clang's flags that only switch on one of LLVM's passes. They leave no mark in the IR, so the importer cannot
-//! warn of them as it does of the others.
+//! Clang's flags that speak only to LLVM's passes, its back end or the linker. They leave no mark in the IR, so the
+//! importer cannot warn of them as it does of the others.
 
-/// Each may be followed by `=VALUE`, and is undone by its `-fno-` form.
-const FLAGS: [&str; 3] = ["sanitize-coverage", "profile-generate", "cs-profile-generate"];
-/// The values of `-fsanitize=`. The importer words its warning for `realtime` alike, so it is given once.
-const SANITIZERS: [&str; 4] = ["dataflow", "leak", "local-bounds", "realtime"];
+const UNCHECKED: &str = "the code is not instrumented";
+
+/// Each flag without its `-f`, and what happens instead. It may be followed by `=VALUE`, and is undone by its
+/// `-fno-` form.
+const FLAGS: &[(&str, &str)] = &[
+    ("sanitize-coverage", UNCHECKED),
+    ("profile-generate", UNCHECKED),
+    ("cs-profile-generate", UNCHECKED),
+    ("experimental-sanitize-metadata", "the object has no metadata for sanitizers"),
+    ("pseudo-probe-for-profiling", "the object has no probes"),
+    ("emulated-tls", "thread-locals are native ones"),
+    ("stack-usage", "no `.su` file is written"),
+    ("stack-size-section", "the object has no `.stack_sizes` section"),
+];
+/// The same for the values of `-fsanitize=`. The importer words its warning for `realtime` alike, so it is given once.
+const SANITIZERS: &[(&str, &str)] = &[
+    ("dataflow", UNCHECKED),
+    ("leak", UNCHECKED),
+    ("local-bounds", UNCHECKED),
+    ("realtime", UNCHECKED),
+    ("scudo", "its allocator is not linked"),
+];
 
 pub fn warnings<'a>(flags: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let mut asked: Vec<String> = Vec::new();
+    let mut warnings: Vec<String> = Vec::new();
     for flag in flags.filter_map(|flag| flag.strip_prefix("-f")) {
         let (is_on, flag) = flag.strip_prefix("no-").map_or((true, flag), |rest| (false, rest));
-        let (name, values) = flag.split_once('=').unwrap_or((flag, ""));
-        let mut named: Vec<String> = Vec::new();
-        if name == "sanitize" {
-            let is_named =
-                |&sanitizer: &&str| values.split(',').any(|value| is_or_includes(value, sanitizer));
-            named
-                .extend(SANITIZERS.into_iter().filter(is_named).map(|it| format!("sanitize={it}")));
-        } else if FLAGS.contains(&name) {
-            named.push(name.to_owned());
-        }
-        asked.retain(|earlier| !named.contains(earlier));
+        let mut own = warnings_of(flag);
+        warnings.retain(|earlier| !own.contains(earlier));
         if is_on {
-            asked.append(&mut named);
+            warnings.append(&mut own);
         }
     }
-    asked
-        .iter()
-        .map(|name| format!("`-f{name}` is ignored: the code is not instrumented"))
-        .collect()
+    warnings
+}
+
+/// For one flag, without its `-f` or `-fno-`.
+fn warnings_of(flag: &str) -> Vec<String> {
+    let (name, values) = flag.split_once('=').unwrap_or((flag, ""));
+    if name == "sanitize" {
+        let is_named = |sanitizer| values.split(',').any(|value| is_or_includes(value, sanitizer));
+        let named = SANITIZERS.iter().filter(|(sanitizer, _)| is_named(sanitizer));
+        named.map(|(it, instead)| format!("`-fsanitize={it}` is ignored: {instead}")).collect()
+    } else {
+        let named = FLAGS.iter().filter(|&&(known, _)| known == name);
+        named.map(|(_, instead)| format!("`-f{name}` is ignored: {instead}")).collect()
+    }
 }
 
 fn is_or_includes(value: &str, sanitizer: &str) -> bool {

@@ -32,8 +32,8 @@ fn assert_each_warns_once(cases: &[&str]) {
         let said = warnings(&Clang::v22(), flags);
         assert_eq!(said.len(), 1, "{flags}: {said:?}");
         let flag = flags.split(' ').next().unwrap().trim_start_matches("-D");
-        let name =
-            if flag.starts_with("-fsanitize=") { flag } else { flag.split('=').next().unwrap() };
+        let has_own_row = flag.starts_with("-fsanitize=") || flag == "-mcmodel=kernel";
+        let name = if has_own_row { flag } else { flag.split('=').next().unwrap() };
         assert_contains(&said[0], &format!("warning: `{name}` is "));
     }
 }
@@ -56,6 +56,7 @@ fn hardening() {
         "-mspeculative-load-hardening",
         "-mharden-sls=all",
         "-mlvi-cfi",
+        "-mindirect-branch-cs-prefix",
     ]);
 }
 
@@ -74,6 +75,9 @@ fn sanitizers() {
         "-fsanitize=safe-stack",
         "-fsanitize=shadow-call-stack",
         "-fsanitize=kcfi",
+        "-fsanitize=scudo",
+        "-fsanitize-trap=object-size -fsanitize=object-size",
+        "-fexperimental-sanitize-metadata=all",
         "-fsanitize=cfi -flto -fvisibility=hidden -fno-sanitize-ignorelist",
         &format!("-fsanitize=hwaddress {ARM}"),
     ]);
@@ -96,8 +100,38 @@ fn instrumentation_and_code_generation() {
         "-mstackrealign",
         "-mgeneral-regs-only",
         "-mcmodel=large",
+        "-mcmodel=kernel",
+        "-mno-80387",
+        "-femulated-tls",
+        "-fdenormal-fp-math=preserve-sign",
+        "-fpseudo-probe-for-profiling",
+        "-fstack-usage",
+        "-fstack-size-section",
+        "-Wframe-larger-than=8",
         &format!("-mstrict-align {ARM}"),
     ]);
+}
+
+#[test]
+fn attributes_that_forbid_or_discourage_a_call() {
+    let build = |attribute: &str, argument: &str| {
+        let source = format!(
+            r#"extern "C" [[gnu::{attribute}("too large")]] void complain();
+            static void check(int size) {{ if (size > 8) complain(); }}
+            int main(int count, char **) {{ check({argument}); }}"#
+        );
+        let sandbox = Sandbox::with("in.cpp", &source);
+        run(sandbox.command(&["build", "in.cpp", "--cxx"]).arg(&Clang::v22().program))
+    };
+    let optimised_away = build("error", "4");
+    optimised_away.ok();
+    assert_eq!(optimised_away.stderr, "");
+    let forbidden = build("error", "count");
+    assert!(!forbidden.status.success());
+    assert_contains(&forbidden.stderr, "a call of a `[[gnu::error]]` function (`complain`)");
+    let discouraged = build("warning", "count");
+    discouraged.ok();
+    assert_contains(&discouraged.stderr, "warning: `[[gnu::warning]]` is ignored");
 }
 
 #[test]
