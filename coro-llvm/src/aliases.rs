@@ -1,8 +1,11 @@
 //! Aliases. The IR's code names an alias's target in its stead.
 //!
-//! That is wrong where the alias or its target is weak, since another file may replace just one of the two.
-//! Such an alias becomes a copy of its function if its own file calls it, and has no other use there.
-//! An interposable one is copied likewise, but vtables hold such aliases, so its other uses name the target.
+//! That is wrong where the alias or its target is weak, since another file may replace just one of the two. It is
+//! also wrong for a local or hidden alias of an interposable target, as that alias always means this file's
+//! definition. Such an alias becomes a copy of its function if its own file calls it, and has no other use there.
+//!
+//! An alias that is itself interposable is copied likewise, but vtables hold such aliases, so its other uses name
+//! the target.
 
 use coro_ir::{Const, Definition, Function, Linkage, Symbol, Type};
 use rustc_hash::FxHashMap;
@@ -51,17 +54,23 @@ impl<'s> Unit<'s> {
         else {
             return Err(malformed(at, "an alias must name a function or a global"));
         };
-        let exported = (offset == 0 && prefix.linkage != Linkage::Internal)
+        let is_replaceable = self.module[symbol].is_replaceable();
+        let is_local = prefix.linkage == Linkage::Internal;
+        let own = (offset == 0 && (!is_local || is_replaceable))
             .then(|| self.add_symbol(id, prefix, lines, Definition::Alias(symbol)));
-        let mut target = Target::Address(symbol, offset);
-        if [prefix.linkage, self.module[symbol].linkage].contains(&Linkage::Weak) {
-            target = Target::Refused("the address of the weak alias");
-        }
-        if let Some(alias) = exported {
-            self.module[alias].comdat = self.module[symbol].comdat.clone();
-            let may_part =
-                self.module[alias].is_replaceable() || self.module[symbol].is_replaceable();
-            if may_part && self.module.function(symbol).is_some() {
+        let is_own_replaceable = own.is_some_and(|alias| self.module[alias].is_replaceable());
+        let target = if [prefix.linkage, self.module[symbol].linkage].contains(&Linkage::Weak) {
+            Target::Refused("the address of the weak alias")
+        } else if is_replaceable && !is_own_replaceable {
+            Target::Refused("the address of an interposable symbol's local alias")
+        } else {
+            Target::Address(symbol, offset)
+        };
+        if let Some(alias) = own {
+            if !is_local {
+                self.module[alias].comdat = self.module[symbol].comdat.clone();
+            }
+            if (is_own_replaceable || is_replaceable) && self.module.function(symbol).is_some() {
                 self.weak_aliases.insert(id, (alias, self.pending[symbol].clone()));
             }
         }
@@ -69,7 +78,7 @@ impl<'s> Unit<'s> {
         Ok(())
     }
 
-    /// Reads the callee of a call, if it is a weak alias of a function.
+    /// Reads the callee of a call, if it is an alias that may part from its function.
     #[inline]
     pub fn weak_callee(&mut self, cursor: &mut Cursor<'s>) -> Option<Symbol> {
         if self.weak_aliases.is_empty() {
@@ -84,6 +93,8 @@ impl<'s> Unit<'s> {
                 Function { signature: signature.clone(), hints, align, ..Function::default() };
             self.module[alias].definition = Definition::Function(copy);
             self.pending[alias] = pending;
+            // An exported alias has been queued before, when it had no body to read.
+            self.reach(alias);
             self.queue.push(alias);
         }
         *cursor = ahead;

@@ -4,6 +4,11 @@ int small() { return 3; }
 void fill(int *) {}
 [[gnu::visibility("hidden")]] int own() { return 4; }
 
+// These always mean this file's `small`.
+static int local_name() __attribute__((alias("_Z5smallv")));
+[[gnu::visibility("hidden")]] int hidden_name() __attribute__((alias("_Z5smallv")));
+int by_aliases() { return local_name() * 10 + hidden_name(); }
+
 struct Widget {
   int size;
   Widget();

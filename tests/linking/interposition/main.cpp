@@ -14,4 +14,5 @@ struct Widget {
 Widget::Widget() : size(6) {}
 
 int api();
-int main() { std::printf("%d\n", api()); }
+int by_aliases();
+int main() { std::printf("%d %d\n", api(), by_aliases()); }
