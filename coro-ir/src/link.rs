@@ -47,12 +47,18 @@ pub fn internalize(module: &mut Module, keep: impl Fn(&SymbolData) -> bool) {
         .filter(|(_, data)| is_ours(data) && !is_kept(data))
         .map(|(symbol, _)| symbol)
         .collect();
+    let mut removed = FxHashSet::default();
     for symbol in symbols {
         let data = &mut module[symbol];
         (data.linkage, data.comdat, data.interposable) = (Linkage::Internal, None, false);
         if let Definition::Alias(_) = data.definition {
             module.remove(symbol);
+            removed.insert(symbol);
         }
+    }
+    // Nothing can take the place of such an alias any more, so a hook that it was the key of always runs.
+    for hook in module.constructors.iter_mut().chain(&mut module.destructors) {
+        hook.key = hook.key.filter(|key| !removed.contains(key));
     }
 }
 
@@ -93,10 +99,11 @@ fn merge(
         let (place, wins) = place_of(linked, &other, data, is_later_copy)?;
         renaming.symbols[symbol] = Some(place);
         // An internal member of a discarded group comes along, but stays only if something names it.
-        if !(is_later_copy && data.linkage == Linkage::Internal) {
+        let is_discarded = is_later_copy && data.linkage == Linkage::Internal;
+        if !is_discarded {
             linked[place].retention = linked[place].retention.max(data.retention);
         }
-        if is_later_copy || !wins || !data.is_defined() {
+        if is_discarded || !wins {
             losers.insert(symbol);
         }
         if wins {
@@ -235,8 +242,9 @@ fn bypass_aliases(module: &mut Module) -> Result<(), SourceError> {
     }
     if has_alias {
         symbols.into_iter().for_each(|symbol| renaming.apply(&mut module[symbol].definition));
+        // A key stays an alias: a later link may replace the target and keep the alias, or the reverse.
         for hook in module.constructors.iter_mut().chain(&mut module.destructors) {
-            *hook = renaming.hook(*hook);
+            renaming.rename(&mut hook.function);
         }
     }
     Ok(())

@@ -6,7 +6,7 @@
 //! - A global's contents fit in it, and its relocations are in order and do not overlap.
 //! - An alias names a function or global that the module defines. Nothing else names an alias or a removed symbol.
 //! - A thread-local is named only by `tls.addr`.
-//! - A constructor or destructor is a function.
+//! - A constructor or destructor is a function. Its key, if it has one, is defined in the module.
 //! - A slot that is a frame names a coroutine, split or not.
 //!
 //! Signatures
@@ -69,6 +69,14 @@ pub fn verify(module: &Module) -> Result<(), SourceError> {
         if module.function(symbol).is_none() {
             let (name, loc) = (&module[symbol].name, module[symbol].loc);
             let message = format!("`@{name}` is a constructor or destructor, but not a function");
+            return Err(module.error_at(loc, message));
+        }
+    }
+    for key in module.hooks().filter_map(|hook| hook.key) {
+        if !module[key].is_defined() {
+            let (name, loc) = (&module[key].name, module[key].loc);
+            let message =
+                format!("`@{name}` is the key of a constructor or destructor, but is not defined");
             return Err(module.error_at(loc, message));
         }
     }

@@ -17,3 +17,10 @@ prints '2 222 -2 ' coroc run 2.coro 1.coro main.cpp
 coroc build 2.ll 1.ll -o both.o
 g++ main.o both.o 1.o
 prints '2 222 -2 '
+
+# A definition that is kept keeps its constructor, even if the rest of its group loses.
+prints '1 extra 111 -1 ' coroc run main.cpp 1.ll larger_group.ll
+
+coroc opt --whole-program alias.coro -o whole.coro
+prints 7 coroc run whole.coro
+prints 7 coroc run alias.coro
