@@ -29,7 +29,8 @@ impl Module {
     /// Joins modules as a linker would, so that frames can be elided across them.
     ///
     /// It is an error if a function is imported with another signature or protocol than it has. As in C, a
-    /// module from LLVM IR, or one that names a triple, may declare a function in any way.
+    /// module from LLVM IR, or one that names a triple, may declare a function in any way. So may any module, if
+    /// none defines the function or gives it a protocol.
     pub fn link(modules: impl IntoIterator<Item = Self>) -> Result<Self> {
         let modules: Vec<_> = modules.into_iter().map(|module| module.ir).collect();
         match <[_; 1]>::try_from(modules) {

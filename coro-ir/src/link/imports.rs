@@ -28,6 +28,8 @@ impl View<'_> {
             (Some(expected), Some(stated)) => expected == stated && is_called_alike,
             // C++ can keep a protocol, but cannot state one.
             (Some(_), None) => chosen.module.has_c_declarations() && is_called_alike,
+            // Neither says what the function is. Each module calls it as it declares it.
+            (None, None) if !chosen.data.is_defined() => true,
             (None, _) => is_called_alike || self.module.has_c_declarations(),
         }
     }

@@ -102,6 +102,20 @@ fn linking_holds_imports_to_their_definitions() {
 }
 
 #[test]
+fn plain_declarations_of_one_import_may_differ() {
+    let one = "fn @snprintf(ptr, i64, ptr) -> i32
+        fn @one() -> i32 {\n %n = call @snprintf(null, 0, \"a\")\n return %n\n}";
+    let two = "fn @snprintf(ptr, i64, ptr, ...) -> i32
+        fn @two() -> i32 {\n %n = call @snprintf(null, 0, \"%d\", i32 10)\n return %n\n}";
+    let linked = Module::link([parse("one.coro", one), parse("two.coro", two)]).unwrap();
+    let jit = linked.jit(&Options::default(), &Host::new()).unwrap();
+    for (name, length) in [("one", 1), ("two", 2)] {
+        // SAFETY: each only measures a text.
+        assert_eq!(unsafe { jit.function::<(), i32>(name) }.unwrap().call(()), length);
+    }
+}
+
+#[test]
 fn linking_keeps_the_protocol_of_an_import() {
     let linked = link_with("fn @hosted(i64) -> ptr").unwrap().to_string();
     assert!(linked.contains("fn @hosted(i64) -> ptr task(i64)"), "{linked}");
