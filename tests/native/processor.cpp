@@ -105,6 +105,21 @@ const Query facts[] = {
       asm volatile("prefetchnta 64(%0)" ::"r"(&word));
       return word;
     },
+    [] {
+      u64 sum = 100;
+      asm("addq %q1, %0" : "+r"(sum) : "i"(-1));
+      return sum;
+    },
+    [] {
+      u32 word;
+      asm("movl %k1, %0" : "=r"(word) : "n"(short{-2}));
+      return u64{word};
+    },
+    [] {
+      u64 copy = 1;
+      asm("" : "=rm"(copy) : "0"(u64{42}));
+      return copy;
+    },
 #else
     [] {
       u64 frequency;

@@ -3,7 +3,7 @@
 //! Libraries wrap `cpuid` and the cycle counters in many different moves, so the code is not matched as a whole. It
 //! is run on a model of the registers, each of which holds a value of the IR. Anything unknown refuses it all.
 
-use coro_ir::{BinaryOp, CastOp, Intrinsic, Op, Ordering, Type, Value};
+use coro_ir::{Access, BinaryOp, CastOp, Intrinsic, Op, Ordering, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::asm_syntax::{Assembly, Operand, Operands, Register, Statement};
@@ -34,6 +34,10 @@ impl<'s> Translator<'_, 's> {
     fn run_assembly(&mut self, assembly: &Assembly<'s>, site: &Site<'s>) -> Option<Typed> {
         let operands = assembly.operands(site, &mut self.unit.types)?;
         let statements = assembly.statements(&operands)?;
+        for &(output, input) in &operands.tied_to_memory {
+            let address = *output.values.first().filter(|&&it| self.body.ty(it) == Type::Ptr)?;
+            self.store_value(input, address, Access::default()).ok()?;
+        }
         // Even empty assembly may read and write whatever it can reach.
         let mut observed: Vec<_> = site.args.iter().flat_map(|arg| arg.values.clone()).collect();
         observed.retain(|&value| self.body.ty(value) == Type::Ptr);
@@ -86,7 +90,7 @@ impl<'s> Translator<'_, 's> {
         Some(())
     }
 
-    /// One of AArch64's.
+    /// Reads one of AArch64's system registers, as `mrs` does. Only the counter and its frequency are known.
     pub(super) fn read_system_register(&mut self, name: &[u8]) -> Option<Value> {
         let intrinsic = match &name.to_ascii_lowercase()[..] {
             b"cntvct_el0" => Intrinsic::CycleCounter,
@@ -175,7 +179,10 @@ impl<'s> Translator<'_, 's> {
         }
         let input = state.operands.inputs.get(&register)?;
         let int = self.register_int(input.ty)?;
-        Some(self.resize(input.values[0], int, Type::I64.into(), false))
+        let is_signed = state.operands.signed_immediates.contains(&register)
+            && self.body.as_bits(input.values[0]).is_some()
+            && int.bits > 1;
+        Some(self.resize(input.values[0], int, Type::I64.into(), is_signed))
     }
 
     /// Writing the low half of a register clears the rest.

@@ -1,6 +1,6 @@
 //! Reads the constraints and the code of inline assembly. None means that something is not understood.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Typed;
 use super::calls::Site;
@@ -53,6 +53,10 @@ pub struct Statement {
 pub struct Operands<'a> {
     pub inputs: FxHashMap<Register, &'a Typed>,
     pub outputs: Vec<(Register, TypeId)>,
+    /// The inputs that are immediates if they are constants. An assembler extends an immediate by its sign.
+    pub signed_immediates: FxHashSet<Register>,
+    /// The address of each output in memory that an input is tied to, and that input.
+    pub tied_to_memory: Vec<(&'a Typed, &'a Typed)>,
     /// What `$0`, `$1` and so on stand for: a register and a width in bits, or none for memory.
     numbered: Vec<Option<(Register, u32)>>,
 }
@@ -66,6 +70,9 @@ const SPELLINGS: [(&str, &str); 6] = [
     (".byte 0x0f,0x01,0xd0", "xgetbv"),
     (".byte 0x0f,0x01,0xf9", "rdtscp"),
 ];
+
+/// The letters of the constraints that take a constant as a signed immediate.
+const SIGNED_IMMEDIATES: [char; 6] = ['i', 'n', 'e', 'g', 'K', 'X'];
 
 impl Assembly<'_> {
     pub fn operands<'a>(&self, site: &'a Site<'_>, types: &mut Types<'_>) -> Option<Operands<'a>> {
@@ -83,14 +90,20 @@ impl Assembly<'_> {
         };
         let (mut args, mut result_types) = (site.args.iter(), result_types.into_iter());
         let mut operands = Operands::default();
+        let mut addresses = FxHashMap::default();
         for (position, constraint) in constraints.enumerate() {
             let place = constraint.trim_start_matches(['=', '&', '%']).split('|').next()?;
-            let register = match place.parse::<usize>() {
-                Ok(tied) => operands.numbered.get(tied)?.map(|(register, _)| register),
-                _ if place.starts_with('*') => None,
-                _ => Register::named(place.trim_matches(['{', '}']).trim_start_matches(['e', 'r']))
-                    .filter(|_| place.starts_with('{'))
-                    .or(Some(Register::Free(position))),
+            let tied = place.parse::<usize>().ok();
+            let register = match tied {
+                Some(tied) => operands.numbered.get(tied)?.map(|(register, _)| register),
+                // A named register that is loaded from memory, or stored there, is not modelled.
+                None if place.starts_with('*') && place.contains('{') => return None,
+                None if place.starts_with('*') => None,
+                None => {
+                    Register::named(place.trim_matches(['{', '}']).trim_start_matches(['e', 'r']))
+                        .filter(|_| place.starts_with('{'))
+                        .or(Some(Register::Free(position)))
+                }
             };
             let ty = if is_result(constraint) {
                 let ty = result_types.next()?;
@@ -98,7 +111,18 @@ impl Assembly<'_> {
                 ty
             } else {
                 let arg = args.next()?;
-                operands.inputs.extend(register.map(|register| (register, arg)));
+                match (register, tied) {
+                    (Some(register), _) => {
+                        operands.inputs.insert(register, arg);
+                        if !place.starts_with('{') && place.contains(SIGNED_IMMEDIATES) {
+                            operands.signed_immediates.insert(register);
+                        }
+                    }
+                    (None, Some(tied)) => {
+                        operands.tied_to_memory.push((*addresses.get(&tied)?, arg))
+                    }
+                    (None, None) => _ = addresses.insert(position, arg),
+                }
                 arg.ty
             };
             let bits = u32::try_from(types[ty].size * 8).ok()?;

@@ -260,16 +260,26 @@ impl<'s> Translator<'_, 's> {
         if let Some(ordering) = access.atomic {
             return self.atomic_store(&stored, place, ordering).map(|()| Typed::void());
         }
+        self.store_value(&stored, address, access).map(|()| Typed::void())
+    }
+
+    /// A store that is not atomic.
+    pub(super) fn store_value(
+        &mut self,
+        stored: &Typed,
+        address: Value,
+        access: Access,
+    ) -> Result<()> {
         let mut rest = &stored.values[..];
         for run in self.runs(stored.ty)? {
-            let (count, lane) = run.units(volatile);
+            let (count, lane) = run.units(access.volatile);
             let units = self.regroup(&rest[..run.count], run.lane, count, lane);
             rest = &rest[run.count..];
             for (index, &value) in units.iter().enumerate() {
                 self.store_scalar(lane, value, address, run.access(access, index, lane.bytes()));
             }
         }
-        Ok(Typed::void())
+        Ok(())
     }
 
     fn store_scalar(&mut self, scalar: Scalar, value: Value, address: Value, access: Access) {
