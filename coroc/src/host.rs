@@ -68,7 +68,7 @@ impl Host {
         self
     }
 
-    /// Of its symbols, functions and tasks.
+    /// The names of all the symbols, functions and tasks that the host supplies.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         let symbols = self.links.host_symbols.iter().map(|(name, _)| name.as_str());
         symbols.chain(self.functions.iter().map(|function| function.name.as_str()))

@@ -82,7 +82,8 @@ impl Translator<'_, '_> {
         lane: Scalar,
         args: &[Value],
     ) -> Option<Value> {
-        // Converting a NaN would change its bits, of which the first three keep all but one.
+        // These are not computed on widened operands, as the rest are. Widening a 16-bit NaN changes its bits, while
+        // `fabs` and `copysign` may change only its sign, and `canonicalize` only its quiet bit. `fmuladd` rounds twice.
         match (name, args, lane.short) {
             ("canonicalize", &[value], _) => return Some(self.quieten(lane, value)),
             ("fabs", &[value], Some(_)) => {
