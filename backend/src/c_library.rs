@@ -4,6 +4,9 @@
 use coro_ir::{Module, SourceError, Symbol};
 use libloading::os::unix::Library;
 
+/// What `-l` calls the parts of the C library.
+pub(crate) const PARTS: [&str; 6] = ["c", "m", "pthread", "dl", "rt", "util"];
+
 /// The generators and tasks that the program imports and the C library has namesakes of.
 ///
 /// It asks this machine's library. Those of the two targets have the same everyday names.

@@ -29,13 +29,11 @@ impl Lowered {
     /// an object the [`runtime_library`](crate::runtime_library).
     ///
     /// It is an error if `module` already declares one of those names as another kind of thing, or with another
-    /// signature or calling convention. An imported generator or task that has the name of a C library function
-    /// has to be declared in `module` first, to show that it is not that function.
+    /// signature or calling convention.
+    ///
+    /// `module` resolves the imports by its own rules, which coroc cannot see. If nothing supplies an imported
+    /// generator or task that has the name of a C library function, such as `sleep`, it binds to that function.
     pub fn define_in(self, module: &mut dyn Module) -> Result<Defined> {
-        let is_declared = |name: &str| module.get_name(name).is_some();
-        coro_backend::refuse_c_library_namesakes(&self.ir, is_declared).map_err(|error| {
-            Error::from_source(error).with_help("declare it in the Cranelift module first")
-        })?;
         let defined =
             coro_backend::define(self.ir, &Host::new().for_backend(&self.options)?, module);
         let coro_backend::Defined { start, finish } = defined.map_err(Error::from_backend)?;

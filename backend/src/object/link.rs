@@ -7,7 +7,7 @@ use coro_ir::{Linkage, Module, Name};
 
 use super::{prepare, write_object};
 use crate::program::{self, Program, Role};
-use crate::{Error, Options, Target, Unresolved};
+use crate::{Error, Options, Target, Unresolved, c_library};
 
 /// It is compiled when it is needed, so every installation has it for every target.
 const RUNTIME: &str = include_str!("runtime.coro");
@@ -46,12 +46,10 @@ pub fn executable(module: Module, options: &Options) -> Result<Vec<u8>, Error> {
     if program.module.lookup("main").is_none_or(|main| program.roles[main] != Role::Defined) {
         return Err(Error::no_main());
     }
-    let failed =
-        |error: std::io::Error| Error::new(format!("cannot use a temporary folder: {error}"));
-    let folder = tempfile::tempdir().map_err(failed)?;
+    let folder = tempfile::tempdir().map_err(no_folder)?;
     let save = |name: &str, bytes: Vec<u8>| {
         let path = folder.path().join(name);
-        std::fs::write(&path, bytes).map(|()| path).map_err(failed)
+        std::fs::write(&path, bytes).map(|()| path).map_err(no_folder)
     };
     let mut inputs = vec![save("program.o", write_object(&program, options)?)?];
     if program.symbols(Role::Imported).any(|(_, data)| data.name.starts_with("coro_")) {
@@ -60,7 +58,53 @@ pub fn executable(module: Module, options: &Options) -> Result<Vec<u8>, Error> {
     }
     let output = folder.path().join("program");
     run_linker(&program, link_command(&program, target, options, &inputs, &output))?;
-    std::fs::read(output).map_err(failed)
+    std::fs::read(output).map_err(no_folder)
+}
+
+fn no_folder(error: std::io::Error) -> Error {
+    Error::new(format!("cannot use a temporary folder: {error}"))
+}
+
+/// Whether the first of the program's libraries that defines this name is one of its own, and not the C library.
+///
+/// The linker is asked, since it alone knows where the libraries are, and it can read another target's. A library
+/// defines the name if a reference to it links against nothing else.
+pub(super) fn is_in_own_library(
+    name: &str,
+    target: Target,
+    options: &Options,
+) -> Result<bool, Error> {
+    if options.libraries.is_empty() {
+        return Ok(false);
+    }
+    let source = format!("fn @{name}()\nglobal @coroc.reference = @{name}");
+    let reference = super::object(
+        coro_ir::text::parse(&source, "reference.coro")?,
+        &Options { target: Some(target), ..options.clone() },
+    )?;
+    let folder = tempfile::tempdir().map_err(no_folder)?;
+    let input = folder.path().join("reference.o");
+    std::fs::write(&input, reference).map_err(no_folder)?;
+    let defines = |library: &&String| {
+        let mut command = driver(target, options);
+        command.args(["-shared", "-nostdlib", "-Wl,-z,defs"]).arg(&input);
+        for path in &options.library_paths {
+            command.arg("-L").arg(path);
+        }
+        command.arg(library_argument(library)).arg("-o").arg(folder.path().join("reference.so"));
+        command.output().is_ok_and(|done| done.status.success())
+    };
+    let first = options.libraries.iter().find(defines);
+    Ok(first.is_some_and(|library| !c_library::PARTS.contains(&library.as_str())))
+}
+
+fn driver(target: Target, options: &Options) -> Command {
+    let usual = if Target::host() == Ok(target) { "c++" } else { target.machine().cross_linker };
+    Command::new(options.linker.as_deref().unwrap_or(usual.as_ref()))
+}
+
+fn library_argument(name: &str) -> String {
+    if name.contains('/') { name.to_owned() } else { format!("-l{name}") }
 }
 
 fn link_command(
@@ -70,8 +114,7 @@ fn link_command(
     inputs: &[PathBuf],
     output: &Path,
 ) -> Command {
-    let usual = if Target::host() == Ok(target) { "c++" } else { program.machine.cross_linker };
-    let mut command = Command::new(options.linker.as_deref().unwrap_or(usual.as_ref()));
+    let mut command = driver(target, options);
     command.args(inputs).arg("-o").arg(output).arg("-pthread");
     // The program finds its libraries where the linker did.
     let cxx_folder = options.cxx_library.as_deref().and_then(Path::parent);
@@ -79,9 +122,7 @@ fn link_command(
         let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.to_owned());
         command.arg("-L").arg(&folder).args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&folder);
     }
-    for name in &options.libraries {
-        command.arg(if name.contains('/') { name.clone() } else { format!("-l{name}") });
-    }
+    command.args(options.libraries.iter().map(|name| library_argument(name)));
     match &options.cxx_library {
         Some(path) => _ = command.arg(path),
         None if program::uses_libcxx(&program.module) => _ = command.arg("-lc++"),

@@ -34,9 +34,11 @@ pub fn object(module: Module, options: &Options) -> Result<Vec<u8>, Error> {
 pub(crate) fn prepare(mut module: Module, options: &Options) -> Result<Program, Error> {
     let target = Target::choose(options.target, &module)?;
     program::settle_copies(&mut module, program::is_left_to_linker);
-    // A linker does not resolve a protected reference to a shared library.
     for import in c_library::namesakes(&module) {
-        module[import].visibility = module[import].visibility.max(Visibility::Protected);
+        if !link::is_in_own_library(&module[import].name, target, options)? {
+            // A linker does not resolve a protected reference to a shared library.
+            module[import].visibility = module[import].visibility.max(Visibility::Protected);
+        }
     }
     Ok(Program::new(module, target, target.baseline_isa(options)?, &[]))
 }

@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use coro_backend::cranelift_codegen::ir::types::{F64, I8, I32, I64};
 use coro_backend::cranelift_codegen::ir::{AbiParam, Signature, Type};
 use coro_backend::cranelift_codegen::isa::CallConv;
-use coro_backend::cranelift_module::{Linkage, Module, default_libcall_names};
+use coro_backend::cranelift_module::{FuncOrDataId, Linkage, Module, default_libcall_names};
 use coroc::cranelift::Defined;
 use coroc::{Options, Result};
 use cranelift_jit::{JITBuilder, JITModule};
@@ -104,11 +104,21 @@ fn a_second_module_may_import_what_the_first_left_behind() {
 }
 
 #[test]
-fn a_task_with_a_name_of_the_c_library_has_to_be_declared() {
-    let lowered = starts_task("sleep").lower(&Options::default()).unwrap();
-    let error = lowered.clone().define_in(&mut empty()).unwrap_err();
-    assert!(error.message().starts_with("unresolved symbol `sleep`"), "{error}");
-    lowered.define_in(&mut declaring("sleep", &[I64], &[I64], CallConv::SystemV)).unwrap();
+fn a_task_with_a_name_of_the_c_library_may_come_from_the_jits_symbols() {
+    let source =
+        "coro @nap(%time: i64) task() {\n $promise = slot 16 align 8\n suspend\n suspend final\n}";
+    let maker = coroc::Module::parse(source, "nap.coro").unwrap();
+    let maker = maker.jit(&Options::default(), &coroc::Host::new()).unwrap();
+    let mut builder = JITBuilder::new(default_libcall_names()).unwrap();
+    builder.symbol("sleep", maker.address("nap").unwrap());
+    let mut into = JITModule::new(builder);
+    starts_task("sleep").lower(&Options::default()).unwrap().define_in(&mut into).unwrap();
+    into.finalize_definitions().unwrap();
+    let Some(FuncOrDataId::Func(main)) = into.get_name("main") else { panic!("no `main`") };
+    // SAFETY: that is its signature, and it only makes and destroys the task.
+    let main: extern "C" fn() -> i32 =
+        unsafe { std::mem::transmute(into.get_finalized_function(main)) };
+    assert_eq!(main(), 0);
 }
 
 #[test]

@@ -5,6 +5,8 @@ use std::process::Command;
 
 use coroc::{Host, Module, Options};
 
+use crate::imports::starts_task;
+
 const ASKS: &str = "
 fn @answer() -> i32
 fn @main() -> i32 {
@@ -54,6 +56,35 @@ fn a_library_serves_the_jit_and_an_executable() {
     assert!(lowered.clone().executable(&host).unwrap().bytes.starts_with(b"\x7fELF"));
     let error = lowered.executable(host.linker("no-such-driver")).unwrap_err();
     assert!(error.message().contains("no-such-driver"), "{error}");
+}
+
+#[test]
+fn a_library_may_supply_a_task_that_has_a_name_of_the_c_library() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = tempfile::tempdir().unwrap();
+    let source = "void _exit(int);
+        static void destroy(void *frame) { _exit(42); }
+        static void *frame[8] = {destroy, destroy};
+        void *sleep(long time) { return frame; }";
+    compile_c(folder.path(), source, "-w -shared -fPIC answer.c -o libtasks.so");
+    let mut host = Host::new();
+    // SAFETY: the libraries are only linked against.
+    unsafe { host.library_path(folder.path()).library("m").library("tasks") };
+    let build = |name| starts_task(name).lower(&Options::default()).unwrap().executable(&host);
+
+    let program = folder.path().join("program");
+    std::fs::write(&program, build("sleep").unwrap().bytes).unwrap();
+    std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o755)).unwrap();
+    // A copy is run, since another test's child process may still hold the file open for writing.
+    let status = Command::new("sh")
+        .args(["-c", "cp -p program copy && ./copy"])
+        .current_dir(folder.path())
+        .status();
+    assert_eq!(status.unwrap().code(), Some(42));
+    for forgotten in ["read", "round"] {
+        let error = build(forgotten).unwrap_err();
+        assert!(error.message().starts_with("unresolved symbol"), "{error}");
+    }
 }
 
 #[test]
