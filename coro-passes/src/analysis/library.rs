@@ -56,16 +56,36 @@ pub(crate) fn ends_process(module: &Module, symbol: Symbol) -> bool {
         .is_some_and(|(effects, _)| effects.contains(ENDS_PROCESS))
 }
 
-/// The stream functions that cannot unwind in this module. They do so only if the program cancels a thread or gives
-/// a stream a callback, and that takes a function which is neither known here nor of the C++ library.
+/// Whether this declaration, if it does not return, is known to leave by an exception or to end the process.
+pub(crate) fn never_ends_thread(module: &Module, symbol: Symbol) -> bool {
+    let name = library_name(module, symbol);
+    ends_process(module, symbol) || is_of_cxx_library(name) || name.starts_with("_Unwind_")
+}
+
+fn is_of_cxx_library(name: &str) -> bool {
+    ["_ZSt", "_ZNSt", "_ZNKSt", "__cxa_"].iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Whether this imported variable leads to no stream but the standard ones, and to no code but the libraries'.
+fn is_library_variable(name: &str) -> bool {
+    let is_type_info = name.starts_with("_ZTI") || name.starts_with("_ZTVN10__cxxabiv1");
+    let is_vtable =
+        ["_ZTVSt", "_ZTVNSt", "_ZTTSt", "_ZTTNSt"].iter().any(|it| name.starts_with(it));
+    is_type_info
+        || is_vtable
+        || is_of_cxx_library(name)
+        || matches!(name, "stdin" | "stdout" | "stderr" | "__dso_handle" | "__libc_single_threaded")
+}
+
+/// The stream functions that cannot unwind in this module.
+///
+/// They unwind only if a thread is cancelled or a stream has a callback. Neither happens in a program that shares
+/// no function and no variable with any code but the C and C++ libraries, and calls only functions known here.
 pub(crate) fn streams_that_cannot_unwind(module: &Module) -> Vec<Symbol> {
-    let is_of_cxx_library = |name: &str| {
-        ["_ZSt", "_ZNSt", "_ZNKSt", "__cxa_"].iter().any(|prefix| name.starts_with(prefix))
-    };
-    let mut functions = module.symbols().filter(|&(symbol, _)| module.function(symbol).is_some());
-    let is_self_contained = functions.all(|(symbol, data)| match data.is_defined() {
+    let is_self_contained = module.symbols().all(|(symbol, data)| match data.is_defined() {
         _ if heap_role(module, symbol).is_some() => true,
         true => !data.is_seen_outside() || &*data.name == "main",
+        false if module.global(symbol).is_some() => is_library_variable(&data.name),
         false => is_known(module, symbol) || is_of_cxx_library(&data.name),
     });
     let streams = STREAM_FUNCTIONS.iter().filter_map(|name| module.lookup(name));
