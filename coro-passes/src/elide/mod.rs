@@ -146,7 +146,7 @@ fn judge_all(
         .collect();
     let (loans, unwinding) =
         (lending::Loans::new(&all, groups), unwinding::Unwinding::new(&all, &taken));
-    let thread_exits = thread_exits::ThreadExits::new(module, &unwinding, &taken);
+    let thread_exits = thread_exits::ThreadExits::new(&all, &unwinding, &taken);
     let tracker =
         Tracker::new(&all, &loans, &unwinding, &thread_exits, references, options.explain);
     let (sites, findings, offers, children) = Default::default();

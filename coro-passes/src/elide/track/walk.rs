@@ -250,6 +250,10 @@ impl<'w, 'a> Walk<'w, 'a> {
         if self.is_home() {
             self.findings.passed.insert((inst, Some(index)));
         }
+        if let Some(point) = self.tracker.thread_exits.endless_loop_entry(facts.symbol, inst, index)
+        {
+            self.end_thread(point, path.clone(), None);
+        }
         let params = facts.body[edge.block].params.iter().zip(&edge.args);
         let passed: smallvec::SmallVec<[(Value, Known); 4]> =
             params.map(|(&param, &value)| (param, self.known(&path.state, value))).collect();
