@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use crate::campaign::{AGREED, Campaign, Failure};
+use crate::program::feature;
 use crate::worker::Worker;
 
 const DISCARDED: &str = "seeds that gave no valid program";
@@ -32,6 +33,11 @@ const EXPECTED: &[&str] = &[
     "on the heap as Recursive",
     "on the heap as TooLarge",
     "on the heap as Unwinds",
+    feature::HEADER_IN_PROMISE,
+    feature::NO_RETURN_EXIT,
+    feature::SEVERAL_RESULTS,
+    feature::TYPED_CATCH,
+    feature::UNMARKED_SLOT,
 ];
 const DEFAULT_PROGRAMS: u64 = 500;
 

@@ -96,7 +96,7 @@ pub fn modes(seed: u64) -> [(&'static str, Options); 2] {
         match seed % 8 {
             1 | 3 | 5 | 7 => ("elided and checked", Options { check_frames: true, ..base }),
             2 => ("elided and counted", Options { count_frames: true, explain: true, ..base }),
-            4 => ("elided up to 96 bytes", Options { max_elided_size: 96, ..base }),
+            4 => ("elided up to 64 bytes", Options { max_elided_size: 64, ..base }),
             _ => ("elided", base.clone()),
         },
         match seed % 3 {

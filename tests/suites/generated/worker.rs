@@ -38,6 +38,9 @@ pub fn serve() {
                 oracle.count("lines of IR", program.source.lines().count() as u64);
                 oracle.count("lines of output", valid.output.lines().count() as u64);
                 oracle.count("statements dropped for a fault", dropped.len() as u64);
+                for feature in program.features {
+                    oracle.count(feature, 1);
+                }
                 valid
             }),
         };

@@ -30,6 +30,7 @@ impl Writer<'_> {
         for (index, &ty) in types.iter().enumerate() {
             let [caught, next] = ["caught", "next"].map(|stem| self.name(stem));
             if ty != ANY {
+                self.features.push(super::feature::TYPED_CATCH);
                 let matches =
                     value!(self, "icmp eq {}, {}", cargo[1], value!(self, "eh.typeid {ty}"));
                 emit!(self, "branch {matches}, {caught}, {next}");
@@ -143,6 +144,7 @@ fn quit(w: &mut Writer) -> Option<()> {
     let is_rare = value!(w, "icmp eq {}, 0", value!(w, "and {}, 3", value!(w, "call @roll()")));
     let [exit, stay] = ["quit", "stay"].map(|stem| w.name(stem));
     emit!(w, "branch {is_rare}, {exit}, {stay}");
+    w.features.push(super::feature::NO_RETURN_EXIT);
     w.open(&exit, &[]);
     emit!(w, "call {}()", w.random.one_of(&["@quit", "@unseen_quit"]));
     emit!(w, "unreachable");

@@ -203,6 +203,7 @@ impl<'a> Writer<'a> {
 
     fn make_box(&mut self) {
         if self.plan.box_position.is_some() {
+            self.features.push(super::feature::SEVERAL_RESULTS);
             emit!(self, "%box = call @malloc(8)");
             emit!(self, "store ptr null, %box");
             self.offer(Item::Mailbox("%box".into()));

@@ -62,6 +62,7 @@ impl Writer<'_> {
     /// Resumes or destroys the header in a coroutine's promise, if promises have one.
     pub fn run_header(&mut self, handle: &str) -> Option<()> {
         self.design.has_headers.then_some(())?;
+        self.features.push(super::feature::HEADER_IN_PROMISE);
         let header = value!(self, "ptradd {}, 24", value!(self, "coro.promise {handle}, 8"));
         match self.random.below(3) {
             0 => emit!(self, "coro.destroy {header}"),

@@ -26,12 +26,24 @@ use crate::random::Random;
 /// Declarations and helpers, with an empty line between them. A program gets those that it names.
 const LIBRARY: &str = include_str!("library.coro");
 
+/// What a run counts, to show that the generator still writes it.
+pub mod feature {
+    pub const UNMARKED_SLOT: &str = "slots without lifetime markers, first used after a save";
+    pub const TYPED_CATCH: &str = "handlers for one type";
+    pub const SEVERAL_RESULTS: &str = "functions with several results";
+    pub const NO_RETURN_EXIT: &str = "exits by a `noreturn` call";
+    pub const HEADER_IN_PROMISE: &str = "uses of a header inside a promise";
+}
+
+#[derive(Default)]
 pub struct Program {
     pub source: String,
     /// For each line, the innermost statement that wrote it.
     statement_of_line: Vec<Option<u64>>,
     /// Outer ones before those inside them.
     pub statements: Vec<u64>,
+    /// Each [`feature`], once for each use.
+    pub features: Vec<&'static str>,
 }
 
 /// What all the functions of one program share.
@@ -50,8 +62,7 @@ struct Design<'a> {
 impl Program {
     pub fn new(seed: u64, dropped: &BTreeSet<u64>) -> Self {
         let design = Design::new(&mut Random::new(seed), dropped);
-        let mut program =
-            Self { source: String::new(), statement_of_line: Vec::new(), statements: Vec::new() };
+        let mut program = Self::default();
         let mut wanted = vec![0];
         let mut written = 0;
         while let Some(&index) = wanted.get(written) {
@@ -62,6 +73,7 @@ impl Program {
                 program.statement_of_line.push(*statement);
             }
             program.statements.extend(function.statements);
+            program.features.extend(function.features);
             for callee in function.callees {
                 if !wanted.contains(&callee) {
                     wanted.push(callee);

@@ -27,6 +27,7 @@ impl Writer<'_> {
             return value!(self, "coro.save");
         }
         let (kept, save) = (value!(self, "call @roll()"), value!(self, "coro.save"));
+        self.features.push(super::feature::UNMARKED_SLOT);
         let size = self.random.one_of(&[4, 8, 24]);
         let result = self.slot(size, size.min(8));
         match self.random.percent(50) {

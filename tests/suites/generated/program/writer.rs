@@ -61,6 +61,8 @@ pub struct Writer<'a> {
     pub statement: Option<u64>,
     pub statements: Vec<u64>,
     pub callees: Vec<usize>,
+    /// Those of the [counted features](super::feature) that it has, once for each use.
+    pub features: Vec<&'static str>,
     /// Whether every call that may unwind gets a landing pad.
     pub is_careful: bool,
     /// Whether a part of the promise is written before the frame exists.
@@ -85,6 +87,7 @@ impl<'a> Writer<'a> {
             statement: None,
             statements: Vec::new(),
             callees: Vec::new(),
+            features: Vec::new(),
             is_careful: false,
             has_early_promise: false,
             nesting: 0,
