@@ -305,16 +305,23 @@ impl<'s> Translator<'_, 's> {
         let mut has_more = self.cursor.peek() == b'[';
         while has_more {
             self.cursor.expect(b'[')?;
+            let start = self.cursor;
             let value = self.operand(ty);
             self.prologue.append(&mut self.body[block].insts);
-            let value = value?;
+            let values = match value {
+                Err(fault) if fault.is_unsupported => {
+                    let types: Vec<Type> = scalars.iter().map(|scalar| scalar.ty).collect();
+                    self.refuse_incoming(start, &fault, &types)?
+                }
+                other => other?.values,
+            };
             self.cursor.expect(b',')?;
             let from = self.block_name()?;
             self.cursor.expect(b']')?;
             // A switch with several edges to here is listed once for each.
             let passed = self.locals.incoming.entry((from, block)).or_default();
             if passed.len() == earlier {
-                passed.extend(value.values);
+                passed.extend(values);
             }
             has_more = self.cursor.eat_operand_comma();
         }

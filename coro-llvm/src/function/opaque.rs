@@ -10,7 +10,8 @@
 //! ```
 //!
 //! The instruction's types may be the very thing that is refused, so its result gets the type that its uses
-//! expect. Where no call can take an instruction's place, one call stands for the whole function.
+//! expect. No call may stand among a block's phis, so what is refused in a phi becomes a call at the function's
+//! start. Where no call can take an instruction's place, one call stands for the whole function.
 
 use coro_ir::{
     Block, Body, Call, Clause, Effects, EntityRef, Inst, Intrinsic, LandingPad, Loc, Op, Signature,
@@ -74,7 +75,7 @@ impl<'s> Translator<'_, 's> {
         self.first_refusal.get_or_insert_with(|| (fault.message.clone(), self.loc));
 
         // These are tied to their place, or to other instructions by tokens.
-        let is_structural = matches!(opcode, b"phi" | b"catchswitch" | b"catchpad" | b"catchret")
+        let is_structural = matches!(opcode, b"catchswitch" | b"catchpad" | b"catchret")
             || matches!(opcode, b"cleanuppad" | b"cleanupret")
             || mentions.intrinsic.is_some_and(|name| name.starts_with(b"coro."));
         if is_structural {
@@ -84,7 +85,39 @@ impl<'s> Translator<'_, 's> {
             self.locals.numbered(name);
         }
         let callee = self.unit.module.declare_unsupported(&fault.message);
+        if opcode == b"phi" {
+            // Its type is refused. So its values come only from opaque calls, and go only to such calls.
+            self.opaque_constant(callee, &mentions.symbols, &[]);
+            return Ok(());
+        }
         self.stand_in(opcode, name, callee, mentions)
+    }
+
+    /// Steps over a phi's constant that is refused, and gives unknown values of these types for it.
+    pub(super) fn refuse_incoming(
+        &mut self,
+        start: Cursor<'s>,
+        fault: &Fault,
+        types: &[Type],
+    ) -> Result<Values> {
+        self.cursor = start;
+        while self.cursor.peek() != b',' {
+            self.cursor.skip_group()?;
+        }
+        let symbols = self.unit.mentions(start, self.cursor.position())?.symbols;
+        let callee = self.unit.module.declare_unsupported(&fault.message);
+        Ok(self.opaque_constant(callee, &symbols, types))
+    }
+
+    /// Adds a call to the prologue that is given these symbols. The block at hand has only phis so far.
+    fn opaque_constant(&mut self, callee: Symbol, symbols: &[Symbol], types: &[Type]) -> Values {
+        let mut args: Values = smallvec::smallvec![self.body.symbol_address(callee)];
+        args.extend(self.unit.addresses(symbols, &mut self.body, self.block, self.loc));
+        let call = Call::new(Signature::new(&vec![Type::Ptr; symbols.len()], types).into());
+        let call = Op::Call(Call { effects: Effects::NO_UNWIND, ..call });
+        let inst = self.body.append(self.block, call, &args, types, self.loc);
+        self.prologue.append(&mut self.body[self.block].insts);
+        self.body[inst].results[..].into()
     }
 
     fn stand_in(

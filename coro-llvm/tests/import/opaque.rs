@@ -133,6 +133,48 @@ fn a_refused_terminator_keeps_its_edges() {
 }
 
 #[test]
+fn a_refused_phi_leaves_the_rest_of_its_function_in_sight() {
+    check(
+        r#"@saved = internal global ptr null
+        @replaceable = weak alias i8, ptr @saved
+        define void @f(ptr %p, i1 %which) {
+        entry:
+          br i1 %which, label %other, label %next
+        other:
+          %loaded = load <vscale x 2 x i64>, ptr %p
+          br label %next
+        next:
+          %by_type = phi <vscale x 2 x i64> [ undef, %entry ], [ %loaded, %other ]
+          %by_constant = phi ptr [ @replaceable, %entry ], [ %p, %other ]
+          store ptr %by_constant, ptr @saved
+          store <vscale x 2 x i64> %by_type, ptr %p
+          ret void
+        }"#,
+        expect![[r#"
+            internal global @saved size 8 align 8 = zero
+
+            fn @f(%p: ptr, %which: i1) {
+            entry:
+              call @"coroc.unsupported: a scalable vector"() nounwind
+              %0 = call @"coroc.unsupported: the address of the weak alias `@replaceable`"() as () -> ptr nounwind
+              branch %which, other, next(%0)
+            other:
+              call @"coroc.unsupported: a scalable vector"(%p) as (ptr) nounwind
+              jump next(%p)
+            next(%by_constant: ptr):
+              store %by_constant, @saved
+              call @"coroc.unsupported: a scalable vector"(%p) as (ptr) nounwind
+              return
+            }
+
+            weak alias @replaceable = @saved
+            fn @"coroc.unsupported: a scalable vector"()
+            fn @"coroc.unsupported: the address of the weak alias `@replaceable`"()
+        "#]],
+    );
+}
+
+#[test]
 fn a_function_that_cannot_be_read_gives_away_its_parameters_and_symbols() {
     check(
         r#"@saved = internal global ptr null
@@ -141,14 +183,6 @@ fn a_function_that_cannot_be_read_gives_away_its_parameters_and_symbols() {
           %h = call ptr @make()
           store ptr %h, ptr @saved
           ret i32 0
-        }
-        define void @by_phi(ptr %p) {
-        entry:
-          br label %next
-        next:
-          %v = phi <vscale x 2 x i64> [ undef, %entry ]
-          store ptr %p, ptr @saved
-          ret void
         }
         define i32 @by_number() {
           call i32 asm "rdpmc", "={ax}"()
@@ -166,18 +200,12 @@ fn a_function_that_cannot_be_read_gives_away_its_parameters_and_symbols() {
               return %1
             }
 
-            fn @by_phi(%0: ptr) {
-              call @"coroc.unsupported: a scalable vector"(%0, @saved) as (ptr, ptr)
-              return
-            }
-
             fn @by_number() -> i32 {
               %0 = call @"coroc.unsupported: inline assembly (`rdpmc`)"() as () -> i32
               return %0
             }
 
             fn @"coroc.unsupported: the calling convention `preserve_mostcc`"()
-            fn @"coroc.unsupported: a scalable vector"()
             fn @"coroc.unsupported: inline assembly (`rdpmc`)"()
         "#]],
     );
