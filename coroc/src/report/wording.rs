@@ -216,7 +216,7 @@ impl<'a> Wording<'a> {
             }
             Event::MayEndThread(callee) => format!(
                 "{} may end the thread or jump away here, with the coroutine alive",
-                quoted_or(callee, "this call")
+                quoted_or(callee, "unknown code")
             ),
             Event::Rethrows => format!("the exception leaves {} here {alive}", holder(&step.place)),
             Event::Returns => format!("{} returns here {alive}", holder(&step.place)),
