@@ -105,6 +105,8 @@ pub enum Budget {
     PossibleRecursion,
     /// A frame inside a parent that does not always make it.
     RareChild,
+    /// A frame inside a parent of which any number can be alive at once.
+    ChildOfMany,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -9,6 +9,7 @@ pub(crate) mod kept_cfg;
 pub(crate) mod library;
 pub(crate) mod loops;
 pub(crate) mod operands;
+mod origins;
 pub(crate) mod recursion;
 pub(crate) mod slot_lives;
 pub(crate) mod span;

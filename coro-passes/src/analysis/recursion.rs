@@ -1,13 +1,32 @@
-//! Which functions can be active many times at once on one stack.
+//! Finds the functions that can be active many times at once on one stack, where each elided frame costs its size
+//! once for each level.
+//!
+//! It builds a call graph that includes every call the program might make, and takes its strongly connected
+//! components. A coroutine has three nodes: its ramp, its resume part and its destroy part. A call whose target is not
+//! known goes to a *hub*, a node with an edge to each function that could be the target.
+//!
+//! A function is recursive if it makes a call that stays in its component. A symmetric transfer is a tail call, so it
+//! connects nodes but makes nothing recursive: tasks that only await one another run in constant stack.
+//!
+//! ```text
+//! coro @worker() {        resume of @worker -> hub of resumes -> resume of @worker
+//!   suspend
+//!   %next = call @pop()
+//!   coro.resume %next
+//!   suspend final
+//! }
+//! ```
 
 use coro_ir::{
-    Abi, Body, Effects, EntityRef, Inst, Intrinsic, Module, Op, SecondaryMap, Signature, Slot,
-    Symbol, Type, Value,
+    Block, Body, Edge, Effects, EntityRef, Inst, Intrinsic, Module, Op, SecondaryMap, Signature,
+    Symbol, Type,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::call_graph::components;
 use super::library;
+use super::origins::{Makers, Origins};
+use super::walk::{BlockSet, successors_now};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Recursion {
@@ -19,12 +38,26 @@ pub(crate) enum Recursion {
     ByCalls,
 }
 
-/// The nodes of the call graph beyond the module's symbols.
+/// A way into a function. A plain function has only the first.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Part {
+    Call,
+    Resume,
+    Destroy,
+}
+
+const PARTS: [Part; 3] = [Part::Call, Part::Resume, Part::Destroy];
+
+fn node(symbol: Symbol, part: Part) -> usize {
+    symbol.index() * PARTS.len() + part as usize
+}
+
 #[derive(PartialEq, Eq, Hash)]
 enum Hub {
-    /// The types of the parameters and of the results.
+    /// The functions whose address is taken, and whose parameters and results have these types.
     Pointer(Vec<Type>, Vec<Type>),
-    Handle,
+    /// This part of every coroutine, and the functions that a hand-made frame header can hold.
+    Handle(Part),
     UnknownCode,
 }
 
@@ -37,130 +70,186 @@ impl Hub {
     }
 }
 
-struct CallGraph {
-    symbol_count: usize,
+#[derive(Clone, Copy)]
+struct Call {
+    from: usize,
+    to: usize,
+    /// The least that a cycle through this edge amounts to.
+    kind: Recursion,
+    /// The caller's stack frame is gone before the callee runs.
+    is_tail: bool,
+}
+
+struct CallGraph<'a> {
+    module: &'a Module,
     hubs: FxHashMap<Hub, usize>,
-    calls: Vec<(usize, usize)>,
-    possible_calls: Vec<(usize, usize)>,
+    calls: Vec<Call>,
 }
 
 pub(crate) fn find(module: &Module) -> SecondaryMap<Symbol, Recursion> {
     let graph = CallGraph::new(module);
     let mut found = SecondaryMap::new();
-    let all = [&graph.calls[..], &graph.possible_calls].concat();
-    for (edges, kind) in [(&all, Recursion::Possible), (&graph.calls, Recursion::ByCalls)] {
-        let cycles = components(graph.symbol_count + graph.hubs.len(), edges.iter().copied());
-        let in_cycles = cycles.into_iter().filter(|members| members.len() > 1).flatten();
-        let call_themselves = edges.iter().filter(|(from, to)| from == to).map(|edge| edge.0);
-        for node in in_cycles.chain(call_themselves).filter(|&node| node < graph.symbol_count) {
-            found[Symbol::new(node)] = kind;
+    for kind in [Recursion::Possible, Recursion::ByCalls] {
+        let calls =
+            graph.calls.iter().filter(|call| kind == Recursion::Possible || call.kind == kind);
+        let mut component_of = vec![0; graph.node_count()];
+        let edges = calls.clone().map(|call| (call.from, call.to));
+        for (index, members) in components(graph.node_count(), edges).into_iter().enumerate() {
+            for member in members {
+                component_of[member] = index;
+            }
+        }
+        for call in calls.filter(|call| !call.is_tail && call.from < graph.first_hub()) {
+            if component_of[call.from] == component_of[call.to] {
+                found[Symbol::new(call.from / PARTS.len())] = kind;
+            }
         }
     }
     found
 }
 
-impl CallGraph {
-    fn new(module: &Module) -> Self {
-        let (hubs, calls, possible_calls) = Default::default();
-        let mut graph = Self { symbol_count: module.symbol_count(), hubs, calls, possible_calls };
-        let (handle, unknown) = (graph.hub(Hub::Handle), graph.hub(Hub::UnknownCode));
-        graph.possible_calls.push((unknown, handle));
-        let mut uses = SecondaryMap::<Symbol, i64>::new();
-        for (symbol, _) in module.symbols() {
-            module.for_each_reference(symbol, |to| uses[to] += 1);
-        }
+impl<'a> CallGraph<'a> {
+    fn new(module: &'a Module) -> Self {
+        let mut graph = Self { module, hubs: FxHashMap::default(), calls: Vec::new() };
+        let makers = Makers::new(module);
         for (symbol, body) in module.bodies() {
-            let results = result_slots(body);
-            for inst in body.live_insts() {
-                graph.add_edge(module, symbol, body, inst, &results);
-                if let Some(callee) = body.direct_callee(inst) {
-                    uses[callee] -= 1;
+            let origins = Origins::new(body, &makers);
+            for (part, blocks) in parts_of(module, symbol, body) {
+                for &inst in blocks.iter().flat_map(|&block| &body[block].insts) {
+                    graph.add_instruction(node(symbol, part), part, body, inst, &origins);
                 }
             }
-            for frame in body.slots.values().filter_map(|slot| slot.frame) {
-                uses[frame.coroutine] -= 1;
-            }
         }
-        for (symbol, _) in module.bodies() {
-            let Some(function) = module.function(symbol) else { continue };
-            if uses[symbol] > 0 {
-                let pointer = graph.hub(Hub::pointer(&function.signature));
-                graph.calls.push((pointer, symbol.index()));
-                graph.possible_calls.push((unknown, symbol.index()));
-            }
-            if function.is_coroutine {
-                graph.possible_calls.push((handle, symbol.index()));
-            }
-        }
+        graph.connect_hubs();
         graph
     }
 
+    fn first_hub(&self) -> usize {
+        self.module.symbol_count() * PARTS.len()
+    }
+
+    fn node_count(&self) -> usize {
+        self.first_hub() + self.hubs.len()
+    }
+
     fn hub(&mut self, hub: Hub) -> usize {
-        let next = self.symbol_count + self.hubs.len();
+        let next = self.node_count();
         *self.hubs.entry(hub).or_insert(next)
     }
 
-    fn add_edge(
+    fn add(&mut self, from: usize, to: usize, kind: Recursion) {
+        self.calls.push(Call { from, to, kind, is_tail: false });
+    }
+
+    fn connect_hubs(&mut self) {
+        let module = self.module;
+        let unknown = self.hub(Hub::UnknownCode);
+        let in_headers = self.hub(Hub::pointer(&Signature::tail()));
+        let handles = [Part::Resume, Part::Destroy].map(|part| (part, self.hub(Hub::Handle(part))));
+        for (_, handle) in handles {
+            self.add(unknown, handle, Recursion::Possible);
+            self.add(handle, in_headers, Recursion::Possible);
+        }
+        let is_address_taken = address_taken(module);
+        for (symbol, _) in module.bodies() {
+            let Some(function) = module.function(symbol) else { continue };
+            if is_address_taken[symbol] {
+                let pointer = self.hub(Hub::pointer(&function.signature));
+                self.add(pointer, node(symbol, Part::Call), Recursion::ByCalls);
+                self.add(unknown, node(symbol, Part::Call), Recursion::Possible);
+            }
+            if function.is_coroutine {
+                for (part, handle) in handles {
+                    self.add(handle, node(symbol, part), Recursion::Possible);
+                }
+            }
+        }
+    }
+
+    fn add_instruction(
         &mut self,
-        module: &Module,
-        caller: Symbol,
+        from: usize,
+        own: Part,
         body: &Body,
         inst: Inst,
-        results: &FxHashSet<Slot>,
+        origins: &Origins,
     ) {
-        let (data, from) = (&body[inst], caller.index());
-        let hub = match (&data.op, body.direct_callee(inst)) {
-            (_, Some(callee)) if module.body(callee).is_some() => {
-                return self.calls.push((from, callee.index()));
-            }
+        let (module, data) = (self.module, &body[inst]);
+        let (part, is_tail) = match (&data.op, body.direct_callee(inst)) {
             (_, Some(callee)) => {
-                let is_leaf = library::is_known(module, callee)
-                    || library::heap_role(module, callee).is_some()
-                    || module.effects(body, inst).contains(Effects::NO_CALLBACK);
-                if is_leaf {
-                    return;
+                if module.body(callee).is_some() {
+                    self.add(from, node(callee, Part::Call), Recursion::ByCalls);
                 }
-                Hub::UnknownCode
+                let is_known = module.trusted_body(callee).is_some()
+                    || library::is_known(module, callee)
+                    || library::heap_role(module, callee).is_some();
+                if !is_known && !module.effects(body, inst).contains(Effects::NO_CALLBACK) {
+                    let unknown = self.hub(Hub::UnknownCode);
+                    self.add(from, unknown, Recursion::Possible);
+                }
+                return;
             }
             (Op::Call(call), None) => {
-                let pointer = self.hub(Hub::pointer(&call.signature));
-                self.calls.push((from, pointer));
-                Hub::UnknownCode
+                let [pointer, unknown] =
+                    [Hub::pointer(&call.signature), Hub::UnknownCode].map(|hub| self.hub(hub));
+                self.add(from, pointer, Recursion::ByCalls);
+                self.add(from, unknown, Recursion::Possible);
+                return;
             }
-            (Op::TailCall, None) => Hub::Handle,
-            (
-                Op::Intrinsic(Intrinsic::CoroResume | Intrinsic::CoroDestroy) | Op::Suspend { .. },
-                _,
-            ) => {
-                let handle = data.args[data.args.len() - 1];
-                if body.as_const(handle).is_some() || is_made_here(body, handle, results) {
-                    return;
-                }
-                Hub::Handle
-            }
+            (Op::TailCall, None) => (Part::Resume, true),
+            // A ramp still has to return its result, so it transfers by an ordinary call.
+            (Op::Suspend { .. }, _) => (Part::Resume, own != Part::Call),
+            (Op::Intrinsic(Intrinsic::CoroResume), _) => (Part::Resume, false),
+            (Op::Intrinsic(Intrinsic::CoroDestroy), _) => (Part::Destroy, false),
             _ => return,
         };
-        let hub = self.hub(hub);
-        self.possible_calls.push((from, hub));
+        let handle = data.args[data.args.len() - 1];
+        let is_inert = |symbol| library::is_inert(module, symbol);
+        if body.as_bits(handle).is_some() || body.as_symbol(handle).is_some_and(is_inert) {
+            return;
+        }
+        let (to, kind) = match origins.coroutine_of(handle) {
+            Some(coroutine) => (node(coroutine, part), Recursion::ByCalls),
+            None => (self.hub(Hub::Handle(part)), Recursion::Possible),
+        };
+        self.calls.push(Call { from, to, kind, is_tail });
     }
 }
 
-/// The slots that calls return their results in.
-fn result_slots(body: &Body) -> FxHashSet<Slot> {
-    let result_slot = |inst: Inst| {
-        let Op::Call(call) = &body[inst].op else { return None };
-        let position =
-            call.signature.params.iter().position(|param| param.abi == Abi::StructReturn)?;
-        Some(body.as_slot(body[inst].args[position + 1])?.0)
+/// The blocks that each part of a function may run.
+fn parts_of(module: &Module, symbol: Symbol, body: &Body) -> Vec<(Part, Vec<Block>)> {
+    if !module.function(symbol).is_some_and(|function| function.is_coroutine) {
+        return vec![(Part::Call, body.live_blocks().collect())];
+    }
+    let after_suspends = |edge: usize| {
+        let suspends = body
+            .live_blocks()
+            .filter(|&block| matches!(body[body.terminator(block)].op, Op::Suspend { .. }));
+        suspends.map(|block| body.edges(block)[edge].block).collect()
     };
-    body.live_insts().filter_map(result_slot).collect()
+    let starts = [vec![body.entry()], after_suspends(Edge::RESUME), after_suspends(Edge::DESTROY)];
+    let run = |starts: Vec<Block>| {
+        BlockSet::reached(starts, |block| successors_now(body, block)).members().to_vec()
+    };
+    PARTS.into_iter().zip(starts.map(run)).collect()
 }
 
-/// Whether a handle looks like the result of a call. The edge to that callee then stands for its resumes too.
-fn is_made_here(body: &Body, handle: Value, results: &FxHashSet<Slot>) -> bool {
-    body.defining_inst(handle).is_some_and(|data| match data.op {
-        Op::Call(_) => true,
-        Op::Load(_) => body.as_slot(data.args[0]).is_some_and(|(slot, _)| results.contains(&slot)),
-        _ => false,
-    })
+/// The symbols that are named other than as a callee, or as the coroutine of a slot.
+fn address_taken(module: &Module) -> SecondaryMap<Symbol, bool> {
+    let mut uses = SecondaryMap::<Symbol, i64>::new();
+    for (symbol, _) in module.symbols() {
+        module.for_each_reference(symbol, |to| uses[to] += 1);
+    }
+    for (_, body) in module.bodies() {
+        let callees = body.live_insts().filter_map(|inst| body.direct_callee(inst));
+        let framed = body.slots.values().filter_map(|slot| Some(slot.frame?.coroutine));
+        for symbol in callees.chain(framed) {
+            uses[symbol] -= 1;
+        }
+    }
+    let mut is_taken = SecondaryMap::new();
+    for (symbol, &count) in uses.iter() {
+        is_taken[symbol] = count > 0;
+    }
+    is_taken
 }

@@ -7,16 +7,23 @@ use coro_ir::{Module, SecondaryMap, Symbol};
 
 use crate::Options;
 use crate::analysis::recursion::{self, Recursion};
-use crate::remark::{Budget, Placement};
+use crate::remark::{Budget, Placement, Remark, Verdict};
 
-/// One function's frames together, and those on the stack of one chain of calls, as multiples of the limit for one.
+/// The elided frames of one function may together take this many times the limit for one frame.
 const FUNCTION_FACTOR: u64 = 4;
+/// The elided frames on the stacks of a function and of its callees may together take this many times that limit.
 const CALL_CHAIN_FACTOR: u64 = 16;
-/// At the default limit for one frame: the bytes that each level of a recursion may add to the stack, the same where
-/// it may be no recursion at all, and the bytes that a parent sets aside for a child which it may never make.
+
+// The limits in bytes hold at the default limit for one frame, and rise in proportion to a larger one.
+
+/// What elision may add to the stack at each level of a recursion. It is about an ordinary function's own stack frame,
+/// so that the depth which the program can reach stays of the same order.
 const RECURSION_BYTES: u64 = 256;
-const POSSIBLE_RECURSION_BYTES: u64 = 2048;
+/// The largest child that a parent sets room aside for if it may never make that child.
 const RARE_CHILD_BYTES: u64 = 1024;
+/// The largest child that a parent sets room aside for if any number of such parents can be alive. Each holds the room
+/// for its whole life, however briefly the child lives.
+const CHILD_OF_MANY_BYTES: u64 = 4096;
 
 /// A frame that is proven, and wants room.
 pub(super) struct Request {
@@ -39,17 +46,19 @@ pub(super) struct Account {
 pub(super) struct Budgets {
     one_frame: u64,
     recursion: SecondaryMap<Symbol, Recursion>,
+    is_numerous: SecondaryMap<Symbol, bool>,
     /// The most that elided frames add to the stack during a call of each function that is finished.
     stack_use: SecondaryMap<Symbol, u64>,
 }
 
 impl Budgets {
-    pub fn new(module: &Module, options: &Options) -> Self {
+    pub fn new(module: &Module, options: &Options, remarks: &[Remark]) -> Self {
         let has_frames =
             module.bodies().any(|(_, body)| body.slots.values().any(|slot| slot.frame.is_some()));
         Self {
             one_frame: options.max_elided_size,
             recursion: if has_frames { recursion::find(module) } else { SecondaryMap::new() },
+            is_numerous: numerous_coroutines(module, remarks),
             stack_use: SecondaryMap::new(),
         }
     }
@@ -63,9 +72,7 @@ impl Budgets {
     pub fn recursion_limit(&self, function: Symbol) -> Option<(Budget, u64)> {
         match self.recursion[function] {
             Recursion::None => None,
-            Recursion::Possible => {
-                Some((Budget::PossibleRecursion, self.scaled(POSSIBLE_RECURSION_BYTES)))
-            }
+            Recursion::Possible => Some((Budget::PossibleRecursion, self.scaled(RECURSION_BYTES))),
             Recursion::ByCalls => Some((Budget::Recursion, self.scaled(RECURSION_BYTES))),
         }
     }
@@ -96,8 +103,13 @@ impl Budgets {
             account.on_stack + if request.placement == Placement::Stack { size } else { 0 };
         match request.placement {
             _ if request.must_elide => {}
-            Placement::Parent if request.is_likely => {}
-            Placement::Parent => within(size, Budget::RareChild, self.scaled(RARE_CHILD_BYTES))?,
+            Placement::Parent if !request.is_likely => {
+                within(size, Budget::RareChild, self.scaled(RARE_CHILD_BYTES))?
+            }
+            Placement::Parent if self.is_numerous[account.function] => {
+                within(size, Budget::ChildOfMany, self.scaled(CHILD_OF_MANY_BYTES))?
+            }
+            Placement::Parent => {}
             Placement::Stack => {
                 if let Some((budget, limit)) = self.recursion_limit(account.function) {
                     within(on_stack, budget, limit)?;
@@ -116,4 +128,28 @@ impl Budgets {
         let known = &mut self.stack_use[account.function];
         *known = (*known).max(account.on_stack + account.in_callees);
     }
+}
+
+/// The coroutines of which any number can be alive at once: those that may be made on the heap, here or by another
+/// file, and those whose frames lie inside theirs. The frames of the others are bounded by the limits for the stack.
+fn numerous_coroutines(module: &Module, remarks: &[Remark]) -> SecondaryMap<Symbol, bool> {
+    let exported = module.bodies().map(|(symbol, _)| symbol);
+    let mut worklist: Vec<Symbol> = exported.filter(|&it| !module[it].is_discardable()).collect();
+    let mut children = SecondaryMap::<Symbol, Vec<Symbol>>::new();
+    for remark in remarks {
+        let Some(coroutine) = module.lookup(&remark.coroutine) else { continue };
+        match (remark.verdict, module.lookup(&remark.caller)) {
+            (Verdict::Heap(_), _) => worklist.push(coroutine),
+            (Verdict::Elided { placement: Placement::Parent, .. }, Some(parent)) => {
+                children[parent].push(coroutine)
+            }
+            (Verdict::Elided { .. }, _) => {}
+        }
+    }
+    let mut is_numerous = SecondaryMap::new();
+    while let Some(symbol) = worklist.pop() {
+        is_numerous[symbol] = true;
+        worklist.append(&mut children[symbol]);
+    }
+    is_numerous
 }

@@ -38,7 +38,7 @@ pub(crate) fn run(
             .filter_map(|inst| body.direct_callee(inst))
             .for_each(|callee| takes_storage[callee] = true);
     }
-    let budgets = budget::Budgets::new(module, options);
+    let budgets = budget::Budgets::new(module, options, &report.remarks);
     let mut settler = storage::Settler { options, report, budgets, ramps: SecondaryMap::new() };
     let mut inliner = Inliner::new(module);
     let mut is_new = SecondaryMap::<Symbol, bool>::new();

@@ -120,6 +120,7 @@ impl<'a> Wording<'a> {
                 " for a function that a resume or a callback may re-enter".to_owned()
             }
             Budget::RareChild => format!(" for a child that {caller} does not always make"),
+            Budget::ChildOfMany => format!(" for a child of {caller}, of which many can be alive"),
         };
         match self.remark.frame {
             Some((size, _)) if size > limit => {
@@ -260,7 +261,7 @@ impl<'a> Wording<'a> {
                     match budget {
                         Budget::Frame =>
                             format!("pass `--max-elided-size {size}` if the stack has room"),
-                        Budget::RareChild => format!(
+                        Budget::RareChild | Budget::ChildOfMany => format!(
                             "raise `--max-elided-size` if few instances of {caller} are alive at once"
                         ),
                         _ => "raise `--max-elided-size` if the stack has room".to_owned(),
