@@ -3,17 +3,18 @@
 
 const UNCHECKED: &str = "the code is not instrumented";
 
-/// Each flag without its `-f`, and what happens instead. It may be followed by `=VALUE`, and is undone by its
-/// `-fno-` form.
+/// Each flag, and what happens instead. It may be followed by `=VALUE`, and is undone by its `no-` form.
 const FLAGS: &[(&str, &str)] = &[
-    ("sanitize-coverage", UNCHECKED),
-    ("profile-generate", UNCHECKED),
-    ("cs-profile-generate", UNCHECKED),
-    ("experimental-sanitize-metadata", "the object has no metadata for sanitizers"),
-    ("pseudo-probe-for-profiling", "the object has no probes"),
-    ("emulated-tls", "thread-locals are native ones"),
-    ("stack-usage", "no `.su` file is written"),
-    ("stack-size-section", "the object has no `.stack_sizes` section"),
+    ("-fsanitize-coverage", UNCHECKED),
+    ("-fprofile-generate", UNCHECKED),
+    ("-fcs-profile-generate", UNCHECKED),
+    ("-fexperimental-sanitize-metadata", "the object has no metadata for sanitizers"),
+    ("-fpseudo-probe-for-profiling", "the object has no probes"),
+    ("-femulated-tls", "thread-locals are native ones"),
+    ("-fstack-usage", "no `.su` file is written"),
+    ("-fstack-size-section", "the object has no `.stack_sizes` section"),
+    // With `-w`, which coroc passes, clang leaves this one's mark out.
+    ("-Wframe-larger-than", "no stack frame is reported"),
 ];
 /// The same for the values of `-fsanitize=`. The importer words its warning for `realtime` alike, so it is given once.
 const SANITIZERS: &[(&str, &str)] = &[
@@ -26,9 +27,9 @@ const SANITIZERS: &[(&str, &str)] = &[
 
 pub fn warnings<'a>(flags: impl Iterator<Item = &'a str>) -> Vec<String> {
     let mut warnings: Vec<String> = Vec::new();
-    for flag in flags.filter_map(|flag| flag.strip_prefix("-f")) {
+    for (kind, flag) in flags.filter_map(|flag| flag.split_at_checked("-f".len())) {
         let (is_on, flag) = flag.strip_prefix("no-").map_or((true, flag), |rest| (false, rest));
-        let mut own = warnings_of(flag);
+        let mut own = warnings_of(&format!("{kind}{flag}"));
         warnings.retain(|earlier| !own.contains(earlier));
         if is_on {
             warnings.append(&mut own);
@@ -37,16 +38,16 @@ pub fn warnings<'a>(flags: impl Iterator<Item = &'a str>) -> Vec<String> {
     warnings
 }
 
-/// For one flag, without its `-f` or `-fno-`.
+/// For one flag, without its `no-`.
 fn warnings_of(flag: &str) -> Vec<String> {
     let (name, values) = flag.split_once('=').unwrap_or((flag, ""));
-    if name == "sanitize" {
+    if name == "-fsanitize" {
         let is_named = |sanitizer| values.split(',').any(|value| is_or_includes(value, sanitizer));
         let named = SANITIZERS.iter().filter(|(sanitizer, _)| is_named(sanitizer));
         named.map(|(it, instead)| format!("`-fsanitize={it}` is ignored: {instead}")).collect()
     } else {
         let named = FLAGS.iter().filter(|&&(known, _)| known == name);
-        named.map(|(_, instead)| format!("`-f{name}` is ignored: {instead}")).collect()
+        named.map(|(_, instead)| format!("`{name}` is ignored: {instead}")).collect()
     }
 }
 
