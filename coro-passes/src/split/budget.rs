@@ -97,10 +97,17 @@ impl Budgets {
             if bytes <= limit { Ok(()) } else { Err((budget, limit)) }
         };
         let (size, total) = (request.size, account.total + request.size);
-        within(size, Budget::Frame, self.one_frame)?;
-        within(total, Budget::Function, self.one_frame.saturating_mul(FUNCTION_FACTOR))?;
         let on_stack =
             account.on_stack + if request.placement == Placement::Stack { size } else { 0 };
+        // The lowest limit comes first, so that a remark does not advise raising one that would not be enough.
+        if request.placement == Placement::Stack
+            && !request.must_elide
+            && let Some((budget, limit)) = self.recursion_limit(account.function)
+        {
+            within(on_stack, budget, limit)?;
+        }
+        within(size, Budget::Frame, self.one_frame)?;
+        within(total, Budget::Function, self.one_frame.saturating_mul(FUNCTION_FACTOR))?;
         match request.placement {
             _ if request.must_elide => {}
             Placement::Parent if !request.is_likely => {
@@ -111,9 +118,6 @@ impl Budgets {
             }
             Placement::Parent => {}
             Placement::Stack => {
-                if let Some((budget, limit)) = self.recursion_limit(account.function) {
-                    within(on_stack, budget, limit)?;
-                }
                 let limit = self
                     .scaled(Options::default().max_elided_size)
                     .saturating_mul(CALL_CHAIN_FACTOR);
