@@ -63,6 +63,7 @@ fn write_object(program: &Program, options: &Options) -> Result<Vec<u8>, Error> 
     file.add_groups(&code);
     if !code.is_empty() {
         file.add_unwind_tables(&code)?;
+        file.tie_handlers_to_code(&code)?;
         file.add_line_tables(&code)?;
     }
     Ok(file.product.emit()?)
@@ -191,6 +192,24 @@ impl ObjectFile<'_> {
             RelocationTarget::Symbol(index) => sections[index],
             RelocationTarget::Section(_) => section,
         })
+    }
+
+    /// With `--gc-sections`, gold drops a section that only the unwind tables name. So each function names its handler
+    /// table and the personality's word too, by relocations that change no bytes.
+    fn tie_handlers_to_code(&mut self, code: &[Code]) -> Result<(), Error> {
+        const _: () = assert!(elf::R_X86_64_NONE == elf::R_AARCH64_NONE);
+        for (code, table) in code.iter().zip(self.emitted.handler_tables.clone()) {
+            let Some(table) = table else { continue };
+            let (section, offset) = self.place(self.emitted.id(code.symbol));
+            for needed in std::iter::once(table).chain(self.emitted.personality) {
+                let (holder, _) = self.place(FuncOrDataId::Data(needed));
+                let symbol = self.object().section_symbol(holder);
+                let flags = RelocationFlags::Elf { r_type: elf::R_X86_64_NONE };
+                let relocation = write::Relocation { offset, symbol, addend: 0, flags };
+                self.object().add_relocation(section, relocation)?;
+            }
+        }
+        Ok(())
     }
 
     /// The relocations count from sections, and so mean this copy of a function even if the linker picks another.
