@@ -3,7 +3,7 @@ extern "C" unsigned long strlen(const char *);
 
 extern "C" int run() {
   try {
-    strlen("");
+    strlen("!");
   } catch (int thrown) {
     printf("caught %d\n", thrown);
   }
