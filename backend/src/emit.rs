@@ -41,7 +41,7 @@ pub(crate) enum Sharing {
 pub(crate) struct Emitted {
     symbols: Vec<Option<FuncOrDataId>>,
     /// A word that holds the address of the personality routine.
-    personality: Option<DataId>,
+    pub personality: Option<DataId>,
     /// The handler table of each compiled function. It stands alone, so that a linker can drop it with its function.
     pub handler_tables: Vec<Option<DataId>>,
     stubs: Vec<(FuncId, StubCode)>,
