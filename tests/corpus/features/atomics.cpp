@@ -1,4 +1,5 @@
 // Atomic operations of each width and kind, contended by two threads.
+// check-stops: not-modelled `std::thread::_M_start_thread`
 #include <atomic>
 #include <cstdio>
 #include <thread>

@@ -1,4 +1,5 @@
 // Aggregates, vectors, wide numbers and variadic arguments, between our functions and to the C library's.
+// check-stops: not-modelled arithmetic on f80
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>

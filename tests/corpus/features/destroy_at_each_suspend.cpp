@@ -1,5 +1,6 @@
 // Destroying a coroutine at each of its suspends in turn ends just what is alive there, in order. The suspends
 // stand inside expressions, so that temporaries and half-built objects of every width live across them.
+// check-stops: not-modelled arithmetic on f80
 #include <cstdio>
 
 #include "../include/generator.h"

@@ -1,4 +1,5 @@
 // errno and a thread-local belong to the thread that resumes, though their addresses were taken before the suspend.
+// check-stops: not-modelled `__errno_location`
 #include <pthread.h>
 
 #include <cerrno>

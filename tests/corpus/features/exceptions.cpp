@@ -1,4 +1,5 @@
 // Typed catches, cleanups, rethrows, exception_ptr and noexcept, and throws to and from the C++ library.
+// check-stops: not-modelled the conversion of a thrown pointer
 #include <cstdio>
 #include <cstdlib>
 #include <exception>

@@ -1,4 +1,5 @@
 ; The exact bits that the language reference gives operations on signed zeros, NaNs and 16-bit floats.
+; check-stops: not-modelled `ldexpf`
 
 @format = constant [6 x i8] c"%llx\0A\00"
 declare i32 @printf(ptr, ...)

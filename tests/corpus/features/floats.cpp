@@ -1,4 +1,5 @@
 // Classification, rounding and conversion in each float format, and the spellings of their literals.
+// check-stops: not-modelled arithmetic on f80
 #include <cstdio>
 
 template <typename T>

@@ -1,5 +1,6 @@
 ; Coroutines in shapes that clang does not emit: a suspend with no switch, coro.frame, a promise that
 ; is read through the handle, and a transfer that is written as a resume before the suspend.
+; check-stops: out-of-fuel the run is long
 
 @fmt = private constant [4 x i8] c"%d\0A\00"
 

@@ -1,4 +1,5 @@
 // Dynamic and over-aligned stack memory, computed gotos, and the inline assembly that only hides values.
+// check-stops: out-of-fuel the run is long
 #include <cstdio>
 #include <cstring>
 

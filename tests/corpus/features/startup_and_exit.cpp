@@ -1,4 +1,5 @@
 // The order of constructors, destructors, atexit and thread-locals, and aliases and weak symbols.
+// check-stops: not-modelled `__errno_location`
 #include <pthread.h>
 
 #include <cerrno>

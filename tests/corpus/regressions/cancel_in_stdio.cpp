@@ -1,4 +1,5 @@
 // A thread that is cancelled in fflush runs its destructors.
+// check-stops: not-modelled `fopen`
 #include <cstdio>
 #include <pthread.h>
 #include <unistd.h>

@@ -1,5 +1,6 @@
 // A published coroutine outlives its creator, whose thread ends in a call that neither returns nor unwinds.
 // cxxflags: -fno-exceptions
+// check-stops: not-modelled `pthread_create`
 #include <coroutine>
 #include <cstdio>
 #include <pthread.h>

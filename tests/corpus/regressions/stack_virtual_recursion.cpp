@@ -1,5 +1,6 @@
 // Recursion through a virtual call, 1,000 levels deep, with a 16 KiB frame at each. It fits the stack unless
 // those frames are put there.
+// check-stops: out-of-fuel the run is long
 #include <coroutine>
 #include <cstdio>
 #include <utility>

@@ -1,4 +1,5 @@
 // fflush runs a stream callback that resumes the coroutine from inside await_suspend.
+// check-stops: not-modelled `fopencookie`
 #include <coroutine>
 #include <cstdio>
 #include <utility>

@@ -1,5 +1,6 @@
 // await_suspend wakes another thread by writing to a pipe, and that thread resumes the coroutine. The write is
 // large, so that it blocks.
+// check-stops: not-modelled `pipe`
 #include <atomic>
 #include <coroutine>
 #include <cstdio>

@@ -1,4 +1,5 @@
 // Thread-locals live until their thread is gone, so a pthread key's destructor sees their values.
+// check-stops: not-modelled `pthread_key_create`
 #include <cstdio>
 #include <pthread.h>
 thread_local long count = 0;

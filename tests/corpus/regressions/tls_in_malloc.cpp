@@ -1,4 +1,5 @@
 // A replaced malloc may use a thread-local.
+// check-stops: not-modelled a library on top of the program's own `malloc`
 #include <cstdio>
 #include <cstddef>
 #include <thread>

@@ -1,5 +1,6 @@
 // Numerical generators that keep floats of every width, and small structs of them, across suspends.
 // cxxflags: -ffp-contract=off
+// check-stops: not-modelled `cosf`
 #include <cmath>
 #include <complex>
 #include <cstdio>

@@ -1,5 +1,6 @@
 // A word count whose tokeniser is a generator, with iostreams, strings and containers.
 // not-with: -stdlib=libc++ Debian 12 has libc++ 22's headers but 19's shared library, which lacks what this uses
+// check-stops: not-modelled `std::__detail::_Prime_rehash_policy::_M_next_bkt`
 #include <algorithm>
 #include <iomanip>
 #include <iostream>

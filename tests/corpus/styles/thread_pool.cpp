@@ -1,5 +1,6 @@
 // Tasks that hop onto a pool of threads, share an asynchronous mutex and report to a latch.
 // not-with: -stdlib=libc++ Debian 12 has libc++ 22's headers but 19's shared library, which lacks what this uses
+// check-stops: not-modelled `std::condition_variable::condition_variable`
 #include <atomic>
 #include <condition_variable>
 #include <cstdio>

@@ -1,4 +1,5 @@
 // A diamond of classes whose virtual functions are coroutines, with casts, thunks and typed catches.
+// check-stops: not-modelled `__dynamic_cast`
 #include <cstdio>
 #include <memory>
 #include <typeinfo>

@@ -1,5 +1,6 @@
 // Three files that share inline and weak definitions, with frames elided from one file into another.
 // ideal-allocs: 0
+// check-stops: not-modelled the weak symbol `optional_audit`
 #include "../../include/probe.h"
 
 #include "ledger.h"
