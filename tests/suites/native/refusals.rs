@@ -25,7 +25,7 @@ fn verdicts_allow_for_refused_code() -> Result {
     let ir = Clang::v22().ir(&tests_dir().join("native/refused/verdicts.cpp"))?;
     let explained = succeed(coroc().args(["explain", "--format=json"]).arg(ir))?.stdout;
     expect(!explained.contains("coroc.unsupported"), || explained.clone())?;
-    expect(explained.contains("passed here to inline assembly"), || explained.clone())?;
+    expect(explained.contains("the owner goes to inline assembly"), || explained.clone())?;
     let explained: Value = serde_json::from_str(&explained).map_err(|error| error.to_string())?;
     let sites = explained["sites"].as_array().ok_or("no sites")?;
     for site in sites {
