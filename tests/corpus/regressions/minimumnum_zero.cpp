@@ -1,4 +1,5 @@
 // For minimumnum and maximumnum, -0.0 is less than +0.0.
+// not-with: clang-19 it lacks these builtins
 #include <cstdio>
 volatile double pz = 0.0, nz = -0.0;
 
