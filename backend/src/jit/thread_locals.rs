@@ -62,9 +62,8 @@ static UNTIL_SWEEP: AtomicUsize = AtomicUsize::new(0);
 pub(super) unsafe extern "C" fn address(record: &Record) -> *mut u8 {
     let (thread, index) = (OWN.get(), record.number.load(Ordering::Relaxed).wrapping_sub(1));
     // SAFETY: a thread's own entry outlives it, and no other thread touches its instances.
-    if !thread.is_null()
-        && let Some(Some(instance)) = unsafe { (&(*thread).instances).get(index) }
-    {
+    let instances = (!thread.is_null()).then(|| unsafe { &(*thread).instances });
+    if let Some(Some(instance)) = instances.and_then(|instances| instances.get(index)) {
         return instance.start.as_ptr();
     }
     // SAFETY: the caller's promise.
