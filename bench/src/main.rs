@@ -23,7 +23,7 @@ enum Section {
     RunTime,
     /// `coroc build` against `clang++ -O2 -c` on the same IR
     CompileTime,
-    /// The cost of ten times the input
+    /// The cost of ten times the input, and for C++ the time against clang -O2
     Growth,
     /// From source text to the first result, against lli
     FirstResult,
