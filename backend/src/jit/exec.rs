@@ -8,14 +8,14 @@ use std::sync::{LazyLock, Mutex};
 
 use coro_ir::{Signature, Type};
 
-use super::{Crash, Jit, crash, loaded};
-use crate::Error;
+use super::Jit;
+use crate::crash_reporter::{self, CrashHook};
+use crate::{Error, dynamic_loader};
 
 /// What `main` gets on a thread of its own when the limit on stacks is "unlimited".
 const LARGEST_STACK: u64 = 1 << 30;
 
 type ExitHook = Box<dyn FnOnce() + Send>;
-pub(super) type CrashHook = Box<dyn Fn(&Crash) + Send + Sync>;
 
 #[derive(Default)]
 pub struct ExecHooks {
@@ -161,9 +161,9 @@ extern "C" fn run(launch: *mut c_void) -> *mut c_void {
     unsafe {
         let Launch { jit, main, has_status, argv, on_crash } = &mut *launch.cast::<Launch>();
         if let Some(hook) = on_crash.take() {
-            crash::report_to(jit, hook);
+            crash_reporter::report_to(jit, hook);
         }
-        for reference in loaded::references_to(&jit.module) {
+        for reference in dynamic_loader::references_to(&jit.module) {
             let address = jit.addresses[reference.symbol];
             if address != 0
                 && let Err(error) = reference.point_to(address)

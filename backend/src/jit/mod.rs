@@ -1,24 +1,21 @@
 //! Compiles a module into this process.
 
-mod crash;
 mod exec;
-mod libraries;
-mod loaded;
 mod memory;
-mod thread_locals;
+mod symbolizer;
 
 use std::collections::HashSet;
 use std::io::Write;
 use std::sync::{Mutex, Once, PoisonError};
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Definition, Linkage, Module, Name, SecondaryMap, Signature, Symbol, SymbolData};
+use coro_ir::{Definition, Linkage, Module, Name, SecondaryMap, Signature, Symbol};
 use cranelift_jit::{JITBuilder, JITModule};
 
-pub use self::crash::Crash;
 pub use self::exec::ExecHooks;
-use self::libraries::Libraries;
+pub(crate) use self::symbolizer::Position;
 use crate::compile::{self, Code};
+use crate::dynamic_loader::{self, Libraries, is_shared_data};
 use crate::emit::{self, Emitter, Sharing};
 use crate::program::{self, Program, Role};
 use crate::startup::{Caller, Startup};
@@ -190,20 +187,13 @@ pub fn symbols_to_keep(module: &Module, options: &Options) -> Result<HashSet<Nam
     let shared =
         module.symbols().filter(|(_, data)| is_shared_data(data) && libraries.has_copy_of(data));
     let mut names: HashSet<Name> = shared.map(|(_, data)| data.name.clone()).collect();
-    let wanted = loaded::references_to(module);
+    let wanted = dynamic_loader::references_to(module);
     names.extend(wanted.iter().map(|reference| module[reference.symbol].name.clone()));
     Ok(names)
 }
 
 fn behind_alias(module: &Module, symbol: Symbol) -> Symbol {
     if let Definition::Alias(named) = module[symbol].definition { named } else { symbol }
-}
-
-/// Whether this is one of several copies of a variable, of which the whole process must use the same.
-fn is_shared_data(data: &SymbolData) -> bool {
-    matches!(data.linkage, Linkage::LinkOnceOdr | Linkage::WeakOdr)
-        && matches!(data.definition, Definition::Global(_))
-        && !data.is_hidden()
 }
 
 fn host_target(module: &Module, options: &Options) -> Result<Target, Error> {

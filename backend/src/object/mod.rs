@@ -2,7 +2,7 @@
 
 mod groups;
 mod lines;
-mod link;
+mod runtime;
 
 use coro_ir::{Definition, Hook, Linkage, Module, Retention, Symbol, Visibility};
 use cranelift_module::FuncOrDataId;
@@ -15,7 +15,7 @@ use cranelift_object::{ObjectBuilder, ObjectModule, ObjectProduct};
 use gimli::write::RelocationTarget;
 
 use self::groups::Groups;
-pub use self::link::{executable, runtime_library};
+pub use self::runtime::runtime_library;
 use crate::compile::{self, Code};
 use crate::emit::{Emitted, Emitter, Sharing};
 use crate::program::{self, Program, Role};
@@ -43,7 +43,7 @@ pub(crate) fn prepare(mut module: Module, options: &Options) -> Result<Program, 
     Ok(Program::new(module, target, target.baseline_isa(options)?, &[]))
 }
 
-fn write_object(program: &Program, options: &Options) -> Result<Vec<u8>, Error> {
+pub(crate) fn write_object(program: &Program, options: &Options) -> Result<Vec<u8>, Error> {
     let code = compile::compile(program, options)?;
     let libcall_names = cranelift_module::default_libcall_names();
     let mut builder = ObjectBuilder::new(program.isa.clone(), "coroc", libcall_names)?;

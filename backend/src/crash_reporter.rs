@@ -1,4 +1,8 @@
-//! Tells where generated code was when a fatal signal came.
+//! The crash reporter: tells where the JIT's code was when a fatal signal came.
+//!
+//! The signal handler runs on a stack of its own. It names the cause, collects the generated functions on the
+//! program's stack with the system's unwinder, and gives both to the host's hook. The process then dies of the same
+//! signal. If the stack is so damaged that the unwinder faults, a second handler reports what was collected so far.
 
 use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, OnceLock};
@@ -6,9 +10,7 @@ use std::sync::{Mutex, OnceLock};
 use coro_ir::{Loc, Module, Name};
 use cranelift_codegen::ir::TrapCode;
 
-use super::Jit;
-use super::exec::CrashHook;
-use crate::compile::Code;
+use crate::jit::{Jit, Position};
 use crate::lower;
 
 const SIGNALS: [c_int; 5] =
@@ -32,8 +34,7 @@ pub struct Crash<'a> {
     pub module: &'a Module,
 }
 
-/// A function, and an offset in it.
-type Position = (&'static Code, u32);
+pub(crate) type CrashHook = Box<dyn Fn(&Crash) + Send + Sync>;
 
 /// What is known so far of the crash at hand.
 struct Evidence {
@@ -56,7 +57,7 @@ unsafe extern "C" {
 }
 
 /// Only this thread gets a stack for the handler, so only its stack overflows are reported.
-pub(super) fn report_to(jit: &'static Jit, hook: CrashHook) {
+pub(crate) fn report_to(jit: &'static Jit, hook: CrashHook) {
     REPORTER.get_or_init(|| (jit, hook));
     // The system's allocator maps a block this large without touching it.
     // SAFETY: any size may be asked for. If it is refused, so is the stack, and the handler does without.
@@ -204,7 +205,7 @@ fn report() -> Option<c_int> {
     // SAFETY: the stream is the C library's own. If its lock is held, the alarm ends the wait.
     unsafe { libc::fflush(stdout) };
     let frames = stack.into_iter().flat_map(|position| jit.frames_at(position)).collect();
-    hook(&Crash { cause, frames, module: &jit.module });
+    hook(&Crash { cause, frames, module: jit.module() });
     Some(signal)
 }
 
@@ -217,24 +218,4 @@ fn trap_at((code, offset): Position) -> Option<&'static str> {
         }
         _ => "trap",
     })
-}
-
-impl Jit {
-    fn code_at(&'static self, address: usize) -> Option<Position> {
-        let after = self.code.partition_point(|code| self.addresses[code.symbol] <= address);
-        let code = &self.code[after.checked_sub(1)?];
-        let offset = address - self.addresses[code.symbol];
-        (offset < code.bytes.len()).then_some((code, offset as u32))
-    }
-
-    fn call_before(&'static self, return_address: usize) -> Option<Position> {
-        self.code_at(return_address.wrapping_sub(1))
-    }
-
-    fn frames_at(&self, (code, offset): Position) -> Vec<(Name, Loc)> {
-        let data = &self.module[code.symbol];
-        let earlier = code.lines.iter().take_while(|&&(start, _)| start <= offset);
-        let loc = earlier.last().map_or(data.loc, |&(_, loc)| loc);
-        self.module.body(code.symbol).map_or_else(Vec::new, |body| loc.frames(&data.name, body))
-    }
 }

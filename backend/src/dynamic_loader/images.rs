@@ -1,7 +1,7 @@
-//! Looks into the shared libraries of this process.
+//! Symbol interposition: reads the ELF images that are loaded in this process, and patches their relocations.
 //!
 //! A linked program's definitions come before every library's, which is how it replaces `operator new` or
-//! `malloc`. The loader knows nothing of generated code, so we repoint the libraries' references ourselves.
+//! `malloc`. The system's loader knows nothing of generated code, so we repoint the libraries' references.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
@@ -42,25 +42,26 @@ pub(super) struct ThreadLocalIndex {
 }
 
 /// A word of a library that is to hold the address of one of the module's definitions.
-pub(super) struct Reference {
+pub(crate) struct Reference {
     pub symbol: Symbol,
     word: usize,
     addend: isize,
     is_read_only: bool,
 }
 
-struct Loaded<'a> {
+/// The executable or a shared library, as it is mapped.
+struct Image<'a> {
     info: &'a dl_phdr_info,
     segments: &'a [Elf64_Phdr],
 }
 
-fn for_each_loaded(mut visit: impl FnMut(Loaded)) {
-    type Visitor<'a> = &'a mut dyn FnMut(Loaded);
+fn for_each_image(mut visit: impl FnMut(Image)) {
+    type Visitor<'a> = &'a mut dyn FnMut(Image);
     unsafe extern "C" fn each(info: *mut dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
         // SAFETY: the loader passes a filled-in record, and the visitor from below.
         unsafe {
             let segments = std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-            (*visitor.cast::<Visitor>())(Loaded { info: &*info, segments });
+            (*visitor.cast::<Visitor>())(Image { info: &*info, segments });
         }
         0
     }
@@ -69,7 +70,7 @@ fn for_each_loaded(mut visit: impl FnMut(Loaded)) {
     unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visitor).cast()) };
 }
 
-impl Loaded<'_> {
+impl Image<'_> {
     fn base(&self) -> usize {
         self.info.dlpi_addr as usize
     }
@@ -156,13 +157,13 @@ fn page_of(address: usize) -> usize {
 }
 
 /// The compiler's own code and the loader are left as they are: both hold memory from the real `malloc`.
-pub(super) fn references_to(module: &Module) -> Vec<Reference> {
+pub(crate) fn references_to(module: &Module) -> Vec<Reference> {
     // SAFETY: it only reads what the kernel passed to the process.
     let loader = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
     let mut found = Vec::new();
-    for_each_loaded(|loaded| {
-        if !loaded.holds(references_to as *const () as usize) && !loaded.holds(loader) {
-            loaded.find_references(module, &mut found);
+    for_each_image(|image| {
+        if !image.holds(references_to as *const () as usize) && !image.holds(loader) {
+            image.find_references(module, &mut found);
         }
     });
     found
@@ -191,11 +192,11 @@ impl Reference {
 /// From the address of this thread's instance.
 pub(super) fn thread_local_index(address: usize) -> Option<ThreadLocalIndex> {
     let mut found = None;
-    for_each_loaded(|loaded| {
-        let size = loaded.ranges(elf::PT_TLS).next().map_or(0, |(range, _)| range.len());
-        let offset = address.wrapping_sub(loaded.info.dlpi_tls_data as usize);
+    for_each_image(|image| {
+        let size = image.ranges(elf::PT_TLS).next().map_or(0, |(range, _)| range.len());
+        let offset = address.wrapping_sub(image.info.dlpi_tls_data as usize);
         if offset < size {
-            found = Some(ThreadLocalIndex { library: loaded.info.dlpi_tls_modid, offset });
+            found = Some(ThreadLocalIndex { library: image.info.dlpi_tls_modid, offset });
         }
     });
     found

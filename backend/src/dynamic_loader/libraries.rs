@@ -9,7 +9,7 @@ use coro_ir::{Linkage, Module, SymbolData};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 use rustc_hash::FxHashMap;
 
-use super::loaded::{self, ThreadLocalIndex};
+use super::images::{self, ThreadLocalIndex};
 use super::thread_locals;
 use crate::{Error, Options, program};
 
@@ -31,7 +31,7 @@ const SYSTEM_LIBRARIES: [(&str, &str); 11] = [
 const MAX_SCRIPT_SIZE: u64 = 4096;
 
 #[derive(Default)]
-pub(super) struct Libraries {
+pub(crate) struct Libraries {
     host: FxHashMap<String, usize>,
     /// Generated code holds their addresses.
     #[expect(clippy::vec_box, reason = "the records must not move")]
@@ -69,7 +69,7 @@ impl Libraries {
 
     /// The address of what `__tls_get_addr` takes.
     pub fn find_thread_local(&mut self, name: &str) -> Option<usize> {
-        let index = Box::new(loaded::thread_local_index(find_loaded(name)?)?);
+        let index = Box::new(images::thread_local_index(find_loaded(name)?)?);
         Some(std::ptr::from_ref(&**self.thread_locals.push_mut(index)) as usize)
     }
 
