@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::num::NonZero;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use coro_ir::cfg::Cfg;
 use coro_ir::dominators::Dominators;
@@ -16,6 +15,8 @@ use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{
     CodegenResult, CompiledCode, Context, FinalizedMachReloc, FinalizedRelocTarget,
 };
+use rayon::ThreadPoolBuilder;
+use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use crate::lower::{self, Legend};
 use crate::program::{Program, Referent, Role};
@@ -74,37 +75,51 @@ pub(crate) fn for_each_function<T: Send>(
         .collect();
     // With the largest first, the threads finish together.
     queue.sort_by_key(|&(size, _)| Reverse(size));
-    let threads = match options.threads {
-        0 => match queue.iter().map(|&(size, _)| size).sum::<usize>() / INSTRUCTIONS_PER_THREAD {
-            0 | 1 => 1,
-            useful => std::thread::available_parallelism().map_or(1, NonZero::get).min(useful),
-        },
-        asked => asked,
+    let threads = thread_count(options, queue.iter().map(|&(size, _)| size).sum()).min(queue.len());
+    let run = |worker: &mut Worker, &(_, symbol): &(usize, Symbol)| {
+        worker.context.clear();
+        (symbol, job(symbol, worker))
     };
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let mut worker = Worker { context: Context::new(), registers: Default::default() };
-        let mut done = Vec::new();
-        while let Some(&(_, symbol)) = queue.get(next.fetch_add(1, Ordering::Relaxed)) {
-            worker.context.clear();
-            done.push((symbol, job(symbol, &mut worker)));
-        }
-        done
-    };
-    let mut done = std::thread::scope(|scope| {
-        // If the system refuses a thread, the others do its share.
-        let spawn = |_| {
-            std::thread::Builder::new().stack_size(WORKER_STACK_SIZE).spawn_scoped(scope, work).ok()
-        };
-        let workers: Vec<_> = (1..threads.min(queue.len())).map_while(spawn).collect();
-        let mut done = work();
-        for worker in workers {
-            done.extend(worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        done
+    // Unlike `par_iter`, `par_bridge` hands the functions out in the queue's order.
+    let in_parallel = || queue.iter().par_bridge().map_init(Worker::new, run).collect();
+    let mut done: Vec<_> = in_thread_pool(threads, in_parallel).unwrap_or_else(|| {
+        let mut worker = Worker::new();
+        queue.iter().map(|entry| run(&mut worker, entry)).collect()
     });
     done.sort_unstable_by_key(|&(symbol, _)| symbol);
     done.into_iter().map(|(_, result)| Ok(result?)).collect()
+}
+
+fn thread_count(options: &Options, instructions: usize) -> usize {
+    let useful = instructions / INSTRUCTIONS_PER_THREAD;
+    match options.threads {
+        0 if useful <= 1 => 1,
+        0 => std::thread::available_parallelism().map_or(1, NonZero::get).min(useful),
+        asked => asked,
+    }
+}
+
+/// Runs `work` in a pool of its own. Gives `None` if this thread had better do the work alone, or if the system
+/// refuses the threads.
+fn in_thread_pool<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> Option<T> {
+    // A thread of the host's own pool would run the host's other jobs while it waited for ours, and would deadlock
+    // if one of them needed a lock that it holds.
+    if threads <= 1 || rayon::current_thread_index().is_some() {
+        return None;
+    }
+    let mut handles = Vec::new();
+    let builder = ThreadPoolBuilder::new().num_threads(threads).spawn_handler(|thread| {
+        let builder = std::thread::Builder::new().stack_size(WORKER_STACK_SIZE);
+        handles.push(builder.spawn(|| thread.run())?);
+        Ok(())
+    });
+    let result = builder.build().ok().map(|pool| pool.install(work));
+    // Rayon does not wait for its threads to end. They must be gone before the caller forks, or lets the compiled
+    // program replace `malloc`.
+    for handle in handles {
+        _ = handle.join();
+    }
+    result
 }
 
 /// One thread's compiler, which keeps its memory from one function to the next.
@@ -114,6 +129,10 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
+    fn new() -> Self {
+        Self { context: Context::new(), registers: Default::default() }
+    }
+
     /// Compiles the context's function, which is the lowering of `symbol`.
     pub fn run(&mut self, program: &Program, symbol: Symbol) -> Result<CompiledCode, SourceError> {
         let is_too_deep = program.module.body(symbol).is_some_and(is_too_deep_to_optimize);

@@ -79,6 +79,8 @@ fn the_bytes_do_not_depend_on_the_threads() {
     for target in Target::ALL {
         let with = |threads| object(parse(&source), &Options { threads, ..for_target(target) });
         assert!(with(1).unwrap() == with(4).unwrap());
+        let hosts_pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        assert!(with(1).unwrap() == hosts_pool.install(|| with(4)).unwrap());
     }
 }
 

@@ -1,6 +1,7 @@
 //! Symbol names as people read and search them.
 
 use cpp_demangle::{DemangleOptions, Symbol};
+use wildmatch::WildMatchPattern;
 
 /// A name in a sentence may be this long before its template arguments are left out.
 const LONGEST_IN_PROSE: usize = 48;
@@ -99,20 +100,12 @@ pub(crate) fn matches(pattern: &str, symbol: &str) -> bool {
 }
 
 /// `*` stands for any text, and `^` and `$` for the ends of the name.
-fn occurs_in(pattern: &str, mut name: &str) -> bool {
-    let (from_start, pattern) = pattern.strip_prefix('^').map_or((false, pattern), |p| (true, p));
-    let (to_end, pattern) = pattern.strip_suffix('$').map_or((false, pattern), |p| (true, p));
-    let mut pieces: Vec<&str> = pattern.split('*').collect();
-    if from_start {
-        let Some(rest) = name.strip_prefix(pieces.remove(0)) else { return false };
-        name = rest;
-    }
-    if to_end {
-        let Some(last) = pieces.pop() else { return name.is_empty() };
-        let Some(rest) = name.strip_suffix(last) else { return false };
-        name = rest;
-    }
-    pieces.iter().try_fold(name, |name, piece| Some(name.split_once(piece)?.1)).is_some()
+fn occurs_in(pattern: &str, name: &str) -> bool {
+    /// `?` stands for itself, so the wildcard for one character is a code point that no text uses.
+    type Glob = WildMatchPattern<'*', { char::MAX }>;
+    let (before, pattern) = pattern.strip_prefix('^').map_or(("*", pattern), |rest| ("", rest));
+    let (after, pattern) = pattern.strip_suffix('$').map_or(("*", pattern), |rest| ("", rest));
+    Glob::new(&format!("{before}{pattern}{after}")).matches(name)
 }
 
 #[cfg(test)]
@@ -166,5 +159,6 @@ mod tests {
         for pattern in ["int", "^tip", "tip$", "^multiple$", "es*mul", "_Z9", "^multi*tiples$"] {
             assert!(!matches(pattern, "_Z9multiplesi"), "{pattern}");
         }
+        assert!(matches("a?[b]", "a?[b]") && !matches("a?b", "a.b") && !matches("[ab]", "a"));
     }
 }

@@ -7,8 +7,8 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ops::Range;
 
 use coro_ir::{Linkage, Module, Symbol};
-use cranelift_object::object::elf;
-use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
+use cranelift_object::object::{NativeEndian, elf};
+use libc::{Elf64_Phdr, dl_phdr_info};
 
 /// The relocations that put a symbol's plain address in a word. The targets' numbers do not overlap.
 const ADDRESS_RELOCATIONS: [u32; 6] = [
@@ -20,19 +20,8 @@ const ADDRESS_RELOCATIONS: [u32; 6] = [
     elf::R_AARCH64_JUMP_SLOT,
 ];
 
-#[repr(C)]
-struct Dynamic {
-    tag: i64,
-    value: usize,
-}
-
-#[repr(C)]
-struct Relocation {
-    offset: usize,
-    kind: u32,
-    symbol: u32,
-    addend: isize,
-}
+type Dynamic = elf::Dyn64<NativeEndian>;
+type Relocation = elf::Rela64<NativeEndian>;
 
 /// Names one thread-local of a library, for any thread.
 #[repr(C)]
@@ -91,8 +80,10 @@ impl Image<'_> {
         let count = range.len() / size_of::<Dynamic>();
         // SAFETY: the segment is mapped, and is an array of these.
         let entries = unsafe { std::slice::from_raw_parts(range.start as *const Dynamic, count) };
-        let mut entries = entries.iter().take_while(|entry| entry.tag != elf::DT_NULL);
-        entries.find(|entry| entry.tag == tag).map(|entry| entry.value)
+        let mut entries =
+            entries.iter().take_while(|entry| entry.d_tag.get(NativeEndian) != elf::DT_NULL);
+        let entry = entries.find(|entry| entry.d_tag.get(NativeEndian) == tag)?;
+        Some(entry.d_val.get(NativeEndian) as usize)
     }
 
     /// The loader has added the base to these entries, unless they are read-only.
@@ -114,22 +105,29 @@ impl Image<'_> {
     }
 
     fn find_references(&self, module: &Module, found: &mut Vec<Reference>) -> Option<()> {
-        let symbols = self.table(elf::DT_SYMTAB)? as *const Elf64_Sym;
+        let symbols = self.table(elf::DT_SYMTAB)? as *const elf::Sym64<NativeEndian>;
         let names = self.table(elf::DT_STRTAB)? as *const c_char;
-        for reloc in self.relocations().filter(|reloc| ADDRESS_RELOCATIONS.contains(&reloc.kind)) {
+        let is_mips64el = false;
+        for reloc in self.relocations() {
+            if !ADDRESS_RELOCATIONS.contains(&reloc.r_type(NativeEndian, is_mips64el)) {
+                continue;
+            }
             // SAFETY: a relocation names an entry of the symbol table, and that a string.
             let (entry, name) = unsafe {
-                let entry = &*symbols.add(reloc.symbol as usize);
-                (entry, CStr::from_ptr(names.add(entry.st_name as usize)))
+                let entry = &*symbols.add(reloc.r_sym(NativeEndian, is_mips64el) as usize);
+                (entry, CStr::from_ptr(names.add(entry.st_name.get(NativeEndian) as usize)))
             };
             let Some(symbol) = name.to_str().ok().and_then(|name| module.lookup(name)) else {
                 continue;
             };
-            let (data, word) = (&module[symbol], self.base() + reloc.offset);
+            let data = &module[symbol];
+            let word = self.base() + reloc.r_offset.get(NativeEndian) as usize;
             let takes_its_place = match data.linkage {
                 Linkage::External | Linkage::Weak => true,
                 // A library that has an equivalent copy keeps it.
-                Linkage::LinkOnceOdr | Linkage::WeakOdr => entry.st_shndx == elf::SHN_UNDEF,
+                Linkage::LinkOnceOdr | Linkage::WeakOdr => {
+                    entry.st_shndx.get(NativeEndian) == elf::SHN_UNDEF
+                }
                 Linkage::Internal | Linkage::AvailableExternally => false,
             };
             let is_writable = self
@@ -140,7 +138,8 @@ impl Image<'_> {
                 let is_read_only = self
                     .ranges(elf::PT_GNU_RELRO)
                     .any(|(range, _)| (page_of(range.start)..page_of(range.end)).contains(&word));
-                found.push(Reference { symbol, word, addend: reloc.addend, is_read_only });
+                let addend = reloc.r_addend.get(NativeEndian) as isize;
+                found.push(Reference { symbol, word, addend, is_read_only });
             }
         }
         Some(())

@@ -1,51 +1,26 @@
 //! A status line on the terminal while a long compilation runs.
 
-use std::io::{self, IsTerminal, Write};
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::thread::{self, JoinHandle};
+use std::fmt::Write;
 use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
 
 /// A compilation that is over by then shows nothing.
 const QUIET_TIME: Duration = Duration::from_secs(1);
 const REDRAW_TIME: Duration = Duration::from_millis(100);
-const ERASE_LINE: &str = "\r\x1b[K";
 
-/// Dropping it erases the line.
-pub struct Progress {
-    running: Option<(Sender<()>, JoinHandle<()>)>,
-}
-
-impl Progress {
-    /// Shows `phase`, and the time since `start`.
-    pub fn show(phase: &'static str, start: Instant) -> Self {
-        let can_redraw =
-            io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|t| t != "dumb");
-        let spawn = || {
-            let (stop, stopped) = mpsc::channel();
-            let thread = thread::Builder::new().spawn(move || {
-                let mut drawn = false;
-                while stopped.recv_timeout(REDRAW_TIME) == Err(RecvTimeoutError::Timeout) {
-                    if start.elapsed() >= QUIET_TIME {
-                        let seconds = start.elapsed().as_secs_f32();
-                        let line = format!("{ERASE_LINE}compiling for {seconds:.1} s: {phase}");
-                        drawn = io::stderr().write_all(line.as_bytes()).is_ok();
-                    }
-                }
-                if drawn {
-                    _ = io::stderr().write_all(ERASE_LINE.as_bytes());
-                }
-            });
-            Some((stop, thread.ok()?))
+/// Shows `phase`, and the time since `start`. Dropping the result erases the line and ends its thread.
+pub fn show(phase: &'static str, start: Instant) -> ProgressBar {
+    let bar = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        let status = move |_: &ProgressState, line: &mut dyn Write| {
+            if start.elapsed() >= QUIET_TIME {
+                _ = write!(line, "compiling for {:.1} s: {phase}", start.elapsed().as_secs_f32());
+            }
         };
-        Self { running: can_redraw.then(spawn).flatten() }
+        let style = ProgressStyle::with_template("{status}").expect("the template is valid");
+        bar.set_style(style.with_key("status", status));
+        bar.enable_steady_tick(REDRAW_TIME);
     }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
-            drop(stop);
-            _ = thread.join();
-        }
-    }
+    bar
 }

@@ -5,10 +5,10 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use clap::ColorChoice;
+use indicatif::ProgressBar;
 
-use super::progress::Progress;
 use super::render::{Painter, Sources, Table};
-use super::{Failure, Outcome, system};
+use super::{Failure, Outcome, progress, system};
 use crate::{Error, Result};
 
 type Times = Vec<(&'static str, Duration)>;
@@ -19,7 +19,7 @@ pub struct Session {
     start: Instant,
     times: RefCell<Times>,
     shows_times: Cell<bool>,
-    progress: RefCell<Option<Progress>>,
+    progress: RefCell<Option<ProgressBar>>,
 }
 
 impl Session {
@@ -102,7 +102,7 @@ impl Session {
     }
 
     fn with_progress<T>(&self, name: &'static str, work: impl FnOnce() -> T) -> T {
-        self.progress.replace(Some(Progress::show(name, self.start)));
+        self.progress.replace(Some(progress::show(name, self.start)));
         let result = work();
         self.progress.take();
         result

@@ -5,6 +5,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use encoding_rs::UTF_8;
+
 use super::system::cause;
 use crate::{Error, Location, Result};
 
@@ -22,20 +24,22 @@ pub struct Contents {
 
 impl Contents {
     fn new(bytes: Vec<u8>) -> Self {
-        let unit = match bytes[..] {
-            [0xff, 0xfe, ..] => u16::from_le_bytes,
-            [0xfe, 0xff, ..] => u16::from_be_bytes,
-            _ => return Self { bytes, was_utf16: false },
-        };
-        let units: Vec<u16> = bytes[2..].as_chunks().0.iter().copied().map(unit).collect();
-        Self { bytes: String::from_utf16_lossy(&units).into_bytes(), was_utf16: true }
+        // A byte-order mark overrides the encoding that is named here.
+        let (text, encoding, _) = UTF_8.decode(&bytes);
+        if encoding == UTF_8 {
+            return Self { bytes, was_utf16: false };
+        }
+        let mut text = text.into_owned();
+        // Half a code unit at the end is no error: `echo >> FILE` leaves one.
+        if bytes.len() % 2 == 1 {
+            text.pop();
+        }
+        Self { bytes: text.into_bytes(), was_utf16: true }
     }
 
     /// Bytes that are no text become U+FFFD, and line ends become `\n`.
     pub fn text(&self) -> Cow<'_, str> {
-        let bytes = self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes);
-        // The strict check is several times as fast, and nearly always passes.
-        let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::from);
+        let (text, _) = UTF_8.decode_with_bom_removal(&self.bytes);
         if text.contains('\r') {
             text.replace("\r\n", "\n").replace('\r', "\n").into()
         } else {

@@ -19,7 +19,7 @@ fn samples() -> [(String, &'static str, String); 2] {
 fn the_way_a_file_was_saved_changes_nothing() {
     for (text, extension, expected) in samples() {
         let crlf = text.replace('\n', "\r\n");
-        let saved: [(&str, Vec<u8>); 9] = [
+        let saved: [(&str, Vec<u8>); 11] = [
             ("mark", format!("\u{feff}{text}").into()),
             ("crlf", crlf.clone().into()),
             ("cr", text.replace('\n', "\r").into()),
@@ -29,6 +29,8 @@ fn the_way_a_file_was_saved_changes_nothing() {
             ("latin-1 comment", [b"; gr\xf6\xdfe\n", text.as_bytes()].concat()),
             ("utf-16le", utf16(&crlf, u16::to_le_bytes)),
             ("utf-16be", utf16(&text, u16::to_be_bytes)),
+            ("utf-16 and a byte", [utf16(&text, u16::to_le_bytes), b"\n".into()].concat()),
+            ("utf-16 with two marks", utf16(&format!("\u{feff}{text}"), u16::to_le_bytes)),
         ];
         let named = saved.into_iter().map(|(name, bytes)| (format!("{name}.{extension}"), bytes));
         let renamed = [format!("A.{}", extension.to_uppercase()), "a.txt".into(), "bare".into()];
