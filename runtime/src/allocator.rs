@@ -2,6 +2,8 @@
 //!
 //! Each thread keeps a bounded list of spare blocks for each size. A block is a whole allocation of the
 //! global allocator, so it does not matter which thread's list it ends up in.
+//!
+//! Objects link a pool with the same limits, written in coroc's IR. `backend/src/object/runtime.rs` says why.
 
 use std::alloc::Layout;
 use std::cell::Cell;

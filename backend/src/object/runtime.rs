@@ -1,4 +1,9 @@
 //! The runtime for objects, as a static library.
+//!
+//! `runtime.coro` repeats the frame pool of `coro-runtime`, because neither can stand in for the other. An object
+//! needs a runtime for its own target, and an installed coroc has no Rust compiler or cross-compiled library to
+//! take one from. A Rust host needs the pool before any JIT exists, for `Task::from_future` and `set_allocator`, and
+//! JIT code would reach its pool through emulated thread-locals, at the cost of one more call for each frame.
 
 use std::io::Cursor;
 
