@@ -15,6 +15,8 @@ use crate::target::{Machine, Registers, Word};
 pub(crate) const STACK_ALIGN: u64 = 16;
 /// How far apart results lie when there are too many for the registers.
 pub(crate) const RESULT_STRIDE: u32 = 16;
+/// x86-64 returns at most this many `f80` values on the x87 stack.
+const X87_RESULT_REGISTERS: usize = 2;
 /// More bytes of arguments than this are copied to the stack in one piece.
 const MOST_BYTES_AS_WORDS: u64 = 128;
 
@@ -102,7 +104,7 @@ impl Assignment {
         let needed = registers_for(results);
         if needed.int > machine.result_registers.int
             || needed.float > machine.result_registers.float
-            || results.iter().filter(|result| result.ty == Type::F80).count() > 2
+            || results.iter().filter(|result| result.ty == Type::F80).count() > X87_RESULT_REGISTERS
         {
             let offsets = (0..).step_by(RESULT_STRIDE as usize).take(results.len());
             self.results.extend(offsets.map(Place::Memory));
@@ -164,7 +166,8 @@ impl Assignment {
         self.stack_size = end.next_multiple_of(8);
     }
 
-    /// A size beyond any stack is cut short here, and refused when the call is lowered.
+    /// Gives the offset of the reserved bytes. A size over 4 GiB is clamped, so that the sum cannot overflow; such a
+    /// call is refused when it is lowered.
     fn reserve_stack(&mut self, size: u64, align: u64) -> u64 {
         self.stack_align = self.stack_align.max(align);
         let offset = self.stack_size.next_multiple_of(align.max(8));

@@ -24,11 +24,16 @@ use crate::rematerialize::rematerialize;
 use crate::unwind::HandlerTable;
 use crate::{Error, Options, loop_layout, target};
 
-/// Less is not worth a thread. Once a process has had a second one, the C and C++ libraries take their slower,
-/// locking paths, in the program that the JIT runs too.
+/// Fewer instructions are not worth a thread. Once a process has had a second thread, the C and C++ libraries take
+/// their slower, locking paths, and that also slows the program that the JIT runs.
 const INSTRUCTIONS_PER_THREAD: usize = 2500;
+/// A function whose blocks lie deeper than this in the dominator tree, on average, skips Cranelift's optimiser. That
+/// walks up the tree for each instruction, and would take quadratic time.
 const MAX_MEAN_DEPTH: usize = 1000;
+/// The usual size of a main thread's stack, so that a function that compiles there compiles on any thread.
 const WORKER_STACK_SIZE: usize = 8 << 20;
+/// Caps the alignment that Cranelift prefers for a function, to limit the padding between functions.
+const MAX_PREFERRED_ALIGN: u32 = 16;
 
 pub(crate) struct CodeRelocation {
     pub offset: u32,
@@ -62,7 +67,8 @@ pub(crate) fn compile(program: &Program, options: &Options) -> Result<Vec<Code>,
     })
 }
 
-/// Each job gets an empty context. The results, and which error is reported, do not depend on the threads.
+/// Runs `job` for each defined function, with an empty context. The results are in the module's order, and the
+/// first error in that order is reported, whatever the number of threads.
 pub(crate) fn for_each_function<T: Send>(
     program: &Program,
     options: &Options,
@@ -162,7 +168,6 @@ impl Worker {
     }
 }
 
-/// Cranelift's optimiser walks up the dominator tree for each instruction.
 fn is_too_deep_to_optimize(body: &Body) -> bool {
     if body.blocks.len() <= MAX_MEAN_DEPTH {
         return false;
@@ -176,7 +181,7 @@ fn is_too_deep_to_optimize(body: &Body) -> bool {
     depths.values().sum::<usize>() > cfg.order().len() * MAX_MEAN_DEPTH
 }
 
-/// The code that has to come before Cranelift's.
+/// The code that goes in front of Cranelift's, so that C can call a function of the tail convention.
 pub(crate) fn entry_code(program: &Program, symbol: Symbol) -> &'static [u8] {
     match program.module.function(symbol).map(|function| function.signature.convention) {
         Some(Convention::Tail) => program.machine.tail_entry,
@@ -221,7 +226,9 @@ fn package(
     Code {
         symbol,
         bytes,
-        align: buffer.alignment.max(program.isa.function_alignment().preferred.min(16)),
+        align: buffer
+            .alignment
+            .max(program.isa.function_alignment().preferred.min(MAX_PREFERRED_ALIGN)),
         relocations,
         body_start,
         unwind,

@@ -16,10 +16,11 @@ use crate::lower;
 const SIGNALS: [c_int; 5] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP];
 const MEMORY_FAULTS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
+/// The handler needs its own stack to report a stack overflow, and the hook renders source excerpts on it.
 const HANDLER_STACK_SIZE: usize = 1 << 20;
 /// A fault this close to the stack pointer has run off the stack.
 const STACK_REACH: usize = 64 << 10;
-/// The program may have crashed holding a lock that the report needs.
+/// After this long an alarm ends the process, since the program may have crashed holding a lock that the report needs.
 const SECONDS_TO_REPORT: u32 = 5;
 /// The walk up the stack stops after this many generated functions.
 const MOST_CALLERS: usize = 256;
@@ -30,7 +31,7 @@ pub struct Crash<'a> {
     /// The generated functions on the stack and those inlined in them, each with the place in it. The innermost
     /// is first.
     pub frames: Vec<(Name, Loc)>,
-    /// It names the files of those places.
+    /// The module, which has the names of the files that `frames` refer to.
     pub module: &'a Module,
 }
 
@@ -44,7 +45,7 @@ struct Evidence {
 }
 
 static REPORTER: OnceLock<(&'static Jit, CrashHook)> = OnceLock::new();
-/// It is here for the handler of a second fault, which the walk up a damaged stack may cause.
+/// This is a static so that the handler of a second fault can report it. Walking up a damaged stack may cause one.
 static EVIDENCE: Mutex<Option<Evidence>> = Mutex::new(None);
 
 unsafe extern "C" {
@@ -60,13 +61,16 @@ unsafe extern "C" {
 pub(crate) fn report_to(jit: &'static Jit, hook: CrashHook) {
     REPORTER.get_or_init(|| (jit, hook));
     // The system's allocator maps a block this large without touching it.
-    // SAFETY: any size may be asked for. If it is refused, so is the stack, and the handler does without.
+    // SAFETY: `malloc` takes any size. If it fails, `sigaltstack` refuses the empty stack, and the handler runs on
+    // the program's.
     let memory = unsafe { libc::malloc(HANDLER_STACK_SIZE) };
     let size = if memory.is_null() { 0 } else { HANDLER_STACK_SIZE };
     let stack = libc::stack_t { ss_sp: memory, ss_flags: 0, ss_size: size };
     // SAFETY: the stack lasts for ever.
     unsafe { libc::sigaltstack(&stack, std::ptr::null_mut()) };
-    SIGNALS.into_iter().for_each(|signal| handle_once(signal, on_signal));
+    for signal in SIGNALS {
+        handle_once(signal, on_signal);
+    }
 }
 
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
@@ -136,7 +140,7 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, contex
         let Registers { pc, sp } = Registers::of(context);
         let is_bad_jump = MEMORY_FAULTS.contains(&signal) && fault == pc;
         let innermost = match jit.code_at(pc) {
-            // SAFETY: nothing has run since the jump.
+            // SAFETY: the fault came at the jump's target, so no instruction has run since the call.
             None if is_bad_jump => jit.call_before(unsafe { Registers::return_address(context) }),
             found => found,
         };

@@ -56,7 +56,8 @@ fn agree(
     declared: &FunctionDeclaration,
 ) -> bool {
     let theirs = &declared.signature;
-    // An earlier program has left such imports for the library functions that its lowering called for.
+    // Defining an earlier program into the same module leaves imports with an empty signature, for the library
+    // functions that its lowering called.
     let is_blank = declared.linkage == clif::Linkage::Import
         && *theirs == ir::Signature::new(CallConv::SystemV);
     // Clang declares a function so if it only takes its address.
@@ -103,7 +104,7 @@ fn plain_signature(program: &Program, signature: &Signature) -> Option<ir::Signa
     assignment.result_memory.is_none().then_some(ir::Signature { params, returns, call_conv })
 }
 
-/// Extensions do not count: code from Cranelift relies on none.
+/// Sign and zero extensions are ignored, because code from Cranelift does not rely on them.
 fn same_values(ours: &[AbiParam], theirs: &[AbiParam]) -> bool {
     let essence = |value: &AbiParam| (value.value_type, value.purpose);
     ours.iter().map(essence).eq(theirs.iter().map(essence))

@@ -16,13 +16,13 @@ use crate::section::Section;
 use crate::target::StubCode;
 use crate::unwind::{self, Pointers};
 
-/// No code or data lies this close to address zero.
+/// No code or data lies in the first 64 KiB, so an address plus this addend is never negative.
 const LEAST_ADDEND: i64 = -(1 << 16);
 
 pub(crate) struct Emitter<'a> {
     program: &'a Program,
     sink: &'a mut dyn clif::Module,
-    /// The names that a private symbol may not take, or `None` if it may take none.
+    /// The names that a private symbol may not take. With `None`, every private symbol is anonymous.
     reserved: Option<FxHashSet<&'static str>>,
     routines: FxHashMap<Referent, FuncOrDataId>,
     pub emitted: Emitted,
@@ -88,9 +88,9 @@ impl Emitted {
         for (id, stub) in &self.stubs {
             let start = at(place(FuncOrDataId::Func(*id)), 0);
             let mut frame = FrameDescriptionEntry::new(start, stub.bytes.len() as u32);
-            stub.unwind
-                .iter()
-                .for_each(|(offset, step)| frame.add_instruction(*offset, step.clone()));
+            for (offset, step) in &stub.unwind {
+                frame.add_instruction(*offset, step.clone());
+            }
             frames.push(frame);
         }
         unwind::write_frames(&*program.isa, pointers, personality, frames)
@@ -214,7 +214,7 @@ impl<'a> Emitter<'a> {
                     None => self.sink.declare_anonymous_function(&signature)?,
                 };
                 let code = (self.program.machine.stub)(stub);
-                self.sink.define_function_bytes(id, 16, &code.bytes, &[])?;
+                self.sink.define_function_bytes(id, Function::USUAL_ALIGN, &code.bytes, &[])?;
                 self.emitted.stubs.push((id, code));
                 FuncOrDataId::Func(id)
             }
@@ -308,7 +308,7 @@ impl<'a> Emitter<'a> {
         self.define_data(id, 8, data).map(|()| id)
     }
 
-    /// Defines a global as what `__register_frame` takes.
+    /// Defines a global to hold the `.eh_frame` tables of all the code, for `__register_frame`.
     pub fn define_unwind_tables(&mut self, global: Symbol, code: &[Code]) -> Result<(), Error> {
         let mut targets = Vec::new();
         let section = self.emitted.frames(self.program, code, Pointers::Absolute, |id| {

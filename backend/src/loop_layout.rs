@@ -9,7 +9,8 @@ use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{BlockArg, Function, Inst, InstBuilder, InstructionData, Value};
 
-/// It comes before the optimiser, which hoists nothing from the blocks that it visits after a loop's exit.
+/// Makes the more deeply nested destination the second of each branch. This has to run before Cranelift's
+/// optimiser, which hoists nothing from the blocks of a loop that it visits after the loop's exit.
 pub(crate) fn arrange(context: &mut Context) {
     if !branches_back(&context.func) {
         return;
@@ -27,7 +28,7 @@ pub(crate) fn arrange(context: &mut Context) {
             continue;
         }
         if first > second {
-            turn_round(function, branch);
+            invert_branch(function, branch);
         }
         if cfg.pred_iter(targets[usize::from(first > second)]).nth(1).is_some() {
             split_first_edge(function, branch);
@@ -45,7 +46,7 @@ fn branches_back(function: &Function) -> bool {
     })
 }
 
-fn turn_round(function: &mut Function, branch: Inst) {
+fn invert_branch(function: &mut Function, branch: Inst) {
     let opposite = negation_before(function, function.dfg.inst_args(branch)[0], branch);
     if let InstructionData::Brif { arg, blocks, .. } = &mut function.dfg.insts[branch] {
         *arg = opposite;

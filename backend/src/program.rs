@@ -56,7 +56,7 @@ impl Program {
         self.isa.flags().is_pic()
     }
 
-    /// Whether this module's own definition is the one that its code reaches.
+    /// Whether the symbol is defined here, and no linker or loader can replace that definition.
     pub fn is_final(&self, symbol: Symbol) -> bool {
         let data = &self.module[symbol];
         self.roles[symbol] == Role::Defined
@@ -175,7 +175,8 @@ pub(crate) fn settle_copies(module: &mut Module, prefer_other: impl Fn(&SymbolDa
     module.drop_hooks(|key| given_up.contains(&key));
 }
 
-/// For a linker: only a function that must be inlined may have no definition elsewhere.
+/// Whether this is an `available_externally` copy that can be dropped, because the linker will find the real
+/// definition. An always-inline function may have none, so its copy stays.
 pub(crate) fn is_left_to_linker(data: &SymbolData) -> bool {
     let must_inline = matches!(&data.definition, Definition::Function(function)
         if function.hints.contains(coro_ir::FunctionHints::ALWAYS_INLINE));
@@ -204,6 +205,8 @@ pub(crate) fn uses_libcxx(module: &Module) -> bool {
 /// Without a linker there are no thread-local sections. Each thread-local becomes the record that
 /// `__emutls_get_address` takes: its size, its alignment, a word for the library, and its first contents.
 fn emulate_thread_locals(module: &mut Module, roles: &mut SecondaryMap<Symbol, Role>) {
+    const CONTENTS_OFFSET: u64 = 24;
+    const RECORD_SIZE: u64 = 32;
     let defined = module.symbols().filter(|&(symbol, _)| roles[symbol] == Role::Defined);
     let thread_locals: Vec<(Symbol, Name, Global)> = defined
         .filter_map(|(symbol, data)| {
@@ -219,11 +222,15 @@ fn emulate_thread_locals(module: &mut Module, roles: &mut SecondaryMap<Symbol, R
             let name = format!("{name}.contents");
             let contents = module.add(&name, Linkage::Internal, Definition::Global(contents));
             roles[contents] = Role::Defined;
-            record.relocations.push(Relocation { offset: 24, symbol: contents, addend: 0 });
+            record.relocations.push(Relocation {
+                offset: CONTENTS_OFFSET,
+                symbol: contents,
+                addend: 0,
+            });
         }
         module[symbol].linkage = Linkage::Internal;
         module[symbol].definition = Definition::Global(Global {
-            size: 32,
+            size: RECORD_SIZE,
             align: 8,
             constant: false,
             thread_local: false,

@@ -8,10 +8,12 @@ use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Value};
 use smallvec::SmallVec;
 
 /// A wider constant may take several instructions, and stays where the optimiser put it.
+const MOST_CHEAP_BITS: u32 = 32;
+
 fn is_cheap(data: &InstructionData) -> bool {
     match *data {
         InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => {
-            imm.bits().unsigned_abs() >> 32 == 0
+            imm.bits().unsigned_abs() >> MOST_CHEAP_BITS == 0
         }
         _ => matches!(data.opcode(), Opcode::SymbolValue | Opcode::StackAddr),
     }

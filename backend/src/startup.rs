@@ -8,7 +8,8 @@ use coro_ir::{
     Signature, Symbol, Type, Value,
 };
 
-/// Each of these passes its pointers on to a shared function, then so many nulls, then `__dso_handle`.
+/// The functions that glibc has only in its static archive: the name, the number of pointer parameters, the shared
+/// function that it calls, and the number of nulls that it passes between those pointers and `__dso_handle`.
 const STATIC_WRAPPERS: [(&str, usize, &str, usize); 3] = [
     ("atexit", 1, "__cxa_atexit", 1),
     ("at_quick_exit", 1, "__cxa_at_quick_exit", 0),
@@ -21,9 +22,9 @@ const PROCESS_ARGUMENTS: [Type; 3] = [Type::I32, Type::Ptr, Type::Ptr];
 /// Who calls `start` and `finish`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Caller {
-    /// It gives `start` the arguments of the process, and registers the unwind tables itself.
+    /// The JIT gives `start` the arguments of the process, and registers the unwind tables itself.
     Jit,
-    /// It does neither, so the constructors get empty lists.
+    /// The user's code does neither, so `start` registers the tables, and the constructors get empty lists.
     User,
 }
 
@@ -32,7 +33,7 @@ pub(crate) struct Startup {
     pub start: Symbol,
     /// Runs this module's exit handlers now.
     pub finish: Symbol,
-    /// Is to be defined as what `__register_frame` takes.
+    /// The global that the emitter fills with the `.eh_frame` tables, for `__register_frame`.
     pub unwind_tables: Symbol,
 }
 
@@ -113,7 +114,8 @@ fn give_definition(module: &mut Module, symbol: Symbol, definition: Definition) 
     module[symbol].definition = definition;
 }
 
-/// A function of the C library or the unwinder, unless the module has its own for all to use.
+/// Declares a function of the C library or the unwinder. An external function of that name is used as it is, and
+/// any other symbol of that name is renamed.
 fn import(module: &mut Module, name: &str) -> Symbol {
     if let Some(known) = module.lookup(name) {
         if module.function(known).is_some() && module[known].linkage != Linkage::Internal {

@@ -100,8 +100,10 @@ fn a_drop_runs_exit_handlers_and_then_destructors() {
     }
     let jit = jit(&source, &[("note", note as _)]);
     assert_eq!(*ORDER.lock().unwrap(), []);
-    // SAFETY: the constructors only call `note` and `atexit`.
-    (0..2).for_each(|_| unsafe { jit.initialize() });
+    for _ in 0..2 {
+        // SAFETY: the constructors only call `note` and `atexit`.
+        unsafe { jit.initialize() };
+    }
     assert_eq!(*ORDER.lock().unwrap(), [1, 2]);
     drop(jit);
     assert_eq!(*ORDER.lock().unwrap(), [1, 2, 3, 4, 5]);

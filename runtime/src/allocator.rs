@@ -12,6 +12,7 @@ use std::{fmt, ptr};
 
 /// The step between the pooled sizes, and the alignment of every pooled block.
 const GRAIN: usize = 16;
+/// How many sizes are pooled. Larger frames come straight from the global allocator.
 const SIZE_CLASSES: usize = 128;
 /// The most that one thread keeps in its lists.
 const SPARE_BYTES: usize = 1 << 20;
@@ -44,7 +45,7 @@ impl fmt::Display for AllocatorInUse {
 
 impl std::error::Error for AllocatorInUse {}
 
-/// `None` is the pool. The first frame settles the choice.
+/// The host's allocator, or `None` for the pool. Allocating the first frame fixes the choice.
 static HOST_ALLOCATOR: OnceLock<Option<&'static dyn FrameAllocator>> = OnceLock::new();
 
 /// Replaces the pool for the whole process. It has to come before the first frame is allocated.
@@ -257,10 +258,14 @@ mod tests {
     fn a_thread_that_only_frees_keeps_a_bounded_amount() {
         let frames: Vec<usize> = (0..5000).map(|_| coro_alloc(1024, 8) as usize).collect();
         let kept = std::thread::spawn(|| {
-            frames.into_iter().for_each(|frame| free(frame as *mut u8, 1024, 8));
+            for frame in frames {
+                free(frame as *mut u8, 1024, 8);
+            }
             POOL.with(|pool| {
                 let kept: Vec<_> = std::iter::from_fn(|| pool.take(63)).collect();
-                kept.iter().for_each(|&frame| free(frame, 1024, 8));
+                for &frame in &kept {
+                    free(frame, 1024, 8);
+                }
                 kept.len()
             })
         });

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-/// As a pointer this is no valid address, so resuming an overwritten frame faults at once.
+/// Fills an elided frame when it ends. A word of these is no valid address, so resuming the frame faults at once.
 const ENDED: u8 = 0xdd;
 
 pub(crate) extern "C" fn check_place(frame: usize, size: usize, parent: usize, parent_size: usize) {

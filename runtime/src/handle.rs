@@ -156,7 +156,7 @@ impl<'a, T: Copy> Task<'a, T> {
         let frame = coro_alloc(size, align);
         let header =
             Header { resume: Some(FutureFrame::<F>::resume), destroy: FutureFrame::<F>::destroy };
-        // Generated code that awaits it again after a panic reads the result.
+        // The result starts as zeros, because generated code that awaits the task again after a panic reads it.
         let promise = TaskPromise { context: ptr::null_mut(), result: MaybeUninit::zeroed() };
         // SAFETY: the memory is fresh and fits. The frame keeps the task protocol, and is `Send` as `F` is.
         unsafe {

@@ -45,7 +45,8 @@ pub(crate) extern "C" fn set_site(site: u32) {
 /// `storage` is null, or starts with the number of its site.
 pub(crate) unsafe extern "C" fn count_frame(storage: *const u32, size: u64) {
     let on_heap = storage.is_null();
-    // An elided frame uses the announcement up too, or a later call through a pointer would be counted under it.
+    // `set_site` names only the next frame, even if that is elided. Otherwise a later frame that is made through a
+    // function pointer, with no `set_site`, would be counted under the same site.
     let announced = NEXT_HEAP_SITE.replace(NO_SITE);
     // SAFETY: the caller promises that other storage holds the number.
     let site = if on_heap { announced } else { unsafe { *storage } };

@@ -86,7 +86,8 @@ impl Image<'_> {
         Some(entry.d_val.get(NativeEndian) as usize)
     }
 
-    /// The loader has added the base to these entries, unless they are read-only.
+    /// The address of the table with this tag. The system's loader has already added the image's base to the
+    /// entry, unless the dynamic section is read-only.
     fn table(&self, tag: i64) -> Option<usize> {
         let value = self.dynamic_entry(tag)?;
         Some(if self.holds(value) { value } else { self.base() + value })
@@ -155,7 +156,8 @@ fn page_of(address: usize) -> usize {
     address & !(page_size() - 1)
 }
 
-/// The compiler's own code and the loader are left as they are: both hold memory from the real `malloc`.
+/// The libraries' references to symbols that the module defines. Those of the compiler's own image and of the
+/// system's loader are left out, because both hold memory from the real `malloc`.
 pub(crate) fn references_to(module: &Module) -> Vec<Reference> {
     // SAFETY: it only reads what the kernel passed to the process.
     let loader = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
@@ -188,7 +190,7 @@ impl Reference {
     }
 }
 
-/// From the address of this thread's instance.
+/// Identifies a library's thread-local, given the address of this thread's instance of it.
 pub(super) fn thread_local_index(address: usize) -> Option<ThreadLocalIndex> {
     let mut found = None;
     for_each_image(|image| {

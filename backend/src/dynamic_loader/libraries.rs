@@ -13,7 +13,7 @@ use super::images::{self, ThreadLocalIndex};
 use super::thread_locals;
 use crate::{Error, Options, program};
 
-/// What `-l` names that may have no `libNAME.so` outside the compiler's own folders.
+/// The installed file for each `-lNAME` whose `libNAME.so` may be missing, or only in a compiler's own folders.
 const SYSTEM_LIBRARIES: [(&str, &str); 11] = [
     ("c", "libc.so.6"),
     ("pthread", "libc.so.6"),
@@ -27,13 +27,13 @@ const SYSTEM_LIBRARIES: [(&str, &str); 11] = [
     ("stdc++", "libstdc++.so.6"),
     ("c++", "libc++.so.1"),
 ];
-/// A longer file is no linker script that stands for a library.
+/// How much of a library is read to see whether it is a linker script. The scripts that stand for libraries are short.
 const MAX_SCRIPT_SIZE: u64 = 4096;
 
 #[derive(Default)]
 pub(crate) struct Libraries {
     host: FxHashMap<String, usize>,
-    /// Generated code holds their addresses.
+    /// One record for each imported thread-local. Generated code holds their addresses.
     #[expect(clippy::vec_box, reason = "the records must not move")]
     thread_locals: Vec<Box<ThreadLocalIndex>>,
 }
@@ -61,13 +61,17 @@ impl Libraries {
     pub fn find(&self, name: &str) -> Option<usize> {
         static SUPPORT: Once = Once::new();
         self.host.get(name).copied().or_else(|| find_loaded(name)).or_else(|| {
-            // A C++ driver links these unasked. Where one is missing, its symbols are unresolved.
-            SUPPORT.call_once(|| _ = ["m", "gcc_s", "atomic"].map(|name| open_named(name, &[])));
+            // A C++ driver links these by default. Where one is missing, its symbols are unresolved.
+            SUPPORT.call_once(|| {
+                for name in ["m", "gcc_s", "atomic"] {
+                    _ = open_named(name, &[]);
+                }
+            });
             find_loaded(name).or_else(|| find_retired(name))
         })
     }
 
-    /// The address of what `__tls_get_addr` takes.
+    /// The address of the argument for `__tls_get_addr` that stands for this thread-local of a library.
     pub fn find_thread_local(&mut self, name: &str) -> Option<usize> {
         let index = Box::new(images::thread_local_index(find_loaded(name)?)?);
         Some(std::ptr::from_ref(&**self.thread_locals.push_mut(index)) as usize)
@@ -138,14 +142,15 @@ fn open_file(path: &Path) -> Result<(), Error> {
         // With no slash, the loader would search for the name.
         return open(Path::new(".").join(path).as_os_str());
     }
-    inputs.into_iter().try_for_each(|input| {
+    for input in inputs {
         let beside = path.with_file_name(input);
-        open(if beside.is_file() { beside.as_os_str() } else { input.as_ref() })
-    })
+        open(if beside.is_file() { beside.as_os_str() } else { input.as_ref() })?;
+    }
+    Ok(())
 }
 
-/// The shared libraries that a script such as `INPUT(libc++.so.1 -lunwind)` names as files. The rest are
-/// their own dependencies.
+/// The shared libraries that a script such as `INPUT(libc++.so.1 -lunwind)` names as files. Those that
+/// it names with `-l` are dependencies of these, and are loaded with them.
 fn script_inputs(script: &str) -> Vec<&str> {
     let lists = ["INPUT", "GROUP"].iter().flat_map(|keyword| script.split(keyword).skip(1));
     let lists =

@@ -65,7 +65,7 @@ impl Jit {
         }
         let argv = argument_vector(args)?;
         // At exit the C library frees what it has allocated for the exiting thread. It must not hand
-        // blocks of the real `malloc` to the program's `free`, so that program gets a thread with no past.
+        // blocks of the real `malloc` to the program's `free`, so such a program runs on a new thread.
         let replaces_free = self.exported("free").is_some();
         let (main, has_status) = (self.addresses[main], !signature.results.is_empty());
         let jit = Box::leak(Box::new(self));
@@ -87,7 +87,7 @@ impl Jit {
     }
 }
 
-/// Ends with null. The strings are never freed, as the program may keep them.
+/// C's `argv`, which ends with null. The strings are never freed, as the program may keep them.
 fn argument_vector(args: &[OsString]) -> Result<Vec<*const c_char>, Error> {
     let mut argv = Vec::new();
     for arg in args {
@@ -131,7 +131,7 @@ extern "C" fn run_exit_hook() {
     }
 }
 
-/// The thread's stack is as large as the main thread's may grow.
+/// Runs the program on a thread whose stack is as large as the main thread's may grow.
 ///
 /// # Safety
 /// `launch` is as [`run`] expects.

@@ -9,11 +9,15 @@ use crate::{Error, emit};
 
 /// Cranelift's arena aligns no further than a page, and no page is smaller than this.
 const ARENA_ALIGN: u64 = 4096;
+/// The arena may leave the rest of a page unused whenever it changes between code, constants and variables. So it
+/// reserves this many times the addresses that are needed, and `RESERVE_EXTRA` bytes more.
+const RESERVE_FACTOR: usize = 3;
+const RESERVE_EXTRA: usize = 4 << 20;
 
 /// One range of addresses, which keeps the code and data close. Only what is used of it takes memory.
 pub(super) struct Arena(ArenaMemoryProvider);
 
-/// With padding.
+/// The size of all the defined globals, with the most padding that each can need.
 pub(super) fn data_size(program: &Program) -> u64 {
     let globals = program.symbols(Role::Defined).filter_map(|(it, _)| program.module.global(it));
     globals.map(|global| global.size + global.align).sum()
@@ -29,8 +33,7 @@ impl Arena {
             padding + code.bytes.len() + handlers + (code.relocations.len() + 1) * ALLOWANCE
         };
         let needed = code.iter().map(size_of).sum::<usize>() + data_size as usize;
-        // The arena may leave the rest of a page unused whenever it changes between kinds of memory.
-        ArenaMemoryProvider::new_with_size(needed * 3 + (4 << 20))
+        ArenaMemoryProvider::new_with_size(needed * RESERVE_FACTOR + RESERVE_EXTRA)
             .map(Self)
             .map_err(|error| Error::new(format!("cannot reserve memory for the code: {error}")))
     }

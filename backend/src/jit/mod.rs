@@ -40,10 +40,10 @@ unsafe extern "C" {
 
 /// A module's code and data in memory. Dropping it runs its exit handlers and destructors, and frees it.
 pub struct Jit {
-    /// Names and places outlive the compilation.
+    /// Kept for its symbols' names, signatures and source locations.
     module: Module,
     code: Vec<Code>,
-    /// Of what is defined here; zero for the rest.
+    /// The address of each symbol that the module defines, and zero for the others.
     addresses: SecondaryMap<Symbol, usize>,
     startup: Startup,
     started: Once,
@@ -226,7 +226,8 @@ fn resolve_imports(
     if missing.is_empty() {
         return Ok(());
     }
-    // No library has what stands for unsupported input, and it is the better thing to report.
+    // Unsupported input is imported as a declaration that no library defines. If that is what is missing, say
+    // what is unsupported, and not that a symbol is unresolved.
     for (symbol, _) in program.symbols(Role::Defined) {
         if let Some(body) = program.module.body(symbol) {
             lower::refuse_unsupported(&program.module, symbol, body, &Cfg::new(body))?;

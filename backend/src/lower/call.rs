@@ -23,7 +23,7 @@ enum Callee {
     Indirect(ir::Value),
 }
 
-/// Where a call goes on when it is not with the next instruction.
+/// The two successors of a call that has an unwind edge.
 struct Continuations {
     /// Gets the result registers as its parameters.
     normal: ir::Block,
@@ -206,7 +206,7 @@ impl Lowering<'_> {
 
     /// Lays the stack's arguments out in memory of this frame.
     fn stage(&mut self, size: u64, arguments: &[(Param, ir::Value, u64)]) -> Lowered<ir::Value> {
-        let staged = self.scratch(size, 16)?;
+        let staged = self.scratch(size, STACK_ALIGN)?;
         for &(param, value, offset) in arguments {
             let address = (staged, offset as i32);
             match param.abi {

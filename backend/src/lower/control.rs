@@ -166,7 +166,8 @@ impl Lowering<'_> {
             }
         }
         self.define(&data.results, &[exception, translated]);
-        // To release the dynamic stack, exceptions land here that the pad did not ask for.
+        // With a dynamic stack every exception lands here, so that the stack can be released. One that this pad
+        // does not catch has selector zero, and is thrown on.
         if self.dynamic_stack.is_some() && !pad.cleanup {
             let (caught, passing) = (self.new_block(), self.new_block());
             self.ins().brif(selector, caught, &[], passing, &[]);

@@ -38,8 +38,8 @@ impl Lowering<'_> {
         }
         let mut returns = assignment.result_registers.clone();
         returns.extend(assignment.returned_pointer.map(|_| AbiParam::new(types::I64)));
-        // Both conventions keep the same registers, so every caller can treat a tail function as C. That
-        // spares it what Cranelift assumes of a tail callee: that an exception leaves no register intact.
+        // Both conventions preserve the same registers, so every caller can call a tail function as a C function.
+        // That is cheaper: Cranelift assumes that an exception from a tail callee clobbers every register.
         let call_conv = match signature.convention {
             Convention::C => CallConv::SystemV,
             Convention::Tail => CallConv::Tail,

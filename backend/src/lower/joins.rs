@@ -8,8 +8,9 @@ use smallvec::SmallVec;
 use super::{Lowered, Lowering};
 use crate::abi::machine_type;
 
+/// A block with more incoming edges gets its parameters in memory.
 const MOST_EDGES_WITH_REGISTERS: usize = 512;
-/// Cranelift counts them in 16 bits, and a landing pad has two more.
+/// Cranelift counts a block's parameters in 16 bits, and a landing pad has two more.
 const MOST_PARAMS: usize = u16::MAX as usize - 2;
 /// Room for a value of any type.
 const STRIDE: usize = 16;
@@ -46,7 +47,8 @@ impl Lowering<'_> {
         }
     }
 
-    /// For the only edge from the current block to that one.
+    /// The destination of the only edge from the current block to `edge.block`. Arguments that are passed in memory
+    /// are stored here.
     pub(super) fn destination(&mut self, edge: &Edge) -> Destination {
         let mut args = self.values(&edge.args);
         if let Some(&area) = self.params_in_memory.get(&edge.block) {
@@ -61,7 +63,8 @@ impl Lowering<'_> {
         }
     }
 
-    /// For one of several edges, which may lead to the same block.
+    /// The destination of one of several edges, which may lead to the same block. Arguments that are passed in memory
+    /// are stored in a new block on the edge.
     pub(super) fn branch_destination(&mut self, edge: &Edge) -> Destination {
         if !self.params_in_memory.contains_key(&edge.block) {
             return self.destination(edge);

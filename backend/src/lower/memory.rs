@@ -19,8 +19,11 @@ const PLAIN: MemFlagsData = MemFlagsData::new().with_notrap();
 const KEPT: MemFlagsData = MemFlagsData::new();
 /// Longer copies and fills call the C library.
 const MOST_BYTES_INLINE: u64 = 128;
-/// Leaves room to add the offset of a piece.
+/// The largest constant offset that is folded into an access. Cranelift's offsets have 32 bits, and a copy in
+/// several pieces adds each piece's offset to it.
 const MAX_FOLDED_OFFSET: i64 = 1 << 30;
+/// Wider atomic operations call libatomic.
+const MOST_NATIVE_ATOMIC_BITS: u32 = 64;
 /// `__ATOMIC_SEQ_CST`.
 const SEQ_CST: u128 = 5;
 
@@ -84,7 +87,8 @@ impl Lowering<'_> {
         }
     }
 
-    /// Whether the processor keeps this ordering unasked. Cranelift's atomics are all sequentially consistent.
+    /// Whether plain loads and stores already have this ordering on the processor. They are then cheaper than
+    /// Cranelift's atomics, which are all sequentially consistent.
     fn is_free(&self, ordering: Ordering) -> bool {
         ordering == Ordering::Relaxed
             || self.machine.is_strongly_ordered && ordering != Ordering::SeqCst
@@ -98,7 +102,7 @@ impl Lowering<'_> {
         }
         self.barrier();
         let value = match access.atomic {
-            Some(ordering) if ty.bits() > 64 || !self.is_free(ordering) => {
+            Some(ordering) if ty.bits() > MOST_NATIVE_ATOMIC_BITS || !self.is_free(ordering) => {
                 let pointer = self.pointer(address);
                 let bits = match ty.bits() {
                     ..=64 => self.ins().atomic_load(machine_type(bits_type(ty)), KEPT, pointer),
@@ -121,7 +125,7 @@ impl Lowering<'_> {
         }
         self.barrier();
         match access.atomic {
-            Some(ordering) if ty.bits() > 64 || !self.is_free(ordering) => {
+            Some(ordering) if ty.bits() > MOST_NATIVE_ATOMIC_BITS || !self.is_free(ordering) => {
                 let ((_, bits), pointer) = (self.float_to_bits(ty, value), self.pointer(address));
                 match ty.bits() {
                     ..=64 => _ = self.ins().atomic_store(KEPT, bits, pointer),
@@ -175,7 +179,7 @@ impl Lowering<'_> {
     pub(super) fn lower_compare_exchange(&mut self, data: &InstData) -> Lowered {
         let (ty, [pointer, expected, new]) = (self.body.ty(data.args[1]), self.operands(data));
         let [(_, expected), (_, new)] = [expected, new].map(|it| self.float_to_bits(ty, it));
-        let old = if ty.bits() > 64 {
+        let old = if ty.bits() > MOST_NATIVE_ATOMIC_BITS {
             let (found, order) = (self.scratch(16, 16)?, self.constant(Type::I32, SEQ_CST));
             self.store_raw(expected, (found, 0));
             let order = (Type::I32, order);

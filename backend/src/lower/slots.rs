@@ -32,7 +32,9 @@ impl Lowering<'_> {
         for group in sharing::groups(body, self.cfg) {
             let align = group.iter().fold(1, |align, &slot| body[slot].align.max(align));
             let area = self.new_area(body[group[0]].size, align)?;
-            group.into_iter().for_each(|slot| self.slots.areas[slot] = Some(area));
+            for slot in group {
+                self.slots.areas[slot] = Some(area);
+            }
         }
         for &inst in self.cfg.order().iter().flat_map(|&block| &body[block].insts) {
             for (slot, _) in body[inst].uses().filter_map(|value| body.as_slot(value)) {

@@ -3,7 +3,7 @@
 use coro_ir::cfg::Cfg;
 use coro_ir::{Body, Module, SourceError, Symbol};
 
-/// Fails at the first reachable use of a declaration that stands for such input.
+/// A front end leaves a placeholder declaration for such input. This fails at the first reachable use of one.
 pub(crate) fn refuse_unsupported(
     module: &Module,
     function: Symbol,

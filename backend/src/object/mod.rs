@@ -75,7 +75,7 @@ impl From<write::Error> for Error {
     }
 }
 
-/// Adds what Cranelift's modules have no word for.
+/// Adds what `cranelift-object` cannot express: aliases, visibility, constructors, groups, and unwind and line tables.
 struct ObjectFile<'a> {
     program: &'a Program,
     emitted: Emitted,
@@ -156,7 +156,8 @@ impl ObjectFile<'_> {
         }
     }
 
-    /// The linker sorts these sections by the priority in their names. One with a key is in the key's group.
+    /// Writes the constructors or the destructors. The linker sorts their sections by the priority in the names. A
+    /// hook that has a key is in the key's COMDAT group, and is discarded with it.
     fn add_hooks(&mut self, name: &str, kind: u32, hooks: &[Hook]) -> Result<(), Error> {
         for equals in by_priority(hooks).chunk_by(|a, b| (a.priority, a.key) == (b.priority, b.key))
         {
@@ -212,7 +213,8 @@ impl ObjectFile<'_> {
         Ok(())
     }
 
-    /// The relocations count from sections, and so mean this copy of a function even if the linker picks another.
+    /// Gives a section its contents. The relocations are relative to sections, not to symbols, so they refer to this
+    /// copy of a function even if the linker picks another.
     fn fill(
         &mut self,
         id: SectionId,

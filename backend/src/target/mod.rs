@@ -96,7 +96,7 @@ pub(crate) fn without_optimizer(isa: &dyn TargetIsa) -> OwnedTargetIsa {
     with_our_settings(isa, &options).expect("only the optimiser's setting has changed")
 }
 
-/// For the same processor, and the same kind of addressing.
+/// An ISA with our settings, for the same processor and the same kind of addressing as the user's.
 pub(crate) fn with_our_settings(
     isa: &dyn TargetIsa,
     options: &Options,
@@ -173,7 +173,7 @@ impl From<Vec<u8>> for StubCode {
     }
 }
 
-/// But for the first two, these follow the C convention for `long double`.
+/// The stubs for `f80`. All except `Push` and `Pop` follow the C convention for `long double`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum X87 {
     /// Moves two integer words onto the x87 stack.
@@ -184,7 +184,7 @@ pub(crate) enum X87 {
     Sub,
     Mul,
     Div,
-    /// Gives the flags that follow.
+    /// Gives the processor's flags: [`Self::LESS`], [`Self::UNORDERED`] and [`Self::EQUAL`].
     Compare,
     FromF32,
     FromF64,
@@ -194,7 +194,7 @@ pub(crate) enum X87 {
 
 impl X87 {
     pub const LESS: i64 = 0x01;
-    /// Comes with both of the others.
+    /// A NaN sets this, and `LESS` and `EQUAL` too.
     pub const UNORDERED: i64 = 0x04;
     pub const EQUAL: i64 = 0x40;
 }

@@ -8,6 +8,9 @@ use super::input::{Input, InputArgs};
 use super::session::Session;
 use crate::{Host, Module, Options, Result};
 
+/// A larger `--threads` is taken for a mistake, since each thread reserves a stack.
+const MOST_THREADS: i64 = 1024;
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Optimisation")]
 pub struct PipelineArgs {
@@ -34,7 +37,7 @@ pub struct PipelineArgs {
     verify_each: bool,
 
     /// How many threads generate code [default: one for each core]
-    #[arg(long, short = 'j', value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, short = 'j', value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_THREADS))]
     threads: Option<u16>,
 }
 
@@ -95,12 +98,16 @@ impl LibraryArgs {
 
     pub fn host(&self, input: &Input) -> Host {
         let mut host = Host::new();
-        self.library_paths.iter().for_each(|folder| _ = host.library_path(folder));
-        let cxx_library = input.clang.as_ref().and_then(|clang| clang.cxx_library());
-        // SAFETY: the user has named these libraries, or their compiler, as parts of the program.
-        unsafe {
-            self.libraries.iter().for_each(|name| _ = host.library(name));
-            cxx_library.into_iter().for_each(|path| _ = host.cxx_library(path));
+        for folder in &self.library_paths {
+            host.library_path(folder);
+        }
+        for name in &self.libraries {
+            // SAFETY: the user has named this library as a part of the program.
+            unsafe { host.library(name) };
+        }
+        if let Some(path) = input.clang.as_ref().and_then(|clang| clang.cxx_library()) {
+            // SAFETY: this is the C++ library of the compiler that the user has chosen for the program.
+            unsafe { host.cxx_library(path) };
         }
         host
     }

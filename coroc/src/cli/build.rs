@@ -78,7 +78,8 @@ pub fn main(args: Args, session: &Session) -> Outcome {
         if let Some(driver) = args.linker.as_deref().or_else(|| input.clang.as_ref()?.linker()) {
             host.linker(driver);
         }
-        // A library may be static, and is not to be loaded by a build, so it may use any of our names.
+        // A library may refer to any of the program's symbols, so with one they all stay external. We cannot look
+        // which it uses: it may be static, and a build should not run a shared library's initialisers.
         if args.libraries.is_empty() {
             input.make_program(&options, &host, session)?;
         }

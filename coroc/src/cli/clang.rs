@@ -12,6 +12,7 @@ use crate::{Error, Result};
 
 /// What clang calls a file that is piped to it.
 pub const STDIN: &str = "<stdin>";
+/// The oldest major version of clang whose IR the importer supports.
 const OLDEST: u32 = 19;
 const CHOICE: &str =
     "only clang will do: the one that `--cxx` or `$CLANGXX` names, else the newest on PATH";
@@ -116,7 +117,7 @@ impl Clang {
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
     }
 
-    /// For the flags that are ignored, and that the importer cannot see.
+    /// Warnings for the flags that have no effect under coroc, and leave no mark in the IR for the importer to find.
     pub fn warnings(&self) -> Vec<String> {
         ignored_flags::warnings(self.flags.iter().filter_map(|flag| flag.to_str()))
     }

@@ -18,7 +18,7 @@ pub fn with_long_std(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
     args
 }
 
-/// Of an unknown `-Wall`, clap names only `-W`, and advises to pass it as a file.
+/// Improves the error for an unknown flag. For `-Wall`, clap itself names only `-W`, and advises passing it as a file.
 pub fn with_tips(mut error: clap::Error, args: &[OsString]) -> clap::Error {
     let (ErrorKind::UnknownArgument, Some(ContextValue::String(start)), None) =
         (error.kind(), error.get(ContextKind::InvalidArg), error.get(ContextKind::SuggestedArg))

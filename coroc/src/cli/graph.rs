@@ -13,6 +13,9 @@ use super::render::dot::{Drawing, Site};
 use super::session::Session;
 use crate::{Error, Remark, Result, names};
 
+/// The error for an ambiguous pattern lists at most this many functions.
+const MOST_MATCHES_LISTED: usize = 10;
+
 const EXAMPLES: &str = "\
 Examples:
   coroc graph --function park main.cpp | dot -Tsvg > park.svg
@@ -120,7 +123,7 @@ fn find(name: &str, ir: &coro_ir::Module, holders: impl FnOnce() -> Vec<String>)
             let describe = |&symbol: &Symbol| {
                 format!("\n`{}` is `{}`", ir[symbol].name, names::demangle(&ir[symbol].name))
             };
-            let some: String = found.iter().take(10).map(describe).collect();
+            let some: String = found.iter().take(MOST_MATCHES_LISTED).map(describe).collect();
             Err(Error::new(format!("{} functions match `{name}`", found.len()))
                 .with_help(format!("give the symbol of one:{some}")))
         }

@@ -34,7 +34,8 @@ impl Language {
         }
     }
 
-    /// Goes by the first line that only LLVM IR or C++ could have. A comment of theirs may look like `.coro`.
+    /// Guesses the language from the first line that only LLVM IR or C++ could have. `.coro` is tried last, because
+    /// a comment in those languages may look like it.
     fn of_text(text: &str) -> Option<Self> {
         let tell = |line: &str| match line.split_whitespace().next()? {
             "define" | "source_filename" => Some(Self::Llvm),

@@ -11,7 +11,7 @@ pub fn for_code(module: Module, options: &Options, session: &Session) -> Result<
 /// Lowers a module only for its verdicts and layouts, whatever they are.
 pub fn for_report(module: Module, options: &Options, session: &Session) -> Result<Report> {
     let Lowered { ir, report, .. } = watched(|| module.lower_leniently(options), session)?;
-    // The process is about to end, which frees a large module faster.
+    // Leak the module: the process is about to end, and dropping a large one takes time.
     std::mem::forget(ir);
     Ok(report)
 }

@@ -93,7 +93,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     } else if printed.is_empty() {
         printed = session.phase("print", || text::print(&module.ir, &style));
     }
-    // The process is about to end, which frees a large module faster.
+    // Leak the module: the process is about to end, and dropping a large one takes time.
     std::mem::forget(input);
     output::write(args.output.as_deref(), printed.as_bytes(), Content::Text, session)
 }

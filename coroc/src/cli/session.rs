@@ -97,7 +97,9 @@ impl Session {
         times: impl FnOnce(&T) -> &Times,
     ) -> Result<T> {
         let result = self.with_progress("optimise, elide and split", work)?;
-        times(&result).iter().for_each(|&(name, time)| self.add_time(name, time));
+        for &(name, time) in times(&result) {
+            self.add_time(name, time);
+        }
         Ok(result)
     }
 
@@ -138,7 +140,7 @@ impl Session {
     }
 }
 
-/// Nobody is left to tell if stderr cannot be written.
+/// Ignores a failure to write to stderr, since there is nowhere to report it.
 pub fn eprint_quietly(text: &str) {
     _ = io::stderr().write_all(text.as_bytes());
 }

@@ -85,7 +85,9 @@ pub fn main(args: Args, session: &Session) -> Outcome {
 
     findings.extend(compare::disagreement(&runs));
     let has_failed = findings.iter().any(|finding| finding.gravity == Gravity::Error);
-    findings.into_iter().for_each(tell);
+    for finding in findings {
+        tell(finding);
+    }
     if has_failed {
         return Err(Failure::Reported);
     }
@@ -93,7 +95,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     Ok(())
 }
 
-/// A reader that has gone does not change the verdict.
+/// Prints the program's output. A closed pipe is ignored, so that the exit status is still the check's.
 fn pass_through(stdout: &[u8], stderr: &[u8], session: &Session) {
     _ = session.print(stdout);
     _ = std::io::stderr().write_all(stderr);

@@ -15,7 +15,8 @@ use crate::cli::session::{Session, eprint_quietly};
 use crate::cli::system::{cause, temporary_file};
 use crate::{Error, Jit, Result};
 
-/// A program that names none of these leaves our standard input unread, so a pipe that stays open is no hang.
+/// The symbols through which a program can read standard input. If it names none, the check does not read its own
+/// standard input either, and so does not hang on a pipe that stays open.
 const READERS: &[&str] = &[
     "stdin",
     "read",
