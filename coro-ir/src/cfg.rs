@@ -12,6 +12,13 @@ pub struct EdgeId {
     pub index: usize,
 }
 
+/// An instruction, by its block and its position there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Point {
+    pub block: Block,
+    pub index: usize,
+}
+
 const UNREACHED: u32 = u32::MAX;
 
 /// The blocks that the entry reaches, and the edges between them.

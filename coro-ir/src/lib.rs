@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of `coroc`, which holds the stable interface.
 
+pub mod block_masks;
 mod body;
 pub mod builder;
 pub mod cfg;
@@ -21,6 +22,7 @@ mod module;
 pub mod runtime;
 pub mod short_form;
 mod signature;
+pub mod slot_liveness;
 pub mod ssa;
 pub mod text;
 mod types;

@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use coro_ir::{Body, Module, SourceError};
 
+use crate::analysis::call_graph;
 use crate::analysis::kept_cfg::KeptCfg;
-use crate::analysis::{call_graph, library};
-use crate::edit::defined_functions;
+use crate::edit::{defined_functions, library, remove_unreachable};
 use crate::remark::Report;
 use crate::simplify::{
     self, Context, control_flow, dead_code, dead_stores, hoist, infer, number, promote, thread,
@@ -142,7 +142,7 @@ pub fn run_passes(
 fn on_each(module: &mut Module, pass: fn(&Context, &mut Body, &mut KeptCfg)) {
     for symbol in defined_functions(module) {
         simplify::apply(module, symbol, |context, body| {
-            let mut cfg = KeptCfg::new(body);
+            let mut cfg = remove_unreachable(body);
             pass(context, body, &mut cfg);
         });
     }

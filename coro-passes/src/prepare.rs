@@ -5,14 +5,15 @@ use coro_ir::dominators::Dominators;
 use coro_ir::{Body, Const, Edge, Inst, Intrinsic, Module, Op, Signature, Symbol, header};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::coroutine::{LateCode, Shape, slots_behind};
-use crate::analysis::kept_cfg::KeptCfg;
+use crate::analysis::coroutine::{LateCode, Shape};
+
 use crate::analysis::operands::is_lifetime_marker;
+use crate::analysis::pointers::slots_behind;
 use crate::analysis::walk::points;
 use crate::edit::duplicate::Duplicates;
 use crate::edit::emit::Emitter;
 use crate::edit::handles::{lower_handle_operations, raise_call_through_header};
-use crate::edit::{cut_block, defined_functions, rewrite_insts, with_body};
+use crate::edit::{cut_block, defined_functions, remove_unreachable, rewrite_insts, with_body};
 use crate::simplify;
 
 pub(crate) fn run(module: &mut Module) {
@@ -42,7 +43,7 @@ fn function(module: &mut Module, symbol: Symbol) {
     });
     if is_coroutine {
         simplify::apply(module, symbol, |context, body| {
-            let mut cfg = KeptCfg::new(body);
+            let mut cfg = remove_unreachable(body);
             simplify::control_flow::run(context.module, body, &mut cfg);
             keep_late_slots_outside(body, &cfg);
             simplify::tidy(context, body);

@@ -1,14 +1,22 @@
-//! Finds slots that are never in use together, and so can have the same bytes. Inlining brings many slots
-//! into one function, and without this a recursion would need far more stack than it does natively.
+//! Stack colouring: finds slots that are never live together, and so can have the same bytes. Inlining brings many
+//! slots into one function, and without this a recursion would need far more stack than it does natively.
+//!
+//! Two slots interfere if one is live where the other is born; [`coro_ir::slot_liveness`] says why that is enough.
+//! Each slot, largest first, joins the first group in which it interferes with no member.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
-use coro_ir::cfg::Cfg;
-use coro_ir::{Block, Body, Inst, Intrinsic, SecondaryMap, Slot};
+use coro_ir::block_masks::{BATCH, Mask};
+use coro_ir::cfg::{Cfg, Point};
+use coro_ir::slot_liveness::{Event, History, SlotLiveness};
+use coro_ir::{Body, Intrinsic, SecondaryMap, Slot};
 
-/// A set of candidates. Only the largest slots are candidates, which keeps the time linear.
-type Set = u128;
+struct Group {
+    slots: Vec<Slot>,
+    members: Mask,
+    /// What is live where some member is born.
+    live_at_births: Mask,
+}
 
 /// Groups of slots, the largest of each first. A slot that is in no group shares nothing.
 pub(super) fn groups(body: &Body, cfg: &Cfg) -> Vec<Vec<Slot>> {
@@ -16,22 +24,32 @@ pub(super) fn groups(body: &Body, cfg: &Cfg) -> Vec<Vec<Slot>> {
     if candidates.len() < 2 {
         return Vec::new();
     }
-    let conflicts = Lifetimes::new(body, &candidates).conflicts(cfg);
-    // The members of each group, and what they conflict with.
-    let mut groups: Vec<(Vec<Slot>, Set, Set)> = Vec::new();
-    for (index, &slot) in candidates.iter().enumerate() {
-        let (own, foes) = (1 << index, conflicts[index]);
-        match groups.iter_mut().find(|(_, members, theirs)| (members & foes | theirs & own) == 0) {
-            Some((slots, members, theirs)) => {
-                slots.push(slot);
-                (*members, *theirs) = (*members | own, *theirs | foes);
+    let histories = histories(body, cfg, &candidates);
+    let mut liveness = SlotLiveness::new(cfg);
+    liveness.solve(&histories.iter().collect::<Vec<_>>());
+    let mut live_at_births: Vec<Mask> = vec![0; candidates.len()];
+    for &(point, position) in liveness.births() {
+        live_at_births[position] |= liveness.at(point);
+    }
+
+    let mut groups: Vec<Group> = Vec::new();
+    for (position, &slot) in candidates.iter().enumerate() {
+        let (own, others) = (1 << position, live_at_births[position]);
+        let fits =
+            |group: &&mut Group| group.members & others == 0 && group.live_at_births & own == 0;
+        match groups.iter_mut().find(fits) {
+            Some(group) => {
+                group.slots.push(slot);
+                group.members |= own;
+                group.live_at_births |= others;
             }
-            None => groups.push((vec![slot], own, foes)),
+            None => groups.push(Group { slots: vec![slot], members: own, live_at_births: others }),
         }
     }
-    groups.into_iter().map(|(slots, ..)| slots).collect()
+    groups.into_iter().map(|group| group.slots).collect()
 }
 
+/// The largest slots that have a `lifetime.start`. One batch of them keeps the time linear.
 fn candidates(body: &Body, cfg: &Cfg) -> Vec<Slot> {
     let insts = cfg.order().iter().flat_map(|&block| &body[block].insts).map(|&inst| &body[inst]);
     let starts = insts.filter(|data| data.is(Intrinsic::LifetimeStart));
@@ -41,68 +59,33 @@ fn candidates(body: &Body, cfg: &Cfg) -> Vec<Slot> {
     let mut started = started.unwrap_or_default();
     started.sort_unstable_by_key(|&slot| (Reverse(body[slot].size), slot));
     started.dedup();
-    started.truncate(Set::BITS as usize);
+    started.truncate(BATCH);
     started
 }
 
-struct Lifetimes<'a> {
-    body: &'a Body,
-    bits: SecondaryMap<Slot, Set>,
-}
-
-impl<'a> Lifetimes<'a> {
-    fn new(body: &'a Body, candidates: &[Slot]) -> Self {
-        let mut bits = SecondaryMap::with_capacity(body.slots.len());
-        for (index, &slot) in candidates.iter().enumerate() {
-            bits[slot] = 1 << index;
-        }
-        Self { body, bits }
+/// No pointer is followed here, so every slot has hidden uses.
+fn histories(body: &Body, cfg: &Cfg, candidates: &[Slot]) -> Vec<History> {
+    let mut positions = SecondaryMap::<Slot, Option<usize>>::new();
+    for (position, &slot) in candidates.iter().enumerate() {
+        positions[slot] = Some(position);
     }
-
-    /// What may be in use after an instruction. Any mention of a slot but its end counts as a start.
-    fn step(&self, inst: Inst, in_use: Set) -> Set {
-        let data = &self.body[inst];
-        let slots = data.uses().filter_map(|value| self.body.as_slot(value));
-        let named = slots.fold(0, |all, (slot, _)| all | self.bits[slot]);
-        if data.is(Intrinsic::LifetimeEnd) { in_use & !named } else { in_use | named }
-    }
-
-    fn at_block_starts(&self, cfg: &Cfg) -> SecondaryMap<Block, Set> {
-        let mut at_start = SecondaryMap::<Block, Set>::with_capacity(self.body.blocks.len());
-        let mut pending: BTreeSet<usize> = (0..cfg.order().len()).collect();
-        while let Some(position) = pending.pop_first() {
-            let block = cfg.order()[position];
-            let insts = self.body[block].insts.iter();
-            let at_end = insts.fold(at_start[block], |in_use, &inst| self.step(inst, in_use));
-            for edge in self.body.edges(block) {
-                if at_end & !at_start[edge.block] != 0 {
-                    at_start[edge.block] |= at_end;
-                    pending.insert(cfg.position(edge.block));
-                }
+    let mut histories =
+        vec![History { events: Vec::new(), has_hidden_uses: true }; candidates.len()];
+    for &block in cfg.order() {
+        for (index, &inst) in body[block].insts.iter().enumerate() {
+            for position in body[inst].uses().filter_map(|value| positions[body.as_slot(value)?.0])
+            {
+                // Split can leave a slot's start in an earlier activation. With its starts given as plain uses, a
+                // slot is born wherever it is named.
+                let event = match Event::of(&body[inst]) {
+                    Event::End => Event::End,
+                    Event::Start | Event::Use => Event::Use,
+                };
+                histories[position].events.push((Point { block, index }, event));
             }
         }
-        at_start
     }
-
-    /// For each candidate, what may be in use where it starts. Of two slots that are in use together, one
-    /// has started while the other was.
-    fn conflicts(&self, cfg: &Cfg) -> Vec<Set> {
-        let at_start = self.at_block_starts(cfg);
-        let mut conflicts = vec![0; Set::BITS as usize];
-        for &block in cfg.order() {
-            let mut in_use = at_start[block];
-            for &inst in &self.body[block].insts {
-                // That a slot may be in use already does not mean that it is.
-                let mut started = self.step(inst, 0);
-                in_use = self.step(inst, in_use);
-                while started != 0 {
-                    conflicts[started.trailing_zeros() as usize] |= in_use;
-                    started &= started - 1;
-                }
-            }
-        }
-        conflicts
-    }
+    histories
 }
 
 #[cfg(test)]

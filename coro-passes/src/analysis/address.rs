@@ -1,11 +1,9 @@
 //! Which memory a pointer may reach.
 
-use coro_ir::cfg::Cfg;
-use coro_ir::{
-    Body, Const, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Type, Value, ValueDef,
-};
+use coro_ir::{Body, Const, Inst, Module, Op, Slot, Symbol, Type, Value, ValueDef};
 
 use super::operands::{is_lifetime_marker, pointer_use, touched_size};
+use super::pointers::{Derivation, Pointers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Base {
@@ -30,11 +28,12 @@ fn step_back(body: &Body, value: Value) -> Option<(Value, Option<i64>)> {
         return Some((next, Some(0)));
     }
     let data = body.defining_inst(value)?;
-    match data.op {
-        Op::PtrAdd => Some((data.args[0], body.as_bits(data.args[1]).map(|bits| bits as i64))),
-        Op::Intrinsic(Intrinsic::CoroFrame) => Some((data.args[0], Some(0))),
-        _ => None,
-    }
+    let distance = match Derivation::of(body, data)? {
+        Derivation::Same => Some(0),
+        Derivation::Plus(bytes) => body.as_bits(bytes).map(|bits| bits as i64),
+        Derivation::Within => None,
+    };
+    Some((data.args[0], distance))
 }
 
 fn base_of(body: &Body, value: Value) -> (Base, i64) {
@@ -77,7 +76,7 @@ pub(crate) enum Object {
     Symbol(Symbol),
     /// Whatever a parameter of the function points to, which is none of its slots.
     Argument,
-    /// Anything but a private slot.
+    /// Anything but a slot whose pointers are all derived from its address by arithmetic.
     Shared,
     Any,
 }
@@ -143,38 +142,17 @@ impl Region {
 /// Answers whether two accesses, or an access and an instruction, can meet.
 pub(crate) struct Aliasing<'a> {
     module: &'a Module,
-    /// Whether a slot can be reached other than by arithmetic on its constant address.
-    shared: SecondaryMap<Slot, bool>,
+    pointers: Pointers,
 }
 
 impl<'a> Aliasing<'a> {
-    pub fn new(module: &'a Module, body: &Body, cfg: &Cfg, pinned: &[Slot]) -> Self {
-        let mut shared = SecondaryMap::new();
-        pinned.iter().for_each(|&slot| shared[slot] = true);
-        let mut derived = SecondaryMap::<Value, Option<Slot>>::new();
-        let blocks = if body.slots.is_empty() { &[] } else { cfg.order() };
-        for &inst in blocks.iter().flat_map(|&block| &body[block].insts) {
-            let data = &body[inst];
-            for (position, value) in data.uses().enumerate() {
-                let Some(slot) = body.as_slot(value).map(|(slot, _)| slot).or(derived[value])
-                else {
-                    continue;
-                };
-                if matches!(data.op, Op::PtrAdd | Op::Intrinsic(Intrinsic::CoroFrame)) {
-                    derived[data.results[0]] = Some(slot);
-                } else {
-                    let usage = (position < data.args.len())
-                        .then(|| pointer_use(module, body, inst, position));
-                    shared[slot] |= usage.is_none_or(|usage| usage.captures || usage.forwards);
-                }
-            }
-        }
-        Self { module, shared }
+    pub fn new(module: &'a Module, pointers: Pointers) -> Self {
+        Self { module, pointers }
     }
 
-    /// Whether only instructions that name the region's slot can touch it.
+    /// Whether an instruction can touch the region only through one of its own operands.
     pub fn is_private(&self, region: &Region) -> bool {
-        matches!(region.object, Object::Slot(slot) if !self.shared[slot])
+        matches!(region.object, Object::Slot(slot) if !self.pointers.escapes(slot))
     }
 
     pub fn may_overlap(&self, a: &Region, b: &Region) -> bool {
@@ -188,7 +166,7 @@ impl<'a> Aliasing<'a> {
                 a == b || !(self.module[a].is_defined() || self.module[b].is_defined())
             }
             (Object::Slot(slot), other) | (other, Object::Slot(slot)) => {
-                other == Object::Shared && self.shared[slot]
+                other == Object::Shared && !self.pointers.is_direct(slot)
             }
             _ => true,
         }

@@ -5,6 +5,7 @@ use coro_ir::{Block, Body, Edge, Inst, Intrinsic, Op, SecondaryMap, Slot, ValueD
 use rustc_hash::FxHashMap;
 
 use super::operands::is_lifetime_marker;
+use super::pointers::slots_behind;
 use super::walk::{BlockSet, Point, points, predecessors, successors_now};
 
 pub(crate) struct Suspend {
@@ -154,49 +155,6 @@ impl LateCode {
     pub fn reaches_into(&self, block: Block) -> bool {
         self.from[block].is_some()
     }
-}
-
-/// The slots from whose addresses these values may be computed, without going through memory.
-pub(crate) fn slots_behind(body: &Body, values: impl Iterator<Item = coro_ir::Value>) -> Vec<Slot> {
-    let mut pending: Vec<_> = values.collect();
-    let mut found = Vec::new();
-    if pending.is_empty() || body.slots.is_empty() {
-        return found;
-    }
-    let cfg = std::cell::LazyCell::new(|| Cfg::new(body));
-    let mut seen = rustc_hash::FxHashSet::default();
-    while let Some(value) = pending.pop() {
-        if !seen.insert(value) {
-            continue;
-        }
-        match body.values[value].def {
-            ValueDef::Const(_) => found.extend(body.as_slot(value).map(|(slot, _)| slot)),
-            ValueDef::Alias(next) => pending.push(next),
-            ValueDef::Param(block) => {
-                let Some(position) = body[block].params.iter().position(|&param| param == value)
-                else {
-                    continue;
-                };
-                pending
-                    .extend(cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[position]));
-            }
-            ValueDef::Result(inst) => {
-                let is_computed = match &body[inst].op {
-                    Op::Intrinsic(intrinsic) => {
-                        intrinsic.info().effects.contains(coro_ir::Effects::PURE)
-                    }
-                    op => matches!(
-                        op,
-                        Op::PtrAdd | Op::Select | Op::Cast(_) | Op::Binary(_) | Op::Annotate(..)
-                    ),
-                };
-                pending.extend(body[inst].args.iter().filter(|_| is_computed));
-            }
-        }
-    }
-    found.sort_unstable();
-    found.dedup();
-    found
 }
 
 /// The edge that a block's branch takes outside the ramp, if the block asks `coro.in_ramp` for its condition.

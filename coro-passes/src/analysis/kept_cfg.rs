@@ -14,10 +14,9 @@ pub(crate) struct KeptCfg {
 }
 
 impl KeptCfg {
-    /// Removes the blocks that the entry does not reach.
-    pub fn new(body: &mut Body) -> Self {
-        let cfg = Cfg::new(body);
-        body.remove_unreachable_blocks(&cfg);
+    /// `edit::remove_unreachable` makes one for any body.
+    pub fn new(body: &Body, cfg: Cfg) -> Self {
+        debug_assert!(body.live_blocks().all(|block| cfg.is_reachable(block)));
         Self { cfg, dominators: OnceCell::new() }
     }
 

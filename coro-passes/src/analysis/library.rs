@@ -1,9 +1,7 @@
 //! What C, C++ and POSIX promise about their library functions, as far as glibc's extensions leave it true.
 
-use std::sync::Arc;
-
 use coro_ir::runtime::RuntimeFunction;
-use coro_ir::{Effects, FunctionHints, Guarantees, Module, Symbol, Type};
+use coro_ir::{Effects, FunctionHints, Module, Symbol};
 
 const QUIET: Effects = Effects::NO_UNWIND.union(Effects::NO_SYNC).union(Effects::NO_CALLBACK);
 const ENDS_PROCESS: Effects = Effects::NO_UNWIND.union(Effects::NO_RETURN);
@@ -135,23 +133,9 @@ pub(crate) fn is_known(module: &Module, symbol: Symbol) -> bool {
         || RuntimeFunction::from_word(name).is_some()
 }
 
-/// Adds to the declarations of library functions what their headers do not say.
-pub(crate) fn annotate_declarations(module: &mut Module) {
-    let declared = module.symbols().filter(|(_, data)| !data.is_defined());
-    let known: Vec<_> = declared
-        .filter_map(|(symbol, _)| Some((symbol, promises(library_name(module, symbol))?)))
-        .collect();
-    for (symbol, (effects, keeps_nothing)) in known {
-        let Some(function) = module.function_mut(symbol) else { continue };
-        function.effects |= effects;
-        let pointers = Arc::make_mut(&mut function.signature)
-            .params
-            .iter_mut()
-            .filter(|param| param.ty == Type::Ptr);
-        pointers
-            .filter(|_| keeps_nothing)
-            .for_each(|param| param.attributes.guarantees |= Guarantees::NO_CAPTURE);
-    }
+/// The effects of a library function that the module only declares, and whether it captures none of its arguments.
+pub(crate) fn promises_of(module: &Module, symbol: Symbol) -> Option<(Effects, bool)> {
+    if module[symbol].is_defined() { None } else { promises(library_name(module, symbol)) }
 }
 
 /// How a function takes part in managing the heap.

@@ -1,6 +1,7 @@
 //! Sets of blocks, and the searches that fill them.
 
 use coro_ir::cfg::Cfg;
+pub(crate) use coro_ir::cfg::Point;
 use coro_ir::{Block, Body, Edge, Op, SecondaryMap};
 
 /// A set that is cleared in constant time, so that many small searches can share one.
@@ -75,13 +76,6 @@ pub(crate) fn successors_now(body: &Body, block: Block) -> impl Iterator<Item = 
 
 pub(crate) fn predecessors(cfg: &Cfg, block: Block) -> impl Iterator<Item = Block> + '_ {
     cfg.incoming(block).iter().map(|edge| edge.from)
-}
-
-/// An instruction, by its block and its position there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) struct Point {
-    pub block: Block,
-    pub index: usize,
 }
 
 /// The reachable instructions, each after its dominators.

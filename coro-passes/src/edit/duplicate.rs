@@ -6,6 +6,7 @@ use coro_ir::{Block, Body, SecondaryMap, Value, ValueData, ValueDef};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::kept_cfg::KeptCfg;
+use crate::edit::remove_unreachable;
 
 /// A copy goes on using the original values until [`Self::finish`] works out which definition reaches each use.
 #[derive(Default)]
@@ -40,7 +41,7 @@ impl Duplicates {
     }
 
     pub fn finish(self, body: &mut Body) -> KeptCfg {
-        let cfg = KeptCfg::new(body);
+        let cfg = remove_unreachable(body);
         let homes = defining_blocks(body);
         let mut variables = FxHashMap::default();
         for (&original, copies) in &self.copies {

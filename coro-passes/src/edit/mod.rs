@@ -4,9 +4,20 @@ pub(crate) mod copy;
 pub(crate) mod duplicate;
 pub(crate) mod emit;
 pub(crate) mod handles;
+pub(crate) mod library;
 pub(crate) mod variant;
 
+use coro_ir::cfg::Cfg;
 use coro_ir::{Block, Body, Edge, Inst, Module, Op, Symbol};
+
+use crate::analysis::kept_cfg::KeptCfg;
+
+/// Removes the blocks that the entry does not reach, and gives the graph of those that are left.
+pub(crate) fn remove_unreachable(body: &mut Body) -> KeptCfg {
+    let cfg = Cfg::new(body);
+    body.remove_unreachable_blocks(&cfg);
+    KeptCfg::new(body, cfg)
+}
 
 /// Lends out a function's body, so that it can change while the rest of the module is read.
 pub(crate) fn with_body<R>(

@@ -10,8 +10,9 @@ use coro_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::call_graph::components;
-use crate::analysis::coroutine::{Shape, branch_outside_ramp, slots_behind};
+use crate::analysis::coroutine::{Shape, branch_outside_ramp};
 use crate::analysis::operands::{is_cut_short, is_lifetime_marker};
+use crate::analysis::pointers::slots_behind;
 use crate::analysis::walk::{BlockSet, Point, points, predecessors, successors, successors_now};
 
 /// An operand, by its position among the instruction's uses.

@@ -8,7 +8,7 @@ use crate::analysis::evaluate;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::operands::is_lifetime_marker;
 use crate::analysis::walk::BlockSet;
-use crate::edit::{drop_handler, make_jump};
+use crate::edit::{drop_handler, make_jump, remove_unreachable};
 
 /// Each round can decide branches for the next. Later runs of the pass get whatever is left.
 const MAX_ROUNDS: usize = 8;
@@ -22,20 +22,20 @@ pub(crate) fn run(module: &Module, body: &mut Body, cfg: &mut KeptCfg) -> bool {
     for round in 0..MAX_ROUNDS {
         let folded = fold_terminators(module, body);
         if folded != Folded::Nothing {
-            *cfg = KeptCfg::new(body);
+            *cfg = remove_unreachable(body);
         }
         if round > 0 && folded != Folded::Terminators {
             break;
         }
         let mut progress = params::remove_redundant(body, cfg);
         if merge_chains(body, cfg) {
-            (progress, *cfg) = (true, KeptCfg::new(body));
+            (progress, *cfg) = (true, remove_unreachable(body));
         }
         if progress {
             body.resolve_aliases();
         }
         if skip_empty_blocks(body, cfg) {
-            (progress, *cfg) = (true, KeptCfg::new(body));
+            (progress, *cfg) = (true, remove_unreachable(body));
         }
         changed |= folded == Folded::Terminators || progress;
         if !progress {

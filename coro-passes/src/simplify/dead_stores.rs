@@ -11,12 +11,8 @@ use crate::analysis::walk::successors;
 const MAX_REGIONS: usize = 32;
 
 pub(crate) fn run(context: &Context, body: &mut Body, cfg: &Cfg) {
-    let aliasing = Aliasing::new(
-        context.module,
-        body,
-        cfg,
-        &Shape::of(body, cfg, context.is_coroutine).pinned_slots(body),
-    );
+    let shape = Shape::of(body, cfg, context.is_coroutine);
+    let aliasing = Aliasing::new(context.module, context.pointers(body, cfg, &shape));
     let whole = |body: &Body, slot| {
         Region::new(body, Address { base: Base::Slot(slot), offset: 0 }, Some(body[slot].size))
     };

@@ -1,29 +1,11 @@
 //! What lets an elided frame leave memory altogether, once the code that runs it has been inlined.
 
-use coro_ir::{Body, Module, SecondaryMap, Slot, SlotData, Symbol, Type, Value, header};
+use coro_ir::{Body, Module, SlotData, Symbol, Type, Value, header};
 
 use crate::edit::emit::Emitter;
 
 use crate::analysis::library;
 use crate::edit::rewrite_insts;
-
-/// What split knows of the values in each coroutine's frame.
-#[derive(Default)]
-pub(crate) struct Spills {
-    /// Their offsets and types, those of children included. Each is only ever read as it was written, so it is a
-    /// variable of its own even where it shares bytes.
-    pub values: SecondaryMap<Symbol, Vec<(i64, Type)>>,
-    /// The offset of the one that says whether the frame is on the heap, if it is there at every suspend.
-    pub on_heap: SecondaryMap<Symbol, Option<i64>>,
-}
-
-impl Spills {
-    pub(super) fn contains(&self, body: &Body, slot: Slot, offset: i64, ty: Type) -> bool {
-        body[slot]
-            .frame
-            .is_some_and(|frame| self.values[frame.coroutine].binary_search(&(offset, ty)).is_ok())
-    }
-}
 
 /// Stores again what is known of a frame in a slot when one of its functions is entered, so that the tests of
 /// whether it is done, and whether it has to be freed, fold.

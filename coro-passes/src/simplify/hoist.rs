@@ -12,7 +12,7 @@ use crate::analysis::coroutine::Shape;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::loops::Loops;
 use crate::edit::emit::Emitter;
-use crate::edit::make_jump;
+use crate::edit::{make_jump, remove_unreachable};
 
 /// A loop that writes more places than this counts as writing everything.
 const MAX_WRITTEN_REGIONS: usize = 32;
@@ -23,7 +23,7 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
     if body.blocks.len() > 1 {
         out_of_loops(context, body, cfg);
         out_of_branches(context, body, cfg);
-        *cfg = KeptCfg::new(body);
+        *cfg = remove_unreachable(body);
     }
 }
 
@@ -116,10 +116,10 @@ fn out_of_loops(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
             body.split_edge(edge);
         }
     }
-    *cfg = KeptCfg::new(body);
+    *cfg = remove_unreachable(body);
     let dominators = cfg.dominators(body);
     let shape = Shape::of(body, cfg, context.is_coroutine);
-    let aliasing = Aliasing::new(context.module, body, cfg, &shape.pinned_slots(body));
+    let aliasing = Aliasing::new(context.module, context.pointers(body, cfg, &shape));
     let loops = Loops::new(cfg, dominators).loops;
     let mut homes = defining_blocks(body);
     let mut summaries: Vec<LoopEffects> = loops.iter().map(|_| LoopEffects::default()).collect();

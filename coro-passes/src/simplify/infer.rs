@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{
-    Body, Effects, Guarantees, Inst, Linkage, Module, Op, SecondaryMap, Symbol, Type, Value,
-};
+use coro_ir::{Body, Effects, Guarantees, Inst, Linkage, Module, Op, Symbol, Type, Value};
 
 use crate::analysis::address::{Object, Region};
 use crate::analysis::call_graph::Group;
 use crate::analysis::operands::{
     can_bypass_handler, is_cut_short, is_lifetime_marker, pointer_use,
 };
+use crate::analysis::pointers::{ParamFacts, Pointers};
 use crate::analysis::walk::{BlockSet, successors_now};
 
 const INFERRED: Effects = Effects::SIMPLE.union(Effects::NO_MEMORY);
@@ -154,55 +153,16 @@ fn seen_from_outside(module: &Module, body: &Body, inst: Inst, mut effects: Effe
     effects & (touched | !Effects::NO_MEMORY)
 }
 
-/// Parameters past the sixty-fourth get no guarantees.
 fn param_guarantees(module: &Module, body: &Body, cfg: &Cfg) -> Vec<Guarantees> {
     let params = &body[body.entry()].params;
-    let mut origins = SecondaryMap::<Value, u64>::new();
-    params
-        .iter()
-        .take(64)
-        .enumerate()
-        .filter(|(_, param)| body.ty(**param) == Type::Ptr)
-        .for_each(|(index, &param)| origins[param] = 1 << index);
-    let (mut captured, mut written) = (0, 0);
-    let mut changed = params.iter().any(|&param| origins[param] != 0);
-    let mut sweeps = 0..16;
-    while std::mem::take(&mut changed) {
-        if sweeps.next().is_none() {
-            return Vec::new();
-        }
-        for &block in cfg.order() {
-            for &inst in &body[block].insts {
-                let data = &body[inst];
-                for (position, &value) in data.args.iter().enumerate() {
-                    let origin = origins[value];
-                    if origin == 0 {
-                        continue;
-                    }
-                    let usage = pointer_use(module, body, inst, position);
-                    captured |= if usage.captures { origin } else { 0 };
-                    written |= if usage.writes { origin } else { 0 };
-                    data.results
-                        .iter()
-                        .filter(|_| usage.forwards)
-                        .for_each(|&result| origins[result] |= origin);
-                }
-                for edge in &data.edges {
-                    for (&value, &param) in edge.args.iter().zip(&body[edge.block].params) {
-                        let added = origins[value] & !origins[param];
-                        if added != 0 {
-                            origins[param] |= added;
-                            changed |= cfg.position(edge.block) <= cfg.position(block);
-                        }
-                    }
-                }
-            }
-        }
+    if params.iter().all(|&param| body.ty(param) != Type::Ptr) {
+        return Vec::new();
     }
-    let guarantees = |&param: &Value| match origins[param] {
-        bit if bit == 0 || bit & captured != 0 => Guarantees::empty(),
-        bit if bit & written != 0 => Guarantees::NO_CAPTURE,
+    let guarantees = |(&param, facts): (&Value, ParamFacts)| match facts {
+        _ if body.ty(param) != Type::Ptr => Guarantees::empty(),
+        ParamFacts { escapes: true, .. } => Guarantees::empty(),
+        ParamFacts { is_written: true, .. } => Guarantees::NO_CAPTURE,
         _ => Guarantees::NO_CAPTURE | Guarantees::READ_ONLY,
     };
-    params.iter().map(guarantees).collect()
+    params.iter().zip(Pointers::of_params(module, body, cfg)).map(guarantees).collect()
 }

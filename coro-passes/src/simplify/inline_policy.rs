@@ -12,6 +12,7 @@ use crate::analysis::coroutine::Shape;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::loops::Loops;
 use crate::analysis::operands::{has_hint, is_cut_short, is_lifetime_marker, known_callee};
+use crate::analysis::spills::Spills;
 use crate::analysis::walk::Point;
 
 /// The heaviest callee that is inlined in each case.
@@ -57,7 +58,7 @@ pub(crate) struct Inliner {
     weights: SecondaryMap<Symbol, Option<u32>>,
     has_short_warm_part: SecondaryMap<Symbol, bool>,
     references: SecondaryMap<Symbol, u32>,
-    pub spills: super::Spills,
+    pub spills: Spills,
 }
 
 fn weight(body: &Body) -> u32 {

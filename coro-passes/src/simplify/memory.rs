@@ -55,7 +55,7 @@ pub(super) struct Memory<'a> {
 
 impl<'a> Memory<'a> {
     pub fn new(context: &'a Context<'a>, body: &Body, cfg: &'a Cfg, shape: &Shape) -> Self {
-        let aliasing = Aliasing::new(context.module, body, cfg, &shape.pinned_slots(body));
+        let aliasing = Aliasing::new(context.module, context.pointers(body, cfg, shape));
         Self {
             context,
             cfg,

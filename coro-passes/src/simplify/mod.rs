@@ -17,21 +17,25 @@ mod rotate;
 mod saves;
 mod self_transfer;
 mod sink;
-mod slot_pointers;
+
 mod split_copies;
 mod strength;
 mod tags;
 pub(crate) mod thread;
 mod wide_cells;
 
+use coro_ir::cfg::Cfg;
 use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Value};
-pub(crate) use frames::Spills;
+
 pub(crate) use inline_policy::Inliner;
 
 use crate::analysis::call_graph;
+use crate::analysis::coroutine::Shape;
 use crate::analysis::kept_cfg::KeptCfg;
+use crate::analysis::pointers::Pointers;
+use crate::analysis::spills::Spills;
 use crate::edit::copy::compact;
-use crate::edit::with_body;
+use crate::edit::{remove_unreachable, with_body};
 
 /// Each round of simplification, or of inlining, can enable the next. These bound the work.
 const MAX_SIMPLIFY_ROUNDS: usize = 6;
@@ -47,6 +51,10 @@ pub(crate) struct Context<'a> {
 }
 
 impl Context<'_> {
+    fn pointers(&self, body: &Body, cfg: &Cfg, shape: &Shape) -> Pointers {
+        Pointers::of_slots(self.module, body, cfg, shape, self.spills)
+    }
+
     /// Whether a slot is somewhere else after each suspend, so that naming it again is not the same as keeping its address.
     fn is_on_stack(&self, body: &Body, slot: Slot) -> bool {
         self.is_coroutine && body[slot].outside_frame
@@ -112,13 +120,13 @@ pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner, s
     apply(module, symbol, |context, body| {
         let context = &Context { spills: &inliner.spills, ..*context };
         let mut allowance = inline_policy::Allowance::new(body, stack_bytes);
-        let mut cfg = KeptCfg::new(body);
+        let mut cfg = remove_unreachable(body);
         // Clang keeps every variable in a slot, which hides the arguments from the inliner.
         promote::run(context, body, &cfg);
         for round in 0..MAX_INLINE_ROUNDS {
             let inlined = inliner.run(context, body, &cfg, &mut allowance);
             if self_transfer::run(body, symbol) || inlined {
-                cfg = KeptCfg::new(body);
+                cfg = remove_unreachable(body);
             } else if round > 0 {
                 break;
             }
@@ -142,7 +150,7 @@ fn simplify(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
         control_flow::run(module, body, cfg);
         if body.blocks.len() >= LARGE_BODY && is_sparse(body, cfg) {
             compact(body, cfg);
-            *cfg = KeptCfg::new(body);
+            *cfg = remove_unreachable(body);
         }
         let mut again = context.is_coroutine && saves::run(module, body, cfg);
         again |= number::run(context, body, cfg) && control_flow::run(module, body, cfg);
@@ -158,7 +166,7 @@ fn simplify(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
 /// The least that split needs: no branch that only seems to lead from a suspend back into the body, and no
 /// scalar of clang's own kept in the frame.
 pub(crate) fn tidy(context: &Context, body: &mut Body) {
-    let cfg = &mut KeptCfg::new(body);
+    let cfg = &mut remove_unreachable(body);
     control_flow::run(context.module, body, cfg);
     promote::run(context, body, cfg);
     control_flow::run(context.module, body, cfg);

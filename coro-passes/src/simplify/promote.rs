@@ -6,11 +6,11 @@ use coro_ir::{
     Type, Value, ValueData, ValueDef,
 };
 
-use super::slot_pointers::SlotPointers;
 use super::{Context, split_copies, wide_cells};
 use crate::analysis::coroutine::Shape;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::operands::header_lookup;
+use crate::analysis::pointers::Pointers;
 use crate::analysis::span::Span;
 use crate::analysis::walk::points;
 use crate::edit::emit::{Emitter, bits_type};
@@ -22,14 +22,14 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
     }
     let mut changed = split_copies::run(body) | super::frames::lend_copies(context.module, body);
 
-    let pinned = Shape::of(body, cfg, context.is_coroutine).pinned_slots(body);
-    let mut pointers = SlotPointers::new(context, body, cfg, &pinned);
+    let shape = Shape::of(body, cfg, context.is_coroutine);
+    let mut pointers = context.pointers(body, cfg, &shape);
     let resolved = resolvable_addresses(context, body, &pointers);
     if !resolved.is_empty() {
         for (inst, position, (slot, offset)) in resolved {
             body[inst].args[position] = body.constant(Type::Ptr, Const::Slot(slot, offset));
         }
-        pointers = SlotPointers::new(context, body, cfg, &pinned);
+        pointers = context.pointers(body, cfg, &shape);
         changed = true;
     }
     let mut plan = plan(context, body, &pointers);
@@ -47,7 +47,7 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
 fn resolvable_addresses(
     context: &Context,
     body: &Body,
-    pointers: &SlotPointers,
+    pointers: &Pointers,
 ) -> Vec<(Inst, usize, (Slot, i64))> {
     let resolvable = |inst: Inst| {
         let position = match body[inst].op {
@@ -56,7 +56,7 @@ fn resolvable_addresses(
             Op::Call(_) | Op::TailCall if header_lookup(body, inst).is_some() => 1,
             _ => return None,
         };
-        let place = pointers.only_place(body[inst].args[position])?;
+        let place = pointers.only_target(body[inst].args[position])?;
         (!context.is_on_stack(body, place.0)).then_some((inst, position, place))
     };
     body.live_insts().filter_map(resolvable).collect()
@@ -84,7 +84,7 @@ struct Plan {
     cells_of: SecondaryMap<Slot, std::ops::Range<usize>>,
 }
 
-fn plan(context: &Context, body: &Body, pointers: &SlotPointers) -> Plan {
+fn plan(context: &Context, body: &Body, pointers: &Pointers) -> Plan {
     let mut accesses: Vec<(Slot, i64, Type, Inst)> = Vec::new();
     for inst in body.live_insts() {
         let data = &body[inst];
@@ -93,9 +93,8 @@ fn plan(context: &Context, body: &Body, pointers: &SlotPointers) -> Plan {
             Op::Store(access) => (access, data.args[1], data.args[0]),
             _ => continue,
         };
-        if let Some((slot, offset)) = body
-            .as_slot(pointer)
-            .filter(|&(slot, _)| access.is_plain() && !pointers.slots[slot].escapes)
+        if let Some((slot, offset)) =
+            body.as_slot(pointer).filter(|&(slot, _)| access.is_plain() && !pointers.escapes(slot))
         {
             accesses.push((
                 slot,
@@ -128,10 +127,7 @@ fn plan(context: &Context, body: &Body, pointers: &SlotPointers) -> Plan {
             1..=8 => Type::int_with_bits(size.next_power_of_two() * 8).unwrap_or(Type::I64),
             _ => continue,
         };
-        if pointers.slots[slot]
-            .in_memory
-            .iter()
-            .any(|span| span.overlaps(Span::at(start).bytes(size)))
+        if pointers.is_touched_indirectly(slot, Span::at(start).bytes(size))
             || stores().any(|access| context.is_stack_address(body, body[access.3].args[0]))
         {
             continue;

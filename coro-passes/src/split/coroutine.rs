@@ -12,13 +12,15 @@ use coro_ir::{
 use super::crossing::{self, Content, Crossing};
 use super::parts::Plan;
 use super::{checker, describe, layout, protocol, storage};
-use crate::analysis::coroutine::{Shape, slots_behind};
+use crate::analysis::coroutine::Shape;
+use crate::analysis::pointers::slots_behind;
+use crate::analysis::spills::Spills;
 use crate::analysis::walk::points;
 use crate::edit::copy::compact;
 use crate::edit::emit::Emitter;
 use crate::edit::handles::call_through_headers;
 use crate::edit::variant;
-use crate::simplify::Spills;
+
 use crate::{Options, Report};
 
 #[derive(Default)]
@@ -191,22 +193,32 @@ fn refuse_unsupported(
             );
         }
     }
-    let is_in_frame =
-        |slot| crossing.residents.iter().any(|resident| resident.content == Content::Slot(slot));
-    for inst in body.live_insts().filter(|&inst| is_early[inst] && body[inst].op == Op::PtrAdd) {
-        let is_used_later = || {
-            body.live_insts().any(|user| {
-                !is_early[user] && body[user].uses().any(|value| value == body.result(inst))
-            })
-        };
-        if slots_behind(body, [body.result(inst)].into_iter()).into_iter().any(is_in_frame)
-            && is_used_later()
-        {
-            return refuse(
-                inst,
-                "a pointer into a slot of the frame that is computed before `coro.begin` and used after it",
-            );
-        }
+    // Until `coro.begin` a slot is on the stack, so such a pointer would point to the old copy.
+    let mut is_used_later = SecondaryMap::<Value, bool>::new();
+    for value in
+        body.live_insts().filter(|&inst| !is_early[inst]).flat_map(|inst| body[inst].uses())
+    {
+        is_used_later[value] = true;
+    }
+    let carried: Vec<Inst> = body
+        .live_insts()
+        .filter(|&inst| is_early[inst] && body[inst].op == Op::PtrAdd)
+        .filter(|&inst| is_used_later[body.result(inst)])
+        .collect();
+    let point_into_frame = |insts: &[Inst]| {
+        let slots = slots_behind(body, insts.iter().map(|&inst| body.result(inst)));
+        crossing.residents.iter().any(|resident| {
+            matches!(resident.content, Content::Slot(slot) if slots.binary_search(&slot).is_ok())
+        })
+    };
+    // One search answers for them all. Only an error needs to know which it was.
+    if point_into_frame(&carried)
+        && let Some(&inst) = carried.iter().find(|&&inst| point_into_frame(&[inst]))
+    {
+        return refuse(
+            inst,
+            "a pointer into a slot of the frame that is computed before `coro.begin` and used after it",
+        );
     }
     Ok(())
 }

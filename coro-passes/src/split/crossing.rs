@@ -2,22 +2,33 @@
 //!
 //! A *point* is a suspend's fork or the birth of a slot. Two fields can share bytes unless a point needs both.
 
+use coro_ir::block_masks::{BATCH, BlockMasks, Mask, bits};
 use coro_ir::cfg::Cfg;
+use coro_ir::slot_liveness::Event;
 use coro_ir::ssa::defining_blocks;
 use coro_ir::{Block, Body, Edge, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::coroutine::{LateCode, Shape, Suspend, slots_behind};
+use crate::analysis::coroutine::{LateCode, Shape, Suspend};
+use crate::analysis::pointers::slots_behind;
 use crate::analysis::slot_lives::SlotLives;
 use crate::analysis::walk::{BlockSet, Point, predecessors};
 
 /// A recomputed value may rest on others that are recomputed, this many deep.
 const MAX_RECOMPUTED_DEPTH: u32 = 3;
 
+/// Plain loads and stores need no alignment, so a wider value does not raise that of the frame.
+const MAX_VALUE_ALIGN: u64 = 8;
+
 /// A value that is carried through more blocks than this is *wide*. Registers run out long before this many wide
 /// values, and each would need a parameter at every join on its way, so further ones stay in the frame.
 const WIDE_BLOCKS: usize = 256;
 const MAX_WIDE_VALUES: usize = 32;
+
+/// Layout takes time in the pairs of a field and a point that needs it. Beyond this many pairs, a field that is needed
+/// at more than `WIDE_POINTS` points shares its bytes with no other, so it needs no list of them.
+const MAX_FIELD_POINT_PAIRS: usize = 1 << 20;
+const WIDE_POINTS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {
@@ -67,95 +78,178 @@ pub(super) fn find(
     is_early: &SecondaryMap<Inst, bool>,
 ) -> Crossing {
     let mut continues = SecondaryMap::<Block, Option<u32>>::new();
-    for (suspend, index) in shape.suspends.iter().zip(0..) {
-        whole.edges(suspend.block)[..Edge::SUSPENDED]
-            .iter()
-            .for_each(|edge| continues[edge.block] = Some(index));
-    }
-    let values = live_values(resumed, &continues);
-    let recomputed = choose_recomputed(resumed, &values);
-    let spilled = || values.iter().filter(|(value, _)| !recomputed.contains(value));
-
     let mut points = Points::default();
-    shape.suspends.iter().for_each(|suspend| points.add(suspend.fork));
-    let kept_addresses = slots_behind(whole, spilled().map(|(value, _)| *value));
+    for (suspend, index) in shape.suspends.iter().zip(0..) {
+        points.add(suspend.fork);
+        for edge in &whole.edges(suspend.block)[..Edge::SUSPENDED] {
+            continues[edge.block] = Some(index);
+        }
+    }
+    let mut spilled = live_values(resumed, &continues);
+    let recomputed = choose_recomputed(resumed, &spilled);
+    spilled.retain(|(value, _)| !recomputed.contains(value));
+
+    let mut finder = Finder { body: whole, cfg, shape, is_early, continues, points, pairs: 0 };
     let mut lives = SlotLives::new(module, whole, cfg, &shape.pinned_slots(whole));
-    let promise = shape.promise(whole);
-    let windows = shape.windows();
-    let mut slots = Vec::new();
-    for slot in
-        whole.slots.keys().filter(|&slot| !whole[slot].outside_frame && Some(slot) != promise)
-    {
-        let life = lives.life(slot);
-        let across = in_order(
-            life.stretches
-                .iter()
-                .filter(|stretch| stretch.enters)
-                .filter_map(|stretch| continues[stretch.block]),
-        );
-        if !across.is_empty() || kept_addresses.binary_search(&slot).is_ok() {
-            life.births.iter().for_each(|&birth| points.add(birth));
-            let is_used_early =
-                lives.uses(slot).any(|point| is_early[whole[point.block].insts[point.index]]);
-            // Exposed code runs while the frame holds what a resume needs, though no edge shows that.
-            let is_born_exposed = life.births.iter().any(|&birth| shape.is_exposed(birth));
-            let is_marked_in_window = lives
-                .markers(slot)
-                .any(|point| shape.is_exposed(point) && windows.contains(point.block));
-            let stands_alone = is_used_early || is_born_exposed || is_marked_in_window;
-            slots.push((slot, across, (!stands_alone).then_some(life.stretches)));
+    let kept_addresses = slots_behind(whole, spilled.iter().map(|(value, _)| *value));
+    let mut residents = finder.slots(&mut lives, &kept_addresses);
+    finder.find_points_of_slots(&mut lives, &mut residents);
+    residents.extend(finder.values(spilled));
+    Crossing { residents, recomputed }
+}
+
+struct Finder<'a> {
+    body: &'a Body,
+    cfg: &'a Cfg,
+    shape: &'a Shape,
+    is_early: &'a SecondaryMap<Inst, bool>,
+    /// For the first block of a resume or destroy, the suspend that it continues.
+    continues: SecondaryMap<Block, Option<u32>>,
+    /// The forks come first.
+    points: Points,
+    /// How many points the residents have listed so far.
+    pairs: usize,
+}
+
+impl Finder<'_> {
+    /// The most points that a further resident may list.
+    fn max_points(&self) -> usize {
+        if self.pairs < MAX_FIELD_POINT_PAIRS { usize::MAX } else { WIDE_POINTS }
+    }
+
+    /// The slots that are live across a suspend, or whose address is. Their births become points. Those that may
+    /// share their bytes have an empty list of points for now.
+    fn slots(&mut self, lives: &mut SlotLives, kept_addresses: &[Slot]) -> Vec<Resident> {
+        let (body, shape) = (self.body, self.shape);
+        let (promise, windows) = (shape.promise(body), shape.windows());
+        let may_move = |&slot: &Slot| !body[slot].outside_frame && Some(slot) != promise;
+        let candidates: Vec<Slot> = body.slots.keys().filter(may_move).collect();
+        let mut residents = Vec::new();
+        for batch in candidates.chunks(BATCH) {
+            let liveness = lives.solve(batch);
+            let entered = liveness.blocks().map(|block| (block, liveness.entering(block)));
+            let crossed = suspends_crossed(batch.len(), entered, &self.continues);
+            let mut births = vec![Vec::new(); batch.len()];
+            for &(point, position) in liveness.births() {
+                births[position].push(point);
+            }
+            for ((&slot, across), births) in batch.iter().zip(crossed).zip(births) {
+                if across.is_empty() && kept_addresses.binary_search(&slot).is_err() {
+                    continue;
+                }
+                // A slot that is used before the frame exists is copied there at `coro.begin`, which is no point.
+                // Exposed code runs while the frame holds what a resume needs, though no edge shows that.
+                let rules_out_sharing = |&(point, event): &(Point, Event)| match event {
+                    Event::Use => self.is_early[body[point.block].insts[point.index]],
+                    _ => shape.is_exposed(point) && windows.contains(point.block),
+                };
+                let stands_alone = births.iter().any(|&birth| shape.is_exposed(birth))
+                    || lives.events(slot).iter().any(rules_out_sharing);
+                for birth in births {
+                    self.points.add(birth);
+                }
+                residents.push(Resident {
+                    content: Content::Slot(slot),
+                    size: body[slot].size,
+                    align: body[slot].align,
+                    across,
+                    points: (!stands_alone).then(Vec::new),
+                    blocks: Vec::new(),
+                    stays_in_frame: false,
+                });
+            }
+        }
+        residents
+    }
+
+    /// Fills in the points at which each slot is live, once all the points are known.
+    fn find_points_of_slots(&mut self, lives: &mut SlotLives, residents: &mut [Resident]) {
+        let (slots, mut lists): (Vec<Slot>, Vec<&mut Option<Vec<u32>>>) = residents
+            .iter_mut()
+            .filter_map(|resident| match (resident.content, &mut resident.points) {
+                (Content::Slot(slot), list @ Some(_)) => Some((slot, list)),
+                _ => None,
+            })
+            .unzip();
+        for (batch, lists) in slots.chunks(BATCH).zip(lists.chunks_mut(BATCH)) {
+            let (liveness, max_points) = (lives.solve(batch), self.max_points());
+            let mut given_up: Mask = 0;
+            for block in liveness.blocks() {
+                for &(index, point) in &self.points.by_block[block] {
+                    for position in bits(liveness.at(Point { block, index }) & !given_up) {
+                        self.pairs += 1;
+                        match &mut lists[position] {
+                            Some(list) if list.len() < max_points => list.push(point),
+                            list => {
+                                **list = None;
+                                given_up |= 1 << position;
+                            }
+                        }
+                    }
+                }
+            }
         }
     }
 
-    let mut residents = Vec::new();
-    for (slot, across, stretches) in slots {
-        let points = stretches.map(|stretches| {
-            stretches.iter().flat_map(|s| points.within(s.block, s.first, s.last)).collect()
-        });
-        residents.push(Resident {
-            content: Content::Slot(slot),
-            size: whole[slot].size,
-            align: whole[slot].align,
-            across,
-            points,
-            blocks: Vec::new(),
-            stays_in_frame: false,
-        });
+    fn values(&mut self, spilled: Vec<(Value, Vec<u32>)>) -> Vec<Resident> {
+        let (body, cfg, shape, is_early) = (self.body, self.cfg, self.shape, self.is_early);
+        let homes = defining_blocks(body);
+        let unguarded =
+            std::cell::LazyCell::new(|| needed_without_frame(body, cfg, shape, is_early));
+        let (mut reached, mut wide_values) = (BlockSet::default(), 0);
+        let mut residents = Vec::new();
+        for (value, across) in spilled {
+            let home = homes[value];
+            let suspends = || across.iter().map(|&index| &shape.suspends[index as usize]);
+            // The search can stop as soon as it shows that the value stays in the frame.
+            let stays_if_wide = wide_values >= MAX_WIDE_VALUES && !unguarded[value];
+            let mut visited = 0;
+            reached.fill(suspends().map(|suspend| suspend.block), |block| {
+                visited += 1;
+                let goes_on = Some(block) != home && !(stays_if_wide && visited > WIDE_BLOCKS);
+                goes_on.then(|| predecessors(cfg, block)).into_iter().flatten()
+            });
+            let is_wide = reached.members().len() > WIDE_BLOCKS && !unguarded[value];
+            wide_values += usize::from(is_wide);
+            let stays_in_frame = is_wide && stays_if_wide;
+            let blocks = if stays_in_frame { Vec::new() } else { reached.members().to_vec() };
+            let is_late =
+                suspends().any(|suspend| is_defined_after_fork(body, suspend, home, value));
+            let can_share = !is_late && !stays_in_frame;
+            let points = can_share.then(|| self.points_of_value(home, &blocks)).flatten();
+            let ty = body.ty(value);
+            residents.push(Resident {
+                content: Content::Value(value),
+                size: ty.bytes(),
+                align: ty.align().min(MAX_VALUE_ALIGN),
+                across,
+                points,
+                blocks,
+                stays_in_frame,
+            });
+        }
+        residents
     }
-    let homes = defining_blocks(whole);
-    let mut reached = BlockSet::default();
-    let unguarded = std::cell::LazyCell::new(|| needed_without_frame(whole, cfg, shape, is_early));
-    let mut wide_values = 0..MAX_WIDE_VALUES;
-    for (value, across) in spilled().cloned() {
-        let home = homes[value];
-        let suspends = || across.iter().map(|&index| &shape.suspends[index as usize]);
-        reached.fill(suspends().map(|suspend| suspend.block), |block| {
-            predecessors(cfg, block).filter(move |_| Some(block) != home)
-        });
-        // In its own block a value needs no bytes until it is stored, which is at the block's fork if at all.
-        let in_block = |&block: &Block| {
-            points.within(block, 0, usize::MAX).filter(move |&point| {
-                Some(block) != home || (point as usize) < shape.suspends.len()
-            })
-        };
-        let is_late = suspends().any(|suspend| is_defined_after_fork(whole, suspend, home, value));
-        let is_wide = reached.members().len() > WIDE_BLOCKS && !unguarded[value];
-        let stays_in_frame = is_wide && wide_values.next().is_none();
-        let blocks = if stays_in_frame { Vec::new() } else { reached.members().to_vec() };
-        let points = (!is_late && !stays_in_frame)
-            .then(|| reached.members().iter().flat_map(in_block).collect());
-        let ty = whole.ty(value);
-        residents.push(Resident {
-            content: Content::Value(value),
-            size: ty.bytes(),
-            align: ty.align().min(8),
-            across,
-            points,
-            blocks,
-            stays_in_frame,
-        });
+
+    /// The points in the blocks that carry a value to a suspend. None if they are too many.
+    fn points_of_value(&mut self, home: Option<Block>, blocks: &[Block]) -> Option<Vec<u32>> {
+        let max_points = self.max_points();
+        let mut list = Vec::new();
+        for &block in blocks {
+            for &(_, point) in &self.points.by_block[block] {
+                // In its own block a value needs no bytes until it is stored, which is at the block's fork if at all.
+                let is_fork = (point as usize) < self.shape.suspends.len();
+                if is_fork || Some(block) != home {
+                    list.push(point);
+                }
+                if list.len() > max_points {
+                    return None;
+                }
+            }
+        }
+        self.pairs += list.len();
+        Some(list)
     }
-    Crossing { residents, recomputed }
 }
 
 /// The values that are defined or used in a block where the frame may not exist, or not be this activation's.
@@ -174,16 +268,31 @@ fn needed_without_frame(
             .insts
             .iter()
             .flat_map(|&inst| body[inst].uses().chain(body[inst].results.iter().copied()));
-        in_insts.chain(body[block].params.iter().copied()).for_each(|value| needed[value] = true);
+        for value in in_insts.chain(body[block].params.iter().copied()) {
+            needed[value] = true;
+        }
     }
     needed
 }
 
-fn in_order(suspends: impl Iterator<Item = u32>) -> Vec<u32> {
-    let mut suspends: Vec<u32> = suspends.collect();
-    suspends.sort_unstable();
-    suspends.dedup();
-    suspends
+/// For each variable of a batch, the suspends that it is live across, in order. `entered` gives the variables that are
+/// live into each block.
+fn suspends_crossed(
+    count: usize,
+    entered: impl Iterator<Item = (Block, Mask)>,
+    continues: &SecondaryMap<Block, Option<u32>>,
+) -> Vec<Vec<u32>> {
+    let mut continuations: Vec<(u32, Mask)> =
+        entered.filter_map(|(block, live)| Some((continues[block]?, live))).collect();
+    continuations.sort_unstable();
+    let mut crossed = vec![Vec::new(); count];
+    for of_suspend in continuations.chunk_by(|a, b| a.0 == b.0) {
+        let live = of_suspend.iter().fold(0, |all, (_, live)| all | live);
+        for position in bits(live) {
+            crossed[position].push(of_suspend[0].0);
+        }
+    }
+    crossed
 }
 
 /// Such a value cannot be stored at the fork, so it is stored where it is defined.
@@ -203,6 +312,7 @@ pub(super) fn is_defined_after_fork(
 #[derive(Default)]
 struct Points {
     count: u32,
+    /// Each point's position in its block, and its number.
     by_block: SecondaryMap<Block, Vec<(usize, u32)>>,
 }
 
@@ -210,13 +320,6 @@ impl Points {
     fn add(&mut self, point: Point) {
         self.by_block[point.block].push((point.index, self.count));
         self.count += 1;
-    }
-
-    fn within(&self, block: Block, first: usize, last: usize) -> impl Iterator<Item = u32> + '_ {
-        self.by_block[block]
-            .iter()
-            .filter(move |(index, _)| (first..=last).contains(index))
-            .map(|&(_, point)| point)
     }
 }
 
@@ -236,17 +339,27 @@ fn live_values(
         );
     }
     uses.sort_unstable();
-    let mut live_in = BlockSet::default();
-    let crossing = uses.chunk_by(|a, b| a.0 == b.0).filter_map(|uses| {
-        let value = uses[0].0;
-        let home = homes[value];
-        live_in.fill(uses.iter().map(|&(_, block)| block), |block| {
-            predecessors(&cfg, block).filter(move |&from| Some(from) != home)
-        });
-        let across = in_order(live_in.members().iter().filter_map(|&block| continues[block]));
-        (!across.is_empty()).then_some((value, across))
-    });
-    crossing.collect()
+    let by_value: Vec<&[(Value, Block)]> = uses.chunk_by(|a, b| a.0 == b.0).collect();
+    let (mut defined, mut live_in) = (BlockMasks::default(), BlockMasks::default());
+    let mut crossing = Vec::new();
+    for batch in by_value.chunks(BATCH) {
+        defined.clear();
+        live_in.clear();
+        for (position, uses) in batch.iter().enumerate() {
+            if let Some(home) = homes[uses[0].0] {
+                defined.add(home, 1 << position);
+            }
+            for &(_, block) in *uses {
+                live_in.add(block, 1 << position);
+            }
+        }
+        live_in.spread_backward(&cfg, |block| !defined.get(block));
+        let entered = live_in.members().iter().map(|&block| (block, live_in.get(block)));
+        let crossed = suspends_crossed(batch.len(), entered, continues);
+        let values = batch.iter().map(|uses| uses[0].0);
+        crossing.extend(values.zip(crossed).filter(|(_, across)| !across.is_empty()));
+    }
+    crossing
 }
 
 fn choose_recomputed(body: &Body, values: &[(Value, Vec<u32>)]) -> FxHashSet<Value> {

@@ -5,8 +5,8 @@ use coro_ir::{Body, Module, Symbol, header};
 use super::crossing::{Content, Resident};
 use super::layout::Layout;
 use crate::analysis::coroutine::Shape;
+use crate::analysis::spills::Spills;
 use crate::remark::{Field, FieldKind, FrameLayout, Place};
-use crate::simplify::Spills;
 
 /// A frame with more slots than this would stay in memory anyway.
 const MAX_SLOTS: usize = 32;

@@ -2,9 +2,8 @@
 
 use coro_ir::{BinaryOp, Block, Body, CastOp, Const, Edge, Intrinsic, Module, Op, Type, Value};
 
-use crate::analysis::kept_cfg::KeptCfg;
 use crate::edit::emit::Emitter;
-use crate::edit::{cut_block, make_jump, rewrite_insts};
+use crate::edit::{cut_block, make_jump, remove_unreachable, rewrite_insts};
 use crate::simplify::dead_code;
 
 /// What `operator new` and `malloc` are sure to give.
@@ -97,7 +96,7 @@ pub(super) fn resumed_part(module: &Module, whole: &Body, suspends: &[Block]) ->
         0 => body.terminate(entry, Op::Unreachable, &[], edges, loc),
         count => body.terminate(entry, Op::Switch((1..count).collect()), &[any], edges, loc),
     };
-    let cfg = KeptCfg::new(&mut body);
+    let cfg = remove_unreachable(&mut body);
     dead_code::run(module, &mut body, &cfg);
     body
 }

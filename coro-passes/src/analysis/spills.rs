@@ -1,0 +1,22 @@
+//! What split records about each frame, for the optimiser to use once that frame is a slot of a caller.
+
+use coro_ir::{Body, SecondaryMap, Slot, Symbol, Type};
+
+/// The SSA values that were spilled to each coroutine's frame.
+#[derive(Default)]
+pub(crate) struct Spills {
+    /// Their offsets and types in order, those of children included. Each is only ever read as it was written, so it
+    /// is a variable of its own even where it shares bytes.
+    pub values: SecondaryMap<Symbol, Vec<(i64, Type)>>,
+    /// The offset of the one that says whether the frame is on the heap, if it is there at every suspend.
+    pub on_heap: SecondaryMap<Symbol, Option<i64>>,
+}
+
+impl Spills {
+    /// Whether the slot is a frame with a spilled value of this type at this offset.
+    pub fn contains(&self, body: &Body, slot: Slot, offset: i64, ty: Type) -> bool {
+        body[slot]
+            .frame
+            .is_some_and(|frame| self.values[frame.coroutine].binary_search(&(offset, ty)).is_ok())
+    }
+}

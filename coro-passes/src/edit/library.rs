@@ -1,0 +1,25 @@
+//! Writes what is known of library functions into their declarations.
+
+use std::sync::Arc;
+
+use coro_ir::{Guarantees, Module, Type};
+
+use crate::analysis::library;
+
+/// Adds the effects and attributes that the standards promise and the headers do not state.
+pub(crate) fn annotate_declarations(module: &mut Module) {
+    let known: Vec<_> = module
+        .symbols()
+        .filter_map(|(symbol, _)| Some((symbol, library::promises_of(module, symbol)?)))
+        .collect();
+    for (symbol, (effects, captures_nothing)) in known {
+        let Some(function) = module.function_mut(symbol) else { continue };
+        function.effects |= effects;
+        if captures_nothing {
+            let params = &mut Arc::make_mut(&mut function.signature).params;
+            for param in params.iter_mut().filter(|param| param.ty == Type::Ptr) {
+                param.attributes.guarantees |= Guarantees::NO_CAPTURE;
+            }
+        }
+    }
+}
