@@ -18,11 +18,11 @@ mod saves;
 mod self_transfer;
 mod sink;
 
+mod long_lived;
 mod split_copies;
 mod strength;
 mod tags;
 pub(crate) mod thread;
-mod wide_cells;
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Value};

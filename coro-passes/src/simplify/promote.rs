@@ -6,7 +6,7 @@ use coro_ir::{
     Type, Value, ValueData, ValueDef,
 };
 
-use super::{Context, split_copies, wide_cells};
+use super::{Context, long_lived, split_copies};
 use crate::analysis::coroutine::Shape;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::operands::header_lookup;
@@ -33,8 +33,8 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
         changed = true;
     }
     let mut plan = plan(context, body, &pointers);
-    if wide_cells::may_exist(body, plan.cells.len()) {
-        leave_wide_cells(body, cfg, &mut plan);
+    if long_lived::may_exist(body, plan.cells.len()) {
+        leave_long_lived_cells(body, cfg, &mut plan);
     }
     if plan.accesses.values().all(Option::is_none) {
         return changed;
@@ -155,24 +155,34 @@ fn plan(context: &Context, body: &Body, pointers: &Pointers) -> Plan {
     plan
 }
 
-fn leave_wide_cells(body: &Body, cfg: &KeptCfg, plan: &mut Plan) {
-    let mut accesses = vec![wide_cells::Accesses::default(); plan.cells.len()];
-    let mut is_assigned_later = vec![false; plan.cells.len()];
+/// Takes the cells that [`long_lived`] finds out of the plan.
+fn leave_long_lived_cells(body: &Body, cfg: &KeptCfg, plan: &mut Plan) {
+    let mut accesses = vec![long_lived::Accesses::default(); plan.cells.len()];
+    let mut stores = vec![Vec::new(); plan.cells.len()];
     for (point, inst) in points(body, cfg) {
         if let Some((cell, _)) = plan.accesses[inst] {
             let is_store = matches!(body[inst].op, Op::Store(_));
-            is_assigned_later[cell as usize] |= is_store && point.block != body.entry();
+            if is_store {
+                stores[cell as usize].push((point.block, body[inst].args[0]));
+            }
             accesses[cell as usize].add(point.block, is_store);
         } else if let Some(slot) = started_slot(body, inst) {
-            accesses[plan.cells_of[slot].clone()]
-                .iter_mut()
-                .for_each(|own| own.add(point.block, true));
+            for own in &mut accesses[plan.cells_of[slot].clone()] {
+                own.add(point.block, true);
+            }
         }
     }
-    let is_wide = wide_cells::find(cfg, &accesses);
-    // Clang's copies of the parameters always go, so that it can be seen what becomes of those.
+    let mut stays = long_lived::find(cfg, &accesses);
+    for ((stays, stores), cell) in stays.iter_mut().zip(&stores).zip(&plan.cells) {
+        // Clang's copies of the parameters are always promoted, so that other passes see what becomes of those.
+        let is_set_on_entry = stores.iter().all(|&(block, _)| block == body.entry());
+        // A number needs neither a register nor block parameters, however long it lives.
+        let is_number = !cell.is_patched
+            && matches!(stores[..], [(_, only)] if body.as_bits(only).is_some() && body.ty(only) == cell.ty);
+        *stays &= !is_set_on_entry && !is_number;
+    }
     for access in plan.accesses.values_mut() {
-        access.take_if(|&mut (cell, _)| is_wide[cell as usize] && is_assigned_later[cell as usize]);
+        access.take_if(|&mut (cell, _)| stays[cell as usize]);
     }
 }
 
@@ -306,11 +316,12 @@ fn connect(context: &Context, body: &mut Body, cfg: &KeptCfg, cell: &Cell) {
     }
     let mut variable = None;
     for &(block, stand_in) in &cell.on_entry {
-        // The commonest case needs no search, which would cost the whole distance from the store.
+        // The commonest case needs no search, which would cost the whole distance from the store. On a path that
+        // misses the only store the cell is undef, and a number will do for that.
         if let [(home, value)] = cell.stores[..]
             && !cell.is_patched
-            && home != block
-            && cfg.dominators(body).dominates(home, block)
+            && (body.as_bits(value).is_some()
+                || (home != block && cfg.dominators(body).dominates(home, block)))
         {
             body.replace(stand_in, value);
             continue;

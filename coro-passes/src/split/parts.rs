@@ -144,16 +144,7 @@ impl Plan<'_> {
                 }
             }
         }
-        for (home, value, offset) in late {
-            let defines = |&inst: &Inst| {
-                body[inst].results.contains(&value) || matches!(body[inst].op, Op::LandingPad(_))
-            };
-            let position =
-                body[home].insts.iter().rposition(defines).map_or(0, |position| position + 1);
-            let mut out = Emitter::new(body, body[body[home].insts[position]].loc);
-            out.store(value, handle, offset);
-            out.insert_at(home, position);
-        }
+        store_at_definitions(body, handle, late);
         let forks = self
             .shape
             .suspends
@@ -320,6 +311,36 @@ impl Plan<'_> {
         });
         body.resolve_aliases();
         body.slots.values_mut().for_each(|slot| slot.outside_frame = false);
+    }
+}
+
+/// Stores each value at its offset as soon as it exists in its block. Each block is rebuilt once.
+fn store_at_definitions(body: &mut Body, handle: Value, mut stores: Vec<(Block, Value, i64)>) {
+    stores.sort_unstable();
+    stores.dedup();
+    for stores in stores.chunk_by(|a, b| a.0 == b.0) {
+        let home = stores[0].0;
+        let insts = std::mem::take(&mut body[home].insts);
+        let positions: FxHashMap<Inst, usize> = insts.iter().copied().zip(0..).collect();
+        // A parameter, or the result of a call that ends another block, exists from the start.
+        let first = usize::from(matches!(body[insts[0]].op, Op::LandingPad(_)));
+        let mut before = vec![Vec::new(); insts.len()];
+        for &(_, value, offset) in stores {
+            let position = match body.values[value].def {
+                ValueDef::Result(inst) if let Some(position) = positions.get(&inst) => position + 1,
+                _ => first,
+            };
+            before[position].push((value, offset));
+        }
+        let mut out = Emitter::with_capacity(body, insts.len() + stores.len());
+        for (inst, stores) in insts.into_iter().zip(before) {
+            out.loc = out.body[inst].loc;
+            for (value, offset) in stores {
+                out.store(value, handle, offset);
+            }
+            out.keep(inst);
+        }
+        body[home].insts = out.finish();
     }
 }
 
