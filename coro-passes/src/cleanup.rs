@@ -29,14 +29,18 @@ pub(crate) fn run(module: &mut Module) -> Result<(), SourceError> {
             call_through_headers(body);
             lower(body, noop);
         });
-        module.function_mut(symbol).into_iter().for_each(|function| function.frame = None);
+        if let Some(function) = module.function_mut(symbol) {
+            function.frame = None;
+        }
     }
     module.remove_unreachable_symbols();
     Ok(())
 }
 
 fn lower(body: &mut Body, noop: Option<Symbol>) {
-    body.slots.values_mut().for_each(|slot| (slot.frame, slot.outside_frame) = (None, false));
+    for slot in body.slots.values_mut() {
+        (slot.frame, slot.outside_frame) = (None, false);
+    }
     rewrite_insts(body, |out, inst| {
         let data = &out.body[inst];
         let lowered = match (&data.op, noop) {
@@ -85,7 +89,12 @@ fn define_noop_frame(module: &mut Module) -> Symbol {
         addend: 0,
     });
     let initializer = Some(Initializer { bytes: Vec::new(), relocations: relocations.into() });
-    let frame =
-        Global { size: header::SIZE, align: 8, constant: true, thread_local: false, initializer };
+    let frame = Global {
+        size: header::SIZE,
+        align: Type::Ptr.align(),
+        constant: true,
+        thread_local: false,
+        initializer,
+    };
     module.add("coro.noop.frame", Linkage::Internal, Definition::Global(frame))
 }

@@ -9,7 +9,7 @@ use crate::analysis::kept_cfg::KeptCfg;
 use crate::edit::{defined_functions, library, remove_unreachable};
 use crate::remark::Report;
 use crate::simplify::{
-    self, Context, control_flow, dead_code, dead_stores, hoist, infer, number, promote, thread,
+    self, Context, control_flow, dead_code, dead_stores, gvn, hoist, infer, jump_threading, sroa,
 };
 use crate::{Options, cleanup, elide, prepare, split};
 
@@ -104,13 +104,11 @@ pub fn run_passes(
             Pass::Polish => on_each(module, simplify::polish),
             Pass::Cleanup => cleanup::run(module)?,
             Pass::Promote => {
-                on_each(module, |context, body, cfg| _ = promote::run(context, body, cfg))
+                on_each(module, |context, body, cfg| _ = sroa::run(context, body, cfg))
             }
-            Pass::Number => {
-                on_each(module, |context, body, cfg| _ = number::run(context, body, cfg))
-            }
+            Pass::Number => on_each(module, |context, body, cfg| _ = gvn::run(context, body, cfg)),
             Pass::Thread => {
-                on_each(module, |context, body, cfg| _ = thread::run(context, body, cfg))
+                on_each(module, |context, body, cfg| _ = jump_threading::run(context, body, cfg))
             }
             Pass::ControlFlow => on_each(module, |context, body, cfg| {
                 _ = control_flow::run(context.module, body, cfg)

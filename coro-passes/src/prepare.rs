@@ -52,7 +52,7 @@ fn function(module: &mut Module, symbol: Symbol) {
     }
 }
 
-/// The caller's copy is gone by the first resume.
+/// Copies each `byval` argument into a slot, since the caller's copy is gone by the first resume.
 fn copy_by_value_params(body: &mut Body, signature: &Signature) {
     let entry = body.entry();
     for (position, param) in signature
@@ -72,6 +72,7 @@ fn copy_by_value_params(body: &mut Body, signature: &Signature) {
     }
 }
 
+/// A final suspend is never resumed, so its resume edge is made to lead to `unreachable`.
 fn close_final_suspends(body: &mut Body) {
     for block in body.live_blocks().collect::<Vec<_>>() {
         if body[body.terminator(block)].op == (Op::Suspend { is_final: true }) {
@@ -104,7 +105,9 @@ fn separate_suspended_path(body: &mut Body) {
         if let Some(index) = body[copy].insts.iter().position(suspends) {
             cut_block(body, copy, index, Op::Unreachable);
         }
-        body.edges_mut(copy).iter_mut().for_each(|edge| edge.block = copies[&edge.block]);
+        for edge in body.edges_mut(copy) {
+            edge.block = copies[&edge.block];
+        }
     }
     for suspend in &shape.suspends {
         let edge = &mut body.edges_mut(suspend.block)[Edge::SUSPENDED];
@@ -126,7 +129,7 @@ fn keep_late_slots_outside(body: &mut Body, cfg: &Cfg) {
     }
 }
 
-/// Returning or storing an address does not touch what it points to.
+/// The operands that an instruction may dereference. Returning or storing an address does not touch what it points to.
 fn touched_pointers(body: &Body, inst: Inst) -> &[coro_ir::Value] {
     match body[inst].op {
         Op::Store(_) => &body[inst].args[1..],
@@ -137,7 +140,8 @@ fn touched_pointers(body: &Body, inst: Inst) -> &[coro_ir::Value] {
     }
 }
 
-/// Others reach the promise from the handle. When the coroutine does too, both are seen to be one address.
+/// Replaces the promise's slot with an offset from the handle. Other code reaches the promise that way, and alias
+/// analysis would otherwise take the two for different objects.
 fn address_promise_by_handle(body: &mut Body) {
     let cfg = Cfg::new(body);
     let shape = Shape::new(body, &cfg);
@@ -150,7 +154,7 @@ fn address_promise_by_handle(body: &mut Body) {
             && !is_lifetime_marker(&body[inst])
             && body[inst].uses().any(|value| is_promise(body, value))
     };
-    // Split copies a promise that is used before the frame exists.
+    // A promise that is used before the frame exists stays a slot, which split copies into the frame.
     if points(body, &cfg)
         .any(|(point, inst)| !shape.has_begun(&dominators, point) && is_use(body, inst))
     {

@@ -1,4 +1,4 @@
-//! The order in which functions are visited.
+//! The strongly connected components of the call graph, in the bottom-up order in which passes visit them.
 
 use coro_ir::{EntityRef, Module, Symbol};
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -9,7 +9,9 @@ pub(crate) fn components(
     edges: impl IntoIterator<Item = (usize, usize)>,
 ) -> Vec<Vec<usize>> {
     let mut graph = DiGraph::<(), ()>::with_capacity(count, 0);
-    (0..count).for_each(|_| _ = graph.add_node(()));
+    for _ in 0..count {
+        graph.add_node(());
+    }
     for (from, to) in edges {
         graph.add_edge(NodeIndex::new(from), NodeIndex::new(to), ());
     }

@@ -1,4 +1,8 @@
-//! The landmarks of an unsplit coroutine.
+//! The landmarks of an unsplit coroutine: its `coro.begin`, its suspends, and the code that cannot rely on the frame.
+//!
+//! A suspend's *fork* is where the coroutine starts to count as suspended, and its *window* is the code from there to the
+//! suspend. Each set of blocks here is plain reachability in the CFG, so it includes every block that some run could
+//! reach that way.
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{Block, Body, Edge, Inst, Intrinsic, Op, SecondaryMap, Slot, ValueDef};
@@ -75,6 +79,7 @@ impl Shape {
         if is_coroutine { Self::new(body, cfg) } else { Self::default() }
     }
 
+    /// The blocks that an activation can run after it has taken a suspended edge.
     pub fn suspended_path(&self, body: &Body) -> BlockSet {
         let starts =
             self.suspends.iter().map(|suspend| body.edges(suspend.block)[Edge::SUSPENDED].block);
@@ -138,13 +143,15 @@ impl LateCode {
         let is_end =
             |&inst: &Inst| body[inst].is(Intrinsic::CoroEnd) || body[inst].is(Intrinsic::CoroFree);
         let mut from = SecondaryMap::new();
-        cfg.order()
-            .iter()
-            .for_each(|&block| from[block] = body[block].insts.iter().position(is_end));
+        for &block in cfg.order() {
+            from[block] = body[block].insts.iter().position(is_end);
+        }
         let ends = cfg.order().iter().copied().filter(|&block| from[block].is_some());
         let onward = |block| successors_now(body, block);
         let later = BlockSet::reached(ends.flat_map(onward), onward);
-        later.members().iter().for_each(|&block| from[block] = Some(0));
+        for &block in later.members() {
+            from[block] = Some(0);
+        }
         Self { from }
     }
 

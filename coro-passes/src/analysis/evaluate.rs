@@ -100,7 +100,9 @@ pub(crate) fn constant_load(
     let initializer = global.initializer.as_ref()?;
     let start = u64::try_from(offset).ok()?;
     let end = start.checked_add(ty.bytes()).filter(|&end| end <= global.size)?;
-    let next = initializer.relocations.partition_point(|relocation| relocation.offset + 8 <= start);
+    let next = initializer
+        .relocations
+        .partition_point(|relocation| relocation.offset + Type::Ptr.bytes() <= start);
     if let Some(relocation) =
         initializer.relocations.get(next).filter(|relocation| relocation.offset < end)
     {

@@ -1,7 +1,7 @@
 //! What C, C++ and POSIX promise about their library functions, as far as glibc's extensions leave it true.
 
 use coro_ir::runtime::RuntimeFunction;
-use coro_ir::{Effects, FunctionHints, Module, Symbol};
+use coro_ir::{Effects, FunctionHints, Module, Symbol, Type};
 
 const QUIET: Effects = Effects::NO_UNWIND.union(Effects::NO_SYNC).union(Effects::NO_CALLBACK);
 const ENDS_PROCESS: Effects = Effects::NO_UNWIND.union(Effects::NO_RETURN);
@@ -108,7 +108,8 @@ fn takes_exception_ptr(name: &str) -> bool {
 
 /// How many bytes a library function touches behind each pointer that it takes, if that is fixed.
 pub(crate) fn pointee_size(module: &Module, symbol: Symbol) -> Option<u64> {
-    (!module[symbol].is_defined() && takes_exception_ptr(library_name(module, symbol))).then_some(8)
+    (!module[symbol].is_defined() && takes_exception_ptr(library_name(module, symbol)))
+        .then_some(Type::Ptr.bytes())
 }
 
 /// Whether nothing is ever stored in this symbol, and no pointer to writable memory can be read from it.

@@ -1,4 +1,8 @@
-//! Natural loops. A cycle with several entries is not one.
+//! Natural loops and their nesting. A cycle with several entries is not one.
+//!
+//! A header is a block that dominates one of its predecessors, and its loop is what reaches that back edge without
+//! passing the header. Headers are visited in postorder, so inner loops come first. The backward search of an outer loop
+//! steps over each inner one by a union-find structure, so every block is claimed once and the time is nearly linear.
 
 use coro_ir::cfg::Cfg;
 use coro_ir::dominators::Dominators;
@@ -23,20 +27,20 @@ impl Loops {
     pub fn new(cfg: &Cfg, dominators: &Dominators) -> Self {
         let mut loops: Vec<Loop> = Vec::new();
         let mut innermost = SecondaryMap::<Block, Option<usize>>::new();
-        // For each loop, one around it, on the way to the outermost that has been found.
+        // The union-find parents. The root of a loop is the outermost loop around it that has been found so far.
         let mut outer: Vec<usize> = Vec::new();
         for &header in cfg.order().iter().rev().filter(|&&block| cfg.closes_cycle(block)) {
-            let mut pending: Vec<Block> = predecessors(cfg, header)
+            let mut worklist: Vec<Block> = predecessors(cfg, header)
                 .filter(|&from| dominators.dominates(header, from))
                 .collect();
-            if pending.is_empty() {
+            if worklist.is_empty() {
                 continue;
             }
             let index = loops.len();
             loops.push(Loop { header, parent: None, own_blocks: Vec::new() });
             outer.push(index);
             innermost[header] = Some(index);
-            while let Some(mut block) = pending.pop() {
+            while let Some(mut block) = worklist.pop() {
                 if let Some(mut inner) = innermost[block] {
                     while outer[inner] != inner {
                         outer[inner] = outer[outer[inner]];
@@ -50,11 +54,13 @@ impl Loops {
                 } else {
                     innermost[block] = Some(index);
                 }
-                pending.extend(predecessors(cfg, block));
+                worklist.extend(predecessors(cfg, block));
             }
         }
         for &block in cfg.order() {
-            innermost[block].into_iter().for_each(|index| loops[index].own_blocks.push(block));
+            if let Some(index) = innermost[block] {
+                loops[index].own_blocks.push(block);
+            }
         }
         Self { loops, innermost }
     }

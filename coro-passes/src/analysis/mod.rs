@@ -1,6 +1,6 @@
-//! Analyses that several passes share. Each reads the IR and gives plain data.
+//! Analyses that several passes share. Each reads the IR and changes nothing.
 
-pub(crate) mod address;
+pub(crate) mod alias;
 pub(crate) mod call_graph;
 pub(crate) mod coroutine;
 pub(crate) mod evaluate;

@@ -1,4 +1,7 @@
-//! Ranges of byte offsets.
+//! Ranges of byte offsets, and a small range analysis for the integers that are added to pointers.
+//!
+//! The range of a value is computed from those of its operands. Whatever is not understood, or may wrap, has the whole
+//! range of its type, so a range always contains every value that a run can give.
 
 use coro_ir::{BinaryOp, Body, CastOp, Op, Value};
 
@@ -11,6 +14,7 @@ pub(crate) struct Span {
 
 /// Beyond any object, and far from overflow.
 const FAR: i64 = 1 << 60;
+/// How many definitions deep a range is computed. The time is exponential in this.
 const MAX_DEPTH: u32 = 6;
 
 impl Span {

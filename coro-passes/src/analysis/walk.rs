@@ -46,11 +46,15 @@ impl BlockSet {
         mut next: impl FnMut(Block) -> Next,
     ) {
         self.clear();
-        starts.into_iter().for_each(|block| _ = self.insert(block));
+        for block in starts {
+            self.insert(block);
+        }
         let mut done = 0;
         while let Some(&block) = self.members.get(done) {
             done += 1;
-            next(block).into_iter().for_each(|block| _ = self.insert(block));
+            for block in next(block) {
+                self.insert(block);
+            }
         }
     }
 

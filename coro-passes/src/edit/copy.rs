@@ -6,6 +6,9 @@ use coro_ir::{
     SecondaryMap, Slot, Value, ValueData, ValueDef,
 };
 
+/// A compacted arena has one spare entry for this many. With none, the next small edit would copy the whole arena.
+const ENTRIES_PER_SPARE: usize = 8;
+
 pub(crate) struct Copier<'a> {
     from: &'a Body,
     values: SecondaryMap<Value, Option<Value>>,
@@ -42,8 +45,12 @@ impl<'a> Copier<'a> {
             let mut insts = Vec::with_capacity(from[block].insts.len());
             for &inst in &from[block].insts {
                 let mut data: InstData = from[inst].clone();
-                data.uses_mut().for_each(|value| *value = self.value(into, *value));
-                data.edges.iter_mut().for_each(|edge| edge.block = copy_of(edge.block));
+                for value in data.uses_mut() {
+                    *value = self.value(into, *value);
+                }
+                for edge in &mut data.edges {
+                    edge.block = copy_of(edge.block);
+                }
                 data.loc = self.loc(into, data.loc);
                 let def = ValueDef::Result(into.insts.next_key());
                 for result in &mut data.results {
@@ -54,11 +61,11 @@ impl<'a> Copier<'a> {
             }
             into[copy_of(block)].insts = insts;
         }
-        self.copy_notes(into);
+        self.copy_names_and_annotations(into);
         cfg.order().iter().map(|&block| copy_of(block)).collect()
     }
 
-    fn copy_notes(&mut self, into: &mut Body) {
+    fn copy_names_and_annotations(&mut self, into: &mut Body) {
         for (&value, name) in &self.from.names {
             if let Some(copy) = self.values[value].filter(|&copy| into.as_const(copy).is_none()) {
                 into.names.entry(copy).or_insert_with(|| name.clone());
@@ -122,8 +129,8 @@ impl<'a> Copier<'a> {
 pub(crate) fn compact(body: &mut Body, cfg: &Cfg) {
     debug_assert!(cfg.describes(body));
     let insts = cfg.order().iter().map(|&block| body[block].insts.len()).sum();
-    // With no room to spare, the next small edit would copy a whole arena.
-    let with_room = |count: usize| count + count / 8;
+
+    let with_room = |count: usize| count + count / ENTRIES_PER_SPARE;
     let mut dense = Body::default();
     dense.blocks.reserve_exact(with_room(cfg.order().len()));
     dense.insts.reserve_exact(with_room(insts));

@@ -24,8 +24,9 @@ impl Duplicates {
         }
         for inst in body[block].insts.clone() {
             let mut data = body[inst].clone();
-            data.uses_mut()
-                .for_each(|value| *value = renamed.get(value).copied().unwrap_or(*value));
+            for value in data.uses_mut() {
+                *value = renamed.get(value).copied().unwrap_or(*value);
+            }
             let def = ValueDef::Result(body.insts.next_key());
             for result in &mut data.results {
                 let fresh = body.values.push(ValueData { ty: body.ty(*result), def });
@@ -62,7 +63,9 @@ impl Duplicates {
             }
         }
         let mut is_copied = SecondaryMap::<Value, bool>::new();
-        self.copies.keys().for_each(|&value| is_copied[value] = true);
+        for &value in self.copies.keys() {
+            is_copied[value] = true;
+        }
         rewrite_uses(body, &cfg, &is_copied, |body, block, value| {
             let (variable, local) =
                 variables.get_mut(&value).expect("a copied value has a variable");

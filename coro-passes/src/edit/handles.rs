@@ -1,4 +1,4 @@
-//! Goes between the operations on a handle and what they do to its frame's header.
+//! Converts between the operations on a handle and the loads and calls that they stand for.
 
 use std::sync::Arc;
 
@@ -7,7 +7,10 @@ use coro_ir::{Body, Call, Inst, Intrinsic, Op, Signature, Type, header};
 use super::rewrite_insts;
 use crate::analysis::operands::header_lookup;
 
-/// Makes arithmetic and loads of what is just that.
+/// Keeps the promise's offset from overflowing when the input gives a wild alignment.
+const MAX_PROMISE_ALIGN: u128 = 1 << 32;
+
+/// Turns `coro.promise` and `coro.from_promise` into pointer arithmetic, and `coro.done` into a load and a comparison.
 pub(crate) fn lower_handle_operations(body: &mut Body) {
     if !body
         .live_insts()
@@ -21,8 +24,10 @@ pub(crate) fn lower_handle_operations(body: &mut Body) {
             data.args.first().copied(),
             data.args.get(1).and_then(|&value| out.body.as_bits(value)),
         );
-        let offset =
-            || header::promise_offset(second.map_or(1, |align| align.min(1 << 32) as u64)) as i64;
+        let offset = || {
+            header::promise_offset(second.map_or(1, |align| align.min(MAX_PROMISE_ALIGN) as u64))
+                as i64
+        };
         let lowered = match (&data.op, first) {
             (Op::Intrinsic(Intrinsic::CoroPromise), Some(handle)) => out.offset(handle, offset()),
             (Op::Intrinsic(Intrinsic::CoroFromPromise), Some(promise)) => {
@@ -39,7 +44,7 @@ pub(crate) fn lower_handle_operations(body: &mut Body) {
     body.resolve_aliases();
 }
 
-/// Makes a resume or destroy of a call that spells one out.
+/// Turns a call of what `coro.subfn.addr` gives into `coro.resume` or `coro.destroy`.
 pub(crate) fn raise_call_through_header(body: &mut Body, inst: Inst) {
     let data = &body[inst];
     let is_plain_call = matches!(data.op, Op::Call(_)) && data.results.is_empty();

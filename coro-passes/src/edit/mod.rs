@@ -19,7 +19,7 @@ pub(crate) fn remove_unreachable(body: &mut Body) -> KeptCfg {
     KeptCfg::new(body, cfg)
 }
 
-/// Lends out a function's body, so that it can change while the rest of the module is read.
+/// Takes a function's body out of the module for a while, so that it can change while the rest of the module is read.
 pub(crate) fn with_body<R>(
     module: &mut Module,
     symbol: Symbol,

@@ -1,9 +1,10 @@
-//! Folds decided branches, drops needless handlers and parameters, and merges and skips blocks.
+//! CFG simplification: folds decided branches, drops needless handlers and parameters, merges blocks that follow one
+//! another, and bypasses empty ones.
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{BinaryOp, Block, Body, Const, Edge, Module, Op, SecondaryMap, Value};
 
-use super::{params, tags};
+use super::{annotations, block_params};
 use crate::analysis::evaluate;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::operands::is_lifetime_marker;
@@ -27,7 +28,7 @@ pub(crate) fn run(module: &Module, body: &mut Body, cfg: &mut KeptCfg) -> bool {
         if round > 0 && folded != Folded::Terminators {
             break;
         }
-        let mut progress = params::remove_redundant(body, cfg);
+        let mut progress = block_params::remove_redundant(body, cfg);
         if merge_chains(body, cfg) {
             (progress, *cfg) = (true, remove_unreachable(body));
         }
@@ -48,7 +49,7 @@ pub(crate) fn run(module: &Module, body: &mut Body, cfg: &mut KeptCfg) -> bool {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Folded {
     Nothing,
-    /// Some were dropped or swapped, which gives no pass more to do.
+    /// Only a switch's edges were dropped or a branch's swapped, which gives no pass more to do.
     Edges,
     Terminators,
 }
@@ -58,6 +59,7 @@ fn work(body: &Body, block: Block) -> impl Iterator<Item = &coro_ir::InstData> {
     body[block].insts.iter().map(|&inst| &body[inst]).filter(|data| !is_lifetime_marker(data))
 }
 
+/// Whether entering the block is undefined behaviour.
 fn is_dead_end(body: &Body, block: Block) -> bool {
     body[body.terminator(block)].op == Op::Unreachable && work(body, block).nth(1).is_none()
 }
@@ -120,8 +122,8 @@ fn only_edge<'a>(body: &Body, data: &'a coro_ir::InstData) -> Option<&'a Edge> {
     possible.all(|edge| edge == first).then_some(first)
 }
 
-/// Branches the other way round on what a condition negates. Value numbering cannot do this, as it knows the
-/// edges by their positions.
+/// Turns a branch on `not x` into one on `x` with its edges swapped. GVN cannot do this, because it must keep the
+/// graph as it is.
 fn drop_negation(body: &mut Body, inst: coro_ir::Inst) -> bool {
     let negation = body.defining_inst(body[inst].args[0]).filter(|data| {
         data.op == Op::Binary(BinaryOp::Xor) && body.as_bits(data.args[1]) == Some(1)
@@ -129,7 +131,7 @@ fn drop_negation(body: &mut Body, inst: coro_ir::Inst) -> bool {
     let (Op::Branch, Some(negated)) = (&body[inst].op, negation.map(|data| data.args[0])) else {
         return false;
     };
-    tags::copy(body, body[inst].args[0], negated);
+    annotations::copy(body, body[inst].args[0], negated);
     body[inst].args[0] = negated;
     body[inst].edges.swap(0, 1);
     true

@@ -1,8 +1,12 @@
-//! Removes the instructions and parameters that nothing with an effect depends on.
+//! Dead code elimination by mark and sweep.
+//!
+//! The instructions that have an effect are the roots. A worklist marks their operands, and from there the instructions
+//! and edge arguments that define those, each value once. What stays unmarked has no effect and feeds none, so it goes,
+//! even if it forms a cycle. A lifetime marker is no root: it stays only if its slot is used.
 
 use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Value, ValueDef};
 
-use super::params;
+use super::block_params;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::operands::is_lifetime_marker;
 
@@ -10,31 +14,29 @@ pub(crate) fn run(module: &Module, body: &mut Body, cfg: &KeptCfg) -> bool {
     debug_assert!(cfg.describes(body));
     let mut needed = SecondaryMap::<Inst, bool>::with_capacity(body.insts.len());
     let mut position = SecondaryMap::<Value, Option<u32>>::with_capacity(body.values.len());
-    let mut pending: Vec<Value> = Vec::new();
+    let mut worklist: Vec<Value> = Vec::new();
     for &block in cfg.order() {
-        body[block]
-            .params
-            .iter()
-            .zip(0..)
-            .for_each(|(&param, index)| position[param] = Some(index));
+        for (&param, index) in body[block].params.iter().zip(0..) {
+            position[param] = Some(index);
+        }
         for &inst in body[block].insts.iter().filter(|&&inst| has_effect(module, body, inst)) {
             needed[inst] = true;
-            pending.extend(&body[inst].args);
+            worklist.extend(&body[inst].args);
         }
     }
 
     let mut used = SecondaryMap::<Value, bool>::with_capacity(body.values.len());
     let mut used_slots = SecondaryMap::<Slot, bool>::new();
-    while let Some(value) = pending.pop() {
+    while let Some(value) = worklist.pop() {
         if std::mem::replace(&mut used[value], true) {
             continue;
         }
         match (body.values[value].def, position[value]) {
             (ValueDef::Result(inst), _) if !std::mem::replace(&mut needed[inst], true) => {
-                pending.extend(&body[inst].args)
+                worklist.extend(&body[inst].args)
             }
             (ValueDef::Param(block), Some(index)) => {
-                pending.extend(
+                worklist.extend(
                     cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[index as usize]),
                 );
             }
@@ -56,7 +58,7 @@ pub(crate) fn run(module: &Module, body: &mut Body, cfg: &KeptCfg) -> bool {
         body[block].insts = insts;
     }
     for &block in &cfg.order()[1..] {
-        changed |= params::retain(body, cfg, block, |_, param| used[param]);
+        changed |= block_params::retain(body, cfg, block, |_, param| used[param]);
     }
     prune_annotations(body, &used, &used_slots);
     changed
@@ -80,7 +82,7 @@ fn prune_annotations(
 ) {
     let mut annotations = std::mem::take(&mut body.annotations);
     annotations.retain_mut(|annotation| {
-        // An offset that was folded into its loads and stores lives on in the pointer that they use.
+        // When a `ptradd` was folded into the offsets of its loads and stores, its tags move to its base.
         while let Some(data) = body
             .defining_inst(annotation.value)
             .filter(|data| !used[annotation.value] && data.op == Op::PtrAdd)

@@ -1,11 +1,14 @@
-//! Rewrites of one instruction that look only at its operands and their definitions.
+//! Constant folding and peephole rewrites: each looks at one instruction, its operands and their definitions.
+//!
+//! A rewrite may make a result more defined, as when `x - x` gives 0 for a poison `x`, but never less. Each step drops an
+//! operation or puts a constant second, so the steps on one instruction end.
 
 use coro_ir::{
     BinaryOp, Body, CastOp, Const, Guarantees, Inst, IntCond, Intrinsic, Linkage, Module, Op,
     Symbol, Type, Value,
 };
 
-use crate::analysis::address::{Address, Base};
+use crate::analysis::alias::{Address, Base};
 use crate::analysis::evaluate;
 
 enum Folded {
@@ -15,8 +18,10 @@ enum Folded {
 }
 use Folded::{Changed, To};
 
-/// How far the rules look through the definitions of operands.
+/// How far the rules look through the definitions of operands. It keeps the time for each instruction constant.
 const MAX_DEPTH: u32 = 4;
+/// Adding less than this to the address of an object cannot wrap round to null.
+const MAX_NON_WRAPPING_OFFSET: u128 = 1 << 32;
 
 /// Simplifies an instruction in place, or gives the value that its only result is equal to.
 pub(crate) fn fold(module: &Module, body: &mut Body, inst: Inst) -> Option<Value> {
@@ -47,7 +52,11 @@ pub(crate) fn is_non_null(module: &Module, body: &Body, mut value: Value) -> boo
             Op::Call(call) => {
                 return matches!(call.signature.results[..], [only] if only.attributes.guarantees.contains(Guarantees::NON_NULL));
             }
-            Op::PtrAdd if body.as_bits(data.args[1]).is_some_and(|bits| bits < 1 << 32) => {
+            Op::PtrAdd
+                if body
+                    .as_bits(data.args[1])
+                    .is_some_and(|bits| bits < MAX_NON_WRAPPING_OFFSET) =>
+            {
                 value = data.args[0]
             }
             _ => return false,
@@ -119,7 +128,7 @@ impl Folder<'_> {
         Some(To(self.body.constant(self.ty(), Const::Bits(bits))))
     }
 
-    fn become_(&mut self, op: Op, args: &[Value]) -> Option<Folded> {
+    fn rewrite_to(&mut self, op: Op, args: &[Value]) -> Option<Folded> {
         let data = &mut self.body[self.inst];
         (data.op, data.args) = (op, args.into());
         Some(Changed)
@@ -127,7 +136,7 @@ impl Folder<'_> {
 
     fn with_constant(&mut self, op: Op, value: Value, bits: u128) -> Option<Folded> {
         let constant = self.body.constant(self.body.ty(value), Const::Bits(bits));
-        self.become_(op, &[value, constant])
+        self.rewrite_to(op, &[value, constant])
     }
 
     fn as_cast(&self, value: Value) -> Option<(CastOp, Value)> {
@@ -161,7 +170,7 @@ impl Folder<'_> {
         let is_commutative = matches!(op, Add | Mul | And | Or | Xor);
         let constant = match (self.body.as_bits(a), self.body.as_bits(b)) {
             (Some(a), Some(b)) => return self.bits(evaluate::binary(op, ty, a, b)?),
-            (Some(_), None) if is_commutative => return self.become_(Op::Binary(op), &[b, a]),
+            (Some(_), None) if is_commutative => return self.rewrite_to(Op::Binary(op), &[b, a]),
             (_, Some(constant)) => constant,
             _ if a == b && matches!(op, And | Or) => return Some(To(a)),
             _ if a == b && matches!(op, Sub | Xor) => return self.bits(0),
@@ -194,7 +203,7 @@ impl Folder<'_> {
             Xor if ty == Type::I1 => {
                 let data = self.body.defining_inst(a)?;
                 let (&Op::ICmp(cond), args) = (&data.op, data.args.clone()) else { return None };
-                self.become_(Op::ICmp(evaluate::inverse(cond)), &args)
+                self.rewrite_to(Op::ICmp(evaluate::inverse(cond)), &args)
             }
             And => self.narrow_operand(constant),
             LShr => {
@@ -241,7 +250,7 @@ impl Folder<'_> {
         }
     }
 
-    /// Skips a step in computing the first operand that changes none of the bits which are used.
+    /// Demanded bits: bypasses an `and` or `or` in the first operand that changes none of the `used` bits.
     fn narrow_operand(&mut self, used: u128) -> Option<Folded> {
         let data = self.body.defining_inst(self.arg(0))?;
         let is_idle = |value| self.maybe_ones(value, MAX_DEPTH) & used == 0;
@@ -262,7 +271,7 @@ impl Folder<'_> {
             return self.bits(outcome.into());
         }
         if self.body.as_const(a).is_some() && self.body.as_const(b).is_none() {
-            return self.become_(Op::ICmp(evaluate::mirror(cond)), &[b, a]);
+            return self.rewrite_to(Op::ICmp(evaluate::mirror(cond)), &[b, a]);
         }
         let constant = self.body.as_bits(b)?;
         if let Some(select) = self.body.defining_inst(a).filter(|data| data.op == Op::Select) {
@@ -320,10 +329,10 @@ impl Folder<'_> {
                 Some(To(inner))
             }
             (ZExt | SExt | Trunc, Trunc) if from.bits() > to.bits() => {
-                self.become_(Op::Cast(Trunc), &[inner])
+                self.rewrite_to(Op::Cast(Trunc), &[inner])
             }
             (ZExt | SExt, Trunc | SExt) | (ZExt, ZExt) => {
-                self.become_(Op::Cast(inner_op), &[inner])
+                self.rewrite_to(Op::Cast(inner_op), &[inner])
             }
             (Trunc, ZExt)
                 if from == to
@@ -362,7 +371,7 @@ impl Folder<'_> {
             _ => {
                 let (inner, offset) = self.as_constant_op(pointer, Op::PtrAdd)?;
                 let total = self.body.int(Type::I64, bytes.wrapping_add(offset as i64));
-                return self.become_(Op::PtrAdd, &[inner, total]);
+                return self.rewrite_to(Op::PtrAdd, &[inner, total]);
             }
         };
         Some(To(self.body.constant(Type::Ptr, constant)))

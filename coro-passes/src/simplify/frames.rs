@@ -1,4 +1,4 @@
-//! What lets an elided frame leave memory altogether, once the code that runs it has been inlined.
+//! Two rewrites that let SROA promote all of an elided frame, once the code that runs it has been inlined.
 
 use coro_ir::{Body, Module, SlotData, Symbol, Type, Value, header};
 
@@ -7,9 +7,15 @@ use crate::edit::emit::Emitter;
 use crate::analysis::library;
 use crate::edit::rewrite_insts;
 
-/// Stores again what is known of a frame in a slot when one of its functions is entered, so that the tests of
-/// whether it is done, and whether it has to be freed, fold.
-pub(super) fn restate(context: &super::Context, out: &mut Emitter, callee: Symbol, frame: Value) {
+/// Where a resume or destroy of a frame in a slot is inlined, stores two values that the frame must hold already: the
+/// resume function, if it is being resumed, and that it is not on the heap. Store-to-load forwarding then folds the
+/// tests of whether it is done and whether it has to be freed.
+pub(super) fn store_known_fields(
+    context: &super::Context,
+    out: &mut Emitter,
+    callee: Symbol,
+    frame: Value,
+) {
     let known =
         out.body.as_slot(frame).and(super::fold::coroutine_of(context.module, out.body, frame));
     let Some((coroutine, info)) =
@@ -27,10 +33,11 @@ pub(super) fn restate(context: &super::Context, out: &mut Emitter, callee: Symbo
     }
 }
 
-/// Gives library functions that only touch one pointer of a frame, and keep nothing, a copy of it to work on.
-/// Otherwise the `exception_ptr` in a promise would stay in memory, and could not be seen to be null.
-pub(super) fn lend_copies(module: &Module, body: &mut Body) -> bool {
-    let lent = |body: &Body, inst| {
+/// Where a library function touches one pointer in a frame and captures nothing, passes it a copy in a slot of its own,
+/// and copies the result back. Otherwise the `exception_ptr` in a promise would stay in memory, and could not be seen
+/// to be null.
+pub(super) fn pass_copies_to_library(module: &Module, body: &mut Body) -> bool {
+    let field_passed = |body: &Body, inst| {
         let callee = body
             .direct_callee(inst)
             .filter(|_| body[inst].args.len() == 2 && !body[inst].is_terminator())?;
@@ -40,13 +47,16 @@ pub(super) fn lend_copies(module: &Module, body: &mut Body) -> bool {
             .then_some(pointer)
     };
     if body.slots.values().all(|slot| slot.frame.is_none())
-        || !body.live_insts().any(|inst| lent(body, inst).is_some())
+        || !body.live_insts().any(|inst| field_passed(body, inst).is_some())
     {
         return false;
     }
     rewrite_insts(body, |out, inst| {
-        let Some(pointer) = lent(out.body, inst) else { return out.keep(inst) };
-        let slot = out.body.slots.push(SlotData { outside_frame: true, ..SlotData::new(8, 8) });
+        let Some(pointer) = field_passed(out.body, inst) else { return out.keep(inst) };
+        let slot = out.body.slots.push(SlotData {
+            outside_frame: true,
+            ..SlotData::new(Type::Ptr.bytes(), Type::Ptr.align())
+        });
         let copy = out.body.slot_address(slot);
         let before = out.load(Type::Ptr, pointer, 0);
         out.store(before, copy, 0);

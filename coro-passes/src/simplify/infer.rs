@@ -1,11 +1,20 @@
-//! Works out the effects of defined functions, and what they do with their pointer parameters.
+//! Infers the effects of defined functions, and which pointer parameters they neither capture nor write through.
+//!
+//! **Algorithm.** Bottom-up over the call graph, with one scan of each body. A function starts with every promise that
+//! can be inferred, and each instruction takes away those that it breaks. The functions of a cycle share one result.
+//! Parameters are left to the local pointer analysis.
+//!
+//! **Invariant and soundness.** A promise is added only if every instruction of the cycle keeps it, calls within the
+//! cycle apart. By induction on the depth of calls, those keep it too. That argument does not show that a recursion
+//! ends, or which memory its arguments reach, so a cycle gets neither promise. Only a body that is sure to be the one
+//! that runs is read.
 
 use std::sync::Arc;
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{Body, Effects, Guarantees, Inst, Linkage, Module, Op, Symbol, Type, Value};
 
-use crate::analysis::address::{Object, Region};
+use crate::analysis::alias::{Object, Region};
 use crate::analysis::call_graph::Group;
 use crate::analysis::operands::{
     can_bypass_handler, is_cut_short, is_lifetime_marker, pointer_use,
@@ -41,7 +50,9 @@ pub(crate) fn run(module: &mut Module, group: &Group) {
         }
     }
     for function in members {
-        module.function_mut(function).into_iter().for_each(|function| function.effects |= effects);
+        if let Some(function) = module.function_mut(function) {
+            function.effects |= effects;
+        }
     }
     for (symbol, found) in guarantees {
         let Some(function) = module.function_mut(symbol) else { continue };
@@ -53,10 +64,9 @@ pub(crate) fn run(module: &mut Module, group: &Group) {
             .any(|(param, found)| !param.attributes.guarantees.contains(*found))
         {
             let params = &mut Arc::make_mut(&mut function.signature).params;
-            params
-                .iter_mut()
-                .zip(found)
-                .for_each(|(param, found)| param.attributes.guarantees |= found);
+            for (param, found) in params.iter_mut().zip(found) {
+                param.attributes.guarantees |= found;
+            }
         }
     }
 }
@@ -136,14 +146,15 @@ fn seen_from_outside(module: &Module, body: &Body, inst: Inst, mut effects: Effe
             Object::Argument => {}
             _ => touched -= Effects::ARG_MEMORY,
         }
-        touched.remove(if usage.reads { Effects::NO_READ } else { Effects::empty() });
-        touched.remove(if usage.writes {
-            Effects::NO_WRITE | Effects::NO_READ
-        } else {
-            Effects::empty()
-        });
+        if usage.reads {
+            touched -= Effects::NO_READ;
+        }
+        if usage.writes {
+            touched -= Effects::NO_WRITE | Effects::NO_READ;
+        }
     }
-    // A call that writes may do so out of sight, by printing for instance.
+    // A load, store or intrinsic touches only what `touched` covers. A call that writes may also do so out of sight,
+    // by printing for instance, so it keeps its own effects.
     if has_operand
         && effects.contains(Effects::ARG_MEMORY)
         && !matches!(data.op, Op::Call(_) | Op::TailCall)

@@ -56,16 +56,18 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
     {
         copier.bind(formal, out.own_copy(param.abi, actual));
     }
-    call.args
-        .get(1)
-        .into_iter()
-        .for_each(|&frame| super::frames::restate(context, &mut out, symbol, frame));
+    if let Some(&frame) = call.args.get(1) {
+        super::frames::store_known_fields(context, &mut out, symbol, frame);
+    }
     let copies = out.finish();
     let blocks = copier.copy(&Cfg::new(callee), body);
 
     // A slot without markers would otherwise be alive throughout the caller.
     let mut unmarked: Vec<Slot> = (first_slot..body.slots.len()).map(Slot::new).collect();
-    unmarked.iter().for_each(|&slot| body[slot].outside_frame = context.is_coroutine);
+    for &slot in &unmarked {
+        // The callee cannot suspend, so its slots never need the frame.
+        body[slot].outside_frame = context.is_coroutine;
+    }
     let starts = blocks
         .iter()
         .flat_map(|&block| &body[block].insts)
@@ -74,8 +76,12 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
         starts.filter_map(|&inst| Some(body.as_slot(body[inst].args[0])?.0)).collect();
     unmarked.retain(|slot| !marked.contains(slot));
     let mut out = Emitter::new(body, loc);
-    unmarked.iter().for_each(|&slot| out.mark(Intrinsic::LifetimeStart, slot));
-    copies.into_iter().for_each(|inst| out.keep(inst));
+    for &slot in &unmarked {
+        out.mark(Intrinsic::LifetimeStart, slot);
+    }
+    for inst in copies {
+        out.keep(inst);
+    }
     out.insert_at(block, index);
     body.terminate(block, Op::Jump, &[], vec![blocks[0].into()], loc);
 
@@ -88,11 +94,17 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
         body.terminate(after, Op::Jump, &[], vec![normal.clone()], loc);
     }
     let mut out = Emitter::new(body, loc);
-    unmarked.iter().for_each(|&slot| out.mark(Intrinsic::LifetimeEnd, slot));
+    for &slot in &unmarked {
+        out.mark(Intrinsic::LifetimeEnd, slot);
+    }
     out.insert_at(after, 0);
-    blocks.iter().for_each(|&block| return_to(body, block, after));
+    for &block in &blocks {
+        return_to(body, block, after);
+    }
     if let Some(unwind) = call.edges.get(Edge::UNWIND) {
-        blocks.iter().for_each(|&block| unwind_to(context, body, block, unwind));
+        for &block in &blocks {
+            unwind_to(context, body, block, unwind);
+        }
     }
 }
 

@@ -1,4 +1,8 @@
 //! Decides which calls are inlined.
+//!
+//! A callee's *weight* estimates its code size. A call is inlined if that weight is within the limit for its kind of call
+//! site, and the caller's growth budget is not used up. The budget is linear in the caller's own weight, which bounds the
+//! time and the code that inlining can cost.
 
 use coro_ir::cfg::Cfg;
 use coro_ir::cold::cold_blocks;
@@ -15,14 +19,22 @@ use crate::analysis::operands::{has_hint, is_cut_short, is_lifetime_marker, know
 use crate::analysis::spills::Spills;
 use crate::analysis::walk::Point;
 
-/// The heaviest callee that is inlined in each case.
+// The heaviest callee that is inlined at each kind of call site. The limits rise with what inlining is likely to save.
+/// Any call: such a callee is hardly larger than the call.
 const ANYWHERE: u32 = 14;
+/// It passes a slot, which SROA may then promote, or a known frame.
 const GIVEN_A_SLOT: u32 = 45;
+/// It is in a loop or a coroutine.
 const CALLED_OFTEN: u32 = 120;
+/// It is the only reference to the callee, which can then be dropped.
 const ONLY_CALL: u32 = 250;
+/// It is a symmetric transfer, which may become a jump.
 const TRANSFER: u32 = 400;
+/// It passes an elided frame, which may then leave memory altogether.
 const GIVEN_A_FRAME: u32 = 1200;
+/// The callee is marked to be always inlined.
 const ASKED_FOR: u32 = 5000;
+
 /// A callee that is called often is inlined only if its blocks that are not cold weigh no more than this.
 const WARM_PART: u32 = 40;
 /// A function may grow by this much, plus `GROWTH_FACTOR` times its own weight.
@@ -32,14 +44,14 @@ const GROWTH_FACTOR: u32 = 4;
 const MAX_SLOT_BYTES: u64 = 2048;
 
 /// What inlining may still add to one function.
-pub(super) struct Allowance {
+pub(super) struct GrowthBudget {
     weight: u32,
     stack_bytes: u64,
-    /// The calls are still those that the function came with. The smallest callees cost nothing there.
+    /// In the first round the smallest callees are free. Later ones pay, as they came in with other inlined code.
     is_first_round: bool,
 }
 
-impl Allowance {
+impl GrowthBudget {
     pub fn new(body: &Body, stack_bytes: u64) -> Self {
         let weight = GROWTH.saturating_add(weight(body).saturating_mul(GROWTH_FACTOR));
         Self { weight, stack_bytes, is_first_round: true }
@@ -100,24 +112,24 @@ fn warm_weight(module: &Module, body: &Body) -> u32 {
 }
 
 /// The blocks that are likely to run many times: those of a loop or a coroutine that are not cold.
-fn busy_blocks(context: &Context, body: &Body, cfg: &KeptCfg) -> SecondaryMap<Block, bool> {
-    let mut busy = SecondaryMap::new();
+fn hot_blocks(context: &Context, body: &Body, cfg: &KeptCfg) -> SecondaryMap<Block, bool> {
+    let mut hot = SecondaryMap::new();
     if context.is_coroutine || cfg.has_cycle() {
         let cold = cold_blocks(context.module, body, cfg);
         let loops = Loops::new(cfg, cfg.dominators(body));
         for &block in cfg.order().iter().filter(|&&block| !cold[block]) {
-            busy[block] = context.is_coroutine || loops.innermost[block].is_some();
+            hot[block] = context.is_coroutine || loops.innermost[block].is_some();
         }
     }
-    busy
+    hot
 }
 
 impl Inliner {
     pub fn new(module: &Module) -> Self {
         let mut references = SecondaryMap::<Symbol, u32>::new();
-        module
-            .symbols()
-            .for_each(|(symbol, _)| module.for_each_reference(symbol, |to| references[to] += 1));
+        for (symbol, _) in module.symbols() {
+            module.for_each_reference(symbol, |to| references[to] += 1);
+        }
         let (weights, has_short_warm_part, spills) = Default::default();
         Self { weights, has_short_warm_part, references, spills }
     }
@@ -150,7 +162,7 @@ impl Inliner {
         context: &Context,
         body: &mut Body,
         cfg: &KeptCfg,
-        allowance: &mut Allowance,
+        budget: &mut GrowthBudget,
     ) -> bool {
         let module = context.module;
         if !body.live_insts().any(|inst| {
@@ -159,40 +171,35 @@ impl Inliner {
             return false;
         }
         let shape = Shape::of(body, cfg, context.is_coroutine);
-        let busy = busy_blocks(context, body, cfg);
+        let hot = hot_blocks(context, body, cfg);
         let changed = inline::run(context, body, |body, block, index| {
             let inst = body[block].insts[index];
             let callee = known_callee(module, body, inst)
                 .filter(|_| !has_hint(&body[inst], CallHints::NO_INLINE))?;
             let weight = self.weights[callee]
-                .filter(|&weight| weight <= self.limit(module, body, inst, callee, busy[block]))?;
-            // Code that can publish the coroutine stays behind its call, where no pass mixes it up with the resume.
+                .filter(|&weight| weight <= self.limit(module, body, inst, callee, hot[block]))?;
+            // After a save, a callee that synchronises or runs other code may have the coroutine resumed. It stays a call,
+            // so that no pass moves its values or slots into a frame that may be gone.
             let is_quiet =
                 module.effects(body, inst).contains(Effects::NO_SYNC | Effects::NO_CALLBACK);
             if !is_quiet && shape.is_exposed(Point { block, index }) {
                 return None;
             }
-            // The stages of a pipeline may be instances of one coroutine, and there are only so many frames.
+            // Recursion is not unrolled. But the stages of a pipeline may be instances of one coroutine, each with its
+            // own elided frame, and that nesting ends.
             if is_inside_copy_of(module, body, inst, callee)
                 && !is_given_a_frame(module, body, inst)
             {
                 return None;
             }
-            allowance.spend(weight, slot_bytes(module.body(callee)?))?;
+            budget.spend(weight, slot_bytes(module.body(callee)?))?;
             Some(callee)
         });
-        allowance.is_first_round = false;
+        budget.is_first_round = false;
         changed
     }
 
-    fn limit(
-        &self,
-        module: &Module,
-        body: &Body,
-        call: Inst,
-        callee: Symbol,
-        is_busy: bool,
-    ) -> u32 {
+    fn limit(&self, module: &Module, body: &Body, call: Inst, callee: Symbol, is_hot: bool) -> u32 {
         let args = &body[call].args[1..];
         let hints = module.function(callee).map(|function| function.hints).unwrap_or_default();
         if hints.contains(FunctionHints::ALWAYS_INLINE) {
@@ -205,7 +212,7 @@ impl Inliner {
             ANYWHERE
         } else if self.references[callee] <= 1 && module[callee].is_discardable() {
             ONLY_CALL
-        } else if is_busy && self.has_short_warm_part[callee] {
+        } else if is_hot && self.has_short_warm_part[callee] {
             CALLED_OFTEN
         } else if args.iter().any(|&value| {
             body.as_slot(value).is_some() || fold::coroutine_of(module, body, value).is_some()

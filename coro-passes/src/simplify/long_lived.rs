@@ -1,7 +1,7 @@
-//! Finds the variables that are not worth promoting, because they are alive in many blocks and used in few.
+//! Finds the variables that SROA should leave in memory, because they are live in many blocks and accessed in few.
 //!
-//! A value needs a parameter at each join that it passes, so many such variables would take quadratic time. No
-//! register would hold them anyway.
+//! An SSA value may need a parameter at each join that it passes, so many such variables would take quadratic time. No
+//! register would hold them anyway. Each gets a backward liveness search, which stops when its budget runs out.
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{Block, Body};
@@ -9,7 +9,8 @@ use coro_ir::{Block, Body};
 use crate::analysis::walk::{BlockSet, predecessors};
 
 /// With fewer pairs of a variable and a block, even the worst case is quick.
-const PAIRS_WORTH_A_LOOK: usize = 1 << 18;
+const MIN_VARIABLE_BLOCK_PAIRS: usize = 1 << 18;
+/// A variable is long-lived if it is live in this many blocks for each of its accesses.
 const BLOCKS_PER_ACCESS: usize = 32;
 
 /// How one variable is accessed.
@@ -34,20 +35,20 @@ impl Accesses {
 }
 
 pub(super) fn may_exist(body: &Body, variables: usize) -> bool {
-    body.blocks.len() * variables >= PAIRS_WORTH_A_LOOK
+    body.blocks.len() * variables >= MIN_VARIABLE_BLOCK_PAIRS
 }
 
-/// For each variable, whether it is wide.
+/// For each variable, whether it is long-lived.
 pub(super) fn find(cfg: &Cfg, variables: &[Accesses]) -> Vec<bool> {
-    let (mut writers, mut alive) = (BlockSet::default(), BlockSet::default());
-    let is_wide = |accesses: &Accesses| {
+    let (mut writers, mut live) = (BlockSet::default(), BlockSet::default());
+    let is_long_lived = |accesses: &Accesses| {
         writers.fill(accesses.writers.iter().copied(), |_| None);
         let mut budget = 0..accesses.count * BLOCKS_PER_ACCESS;
-        alive.fill(accesses.readers.iter().copied(), |block| {
-            let ways_in = if budget.next().is_some() { usize::MAX } else { 0 };
-            predecessors(cfg, block).take(ways_in).filter(|&from| !writers.contains(from))
+        live.fill(accesses.readers.iter().copied(), |block| {
+            let ways_in = budget.next().map(|_| predecessors(cfg, block));
+            ways_in.into_iter().flatten().filter(|&from| !writers.contains(from))
         });
         budget.is_empty()
     };
-    variables.iter().map(is_wide).collect()
+    variables.iter().map(is_long_lived).collect()
 }

@@ -1,28 +1,30 @@
 //! The optimiser. It runs on plain functions and on unsplit coroutines alike.
+//!
+//! Functions are visited callees first. Each is inlined into and simplified in turns, because each enables the other.
 
+mod block_params;
 pub(crate) mod control_flow;
 pub(crate) mod dead_code;
 pub(crate) mod dead_stores;
 mod fold;
 mod frames;
+pub(crate) mod gvn;
 pub(crate) mod hoist;
 pub(crate) mod infer;
 mod inline;
 mod inline_policy;
-mod memory;
-pub(crate) mod number;
-mod params;
-pub(crate) mod promote;
-mod rotate;
+mod loop_rotation;
 mod saves;
-mod self_transfer;
 mod sink;
+pub(crate) mod sroa;
+mod store_forwarding;
+mod tail_recursion;
 
+mod annotations;
+pub(crate) mod jump_threading;
 mod long_lived;
 mod split_copies;
-mod strength;
-mod tags;
-pub(crate) mod thread;
+mod strength_reduction;
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Value};
@@ -40,8 +42,13 @@ use crate::edit::{remove_unreachable, with_body};
 /// Each round of simplification, or of inlining, can enable the next. These bound the work.
 const MAX_SIMPLIFY_ROUNDS: usize = 6;
 const MAX_INLINE_ROUNDS: usize = 24;
-/// With this many blocks a body outgrows the caches. It pays to keep it dense, and not to copy it for nothing.
+/// With this many blocks a body outgrows the caches, so it is compacted whenever it is sparse, and only then. A smaller
+/// one is compacted once, at the end.
 const LARGE_BODY: usize = 256;
+/// A body is sparse when its arenas hold more than one unused entry for this many used ones. Passes size their tables
+/// by the arenas, so they would pay for the unused entries.
+const BLOCKS_PER_UNUSED: usize = 8;
+const INSTS_PER_UNUSED: usize = 4;
 
 /// The function that a pass is working on.
 pub(crate) struct Context<'a> {
@@ -55,7 +62,8 @@ impl Context<'_> {
         Pointers::of_slots(self.module, body, cfg, shape, self.spills)
     }
 
-    /// Whether a slot is somewhere else after each suspend, so that naming it again is not the same as keeping its address.
+    /// Whether a coroutine's slot is on the stack of whoever runs it. It has another address after each suspend, so an
+    /// address that was saved earlier cannot be replaced by the slot's constant.
     fn is_on_stack(&self, body: &Body, slot: Slot) -> bool {
         self.is_coroutine && body[slot].outside_frame
     }
@@ -91,11 +99,13 @@ pub(crate) fn run(module: &mut Module) {
     let mut inliner = Inliner::new(module);
     // A function that makes coroutines is inlined only after elision, so that the calling contexts are the source's.
     let mut creates = SecondaryMap::<Symbol, bool>::new();
-    module.bodies().for_each(|(symbol, _)| {
-        creates[symbol] = module.function(symbol).is_some_and(|function| function.is_coroutine)
-    });
+    for (symbol, _) in module.bodies() {
+        creates[symbol] = module.function(symbol).is_some_and(|function| function.is_coroutine);
+    }
     for group in call_graph::bottom_up(module) {
-        group.functions.iter().for_each(|&symbol| optimize(module, symbol, &inliner, u64::MAX));
+        for &symbol in &group.functions {
+            optimize(module, symbol, &inliner, u64::MAX);
+        }
         infer::run(module, &group);
         let calls_creator = |body: &Body| {
             body.live_insts()
@@ -119,13 +129,13 @@ pub(crate) fn run(module: &mut Module) {
 pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner, stack_bytes: u64) {
     apply(module, symbol, |context, body| {
         let context = &Context { spills: &inliner.spills, ..*context };
-        let mut allowance = inline_policy::Allowance::new(body, stack_bytes);
+        let mut budget = inline_policy::GrowthBudget::new(body, stack_bytes);
         let mut cfg = remove_unreachable(body);
         // Clang keeps every variable in a slot, which hides the arguments from the inliner.
-        promote::run(context, body, &cfg);
+        sroa::run(context, body, &cfg);
         for round in 0..MAX_INLINE_ROUNDS {
-            let inlined = inliner.run(context, body, &cfg, &mut allowance);
-            if self_transfer::run(body, symbol) || inlined {
+            let inlined = inliner.run(context, body, &cfg, &mut budget);
+            if tail_recursion::run(body, symbol) || inlined {
                 cfg = remove_unreachable(body);
             } else if round > 0 {
                 break;
@@ -140,8 +150,10 @@ pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner, s
 
 /// Whether inlining and merging have left much in the arenas that no block uses.
 fn is_sparse(body: &Body, cfg: &KeptCfg) -> bool {
-    let live: usize = cfg.order().iter().map(|&block| body[block].insts.len()).sum();
-    body.blocks.len() > cfg.order().len() * 9 / 8 || body.insts.len() > live * 5 / 4
+    let blocks = cfg.order().len();
+    let insts: usize = cfg.order().iter().map(|&block| body[block].insts.len()).sum();
+    body.blocks.len() > blocks + blocks / BLOCKS_PER_UNUSED
+        || body.insts.len() > insts + insts / INSTS_PER_UNUSED
 }
 
 fn simplify(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
@@ -153,9 +165,9 @@ fn simplify(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
             *cfg = remove_unreachable(body);
         }
         let mut again = context.is_coroutine && saves::run(module, body, cfg);
-        again |= number::run(context, body, cfg) && control_flow::run(module, body, cfg);
+        again |= gvn::run(context, body, cfg) && control_flow::run(module, body, cfg);
         dead_code::run(module, body, cfg);
-        again |= promote::run(context, body, cfg) || thread::run(context, body, cfg);
+        again |= sroa::run(context, body, cfg) || jump_threading::run(context, body, cfg);
         if !again {
             break;
         }
@@ -163,12 +175,12 @@ fn simplify(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
     control_flow::run(module, body, cfg);
 }
 
-/// The least that split needs: no branch that only seems to lead from a suspend back into the body, and no
-/// scalar of clang's own kept in the frame.
+/// The least simplification that split needs, even at `-O0`. Clang's flags and clean-up switches make paths that no
+/// run takes from a suspended edge back into the body, and their slots would take room in the frame.
 pub(crate) fn tidy(context: &Context, body: &mut Body) {
     let cfg = &mut remove_unreachable(body);
     control_flow::run(context.module, body, cfg);
-    promote::run(context, body, cfg);
+    sroa::run(context, body, cfg);
     control_flow::run(context.module, body, cfg);
     dead_code::run(context.module, body, cfg);
     compact(body, cfg);
@@ -179,8 +191,8 @@ pub(crate) fn polish(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
     dead_stores::run(context, body, cfg);
     sink::run(context, body, cfg);
     hoist::run(context, body, cfg);
-    rotate::run(context, body, cfg);
-    strength::run(body);
+    loop_rotation::run(context, body, cfg);
+    strength_reduction::run(body);
     dead_code::run(context.module, body, cfg);
     control_flow::run(context.module, body, cfg);
 }

@@ -3,12 +3,13 @@
 use coro_ir::cfg::Cfg;
 use coro_ir::{Body, Const, Effects, Inst, Module, Type, Value, header};
 
-use crate::analysis::address::{Address, Base};
+use crate::analysis::alias::{Address, Base};
 use crate::analysis::coroutine::{Shape, Suspend};
 use crate::edit::emit::Emitter;
 
-/// Only code that synchronises or runs other code can have the coroutine resumed before its suspend. Without
-/// any, the code after the save is no longer exposed, and the slots that it names can be promoted.
+/// Only code that synchronises or runs other code can have the coroutine resumed before its suspend. If the code after
+/// a save is *quiet*, and does neither, the save is dropped. That code is then no longer exposed, and the slots that
+/// it names can be promoted.
 pub(super) fn run(module: &Module, body: &mut Body, cfg: &Cfg) -> bool {
     if !body.live_insts().any(|inst| body[inst].is(coro_ir::Intrinsic::CoroSave)) {
         return false;
@@ -24,7 +25,7 @@ pub(super) fn run(module: &Module, body: &mut Body, cfg: &Cfg) -> bool {
         if body.as_const(body[last].args[0]).is_some() || !after_save(body, suspend).all(is_quiet) {
             continue;
         }
-        // A final save also makes the coroutine done, which even quiet code can see.
+        // A final save also nulls the resume function, which even quiet code can read. That store has to stay.
         let sees_done = |inst| may_read_resume_function(module, body, inst, handle);
         if suspend.is_final && after_save(body, suspend).any(sees_done) {
             done_at.push(suspend.fork);

@@ -1,4 +1,4 @@
-//! Computes behind a join what every way into it has just computed alike.
+//! Sinks common code into a join: where every edge passes the result of the same operation, the join computes it once.
 //!
 //! An inlined generator has the code before its yield twice, once for the first value and once for the later
 //! ones. This puts it back at the top of the loop, where it can share work with the rest.
@@ -6,13 +6,13 @@
 use coro_ir::cfg::Cfg;
 use coro_ir::{Block, Body, Inst, Op, SecondaryMap, Value, ValueDef, Values};
 
-use super::{Context, tags};
+use super::{Context, annotations};
 
 /// Wider joins are left alone, which keeps the time linear.
 const MAX_EDGES: usize = 4;
 const MAX_PARAMS: usize = 24;
 
-/// What it moves stays behind as dead code.
+/// The original instructions stay behind, for dead code elimination to remove.
 pub(super) fn run(context: &Context, body: &mut Body, cfg: &Cfg) {
     let is_join = |block: &Block| {
         (2..=MAX_EDGES).contains(&cfg.incoming(*block).len())
@@ -25,7 +25,9 @@ pub(super) fn run(context: &Context, body: &mut Body, cfg: &Cfg) {
         return;
     }
     let mut uses = SecondaryMap::<Value, u32>::with_capacity(body.values.len());
-    body.live_insts().flat_map(|inst| body[inst].uses()).for_each(|value| uses[value] += 1);
+    for value in body.live_insts().flat_map(|inst| body[inst].uses()) {
+        uses[value] += 1;
+    }
     for block in joins {
         let mut position = 0;
         while position < body[block].params.len() && body[block].params.len() <= MAX_PARAMS {
@@ -83,21 +85,28 @@ fn sink_param(
         });
     }
     let param = body[block].params.remove(position);
-    edges.iter().for_each(|&edge| _ = body.edge_mut(edge).args.remove(position));
-    let fresh = unpassed.map(|column| {
-        edges.iter().zip(&column).for_each(|(&edge, &value)| body.edge_mut(edge).args.push(value));
-        body.add_param(block, body.ty(column[0]))
-    });
+    for &edge in edges {
+        body.edge_mut(edge).args.remove(position);
+    }
+    let mut fresh = None;
+    if let Some(column) = unpassed {
+        for (&edge, &value) in edges.iter().zip(&column) {
+            body.edge_mut(edge).args.push(value);
+        }
+        fresh = Some(body.add_param(block, body.ty(column[0])));
+    }
     for &inst in &insts {
-        tags::copy(body, body.result(inst), param);
+        annotations::copy(body, body.result(inst), param);
     }
     let mut data = body[insts[0]].clone();
     data.args = operands.into_iter().filter_map(|operand| operand.or(fresh)).collect();
-    data.args.iter().for_each(|&value| uses[value] += 1);
+    for &value in &data.args {
+        uses[value] += 1;
+    }
     data.results = [param][..].into();
     let sunk = body.insts.push(data);
     body.values[param].def = ValueDef::Result(sunk);
-    // What has moved here before may use this parameter, but is none of its operands.
+    // It goes first: an instruction that was sunk earlier may use its result, but never the other way round.
     body[block].insts.insert(0, sunk);
     true
 }

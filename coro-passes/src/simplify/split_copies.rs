@@ -1,15 +1,20 @@
-//! Turns small `memcpy`s and `memset`s of slots into loads and stores, in the shapes that the slots are used in.
+//! Prepares for SROA: turns a small `memcpy` or `memset` of a slot into loads and stores, of the types that the slot is
+//! accessed with elsewhere. All the loads come before the stores, so a `memmove` is right too.
 
 use std::collections::BTreeMap;
 
 use coro_ir::{Body, Const, Inst, Intrinsic, Op, SecondaryMap, Slot, Type, Value};
 
-use crate::analysis::address::{Address, Base};
+use crate::analysis::alias::{Address, Base};
 use crate::edit::rewrite_insts;
 
+/// Bounds the loads and stores that one copy becomes.
 const MAX_BYTES: u128 = 96;
-/// How many copies in a row a shape is carried through.
+/// A slot that is only copied takes its fields from the other side. Each round carries them along the copies once in
+/// each direction, and a fixed number keeps the time linear.
 const SHAPE_ROUNDS: usize = 2;
+/// A copy of this size is at best one load and one store anyway.
+const REGISTER_BYTES: i64 = 8;
 
 struct Copy {
     inst: Inst,
@@ -18,6 +23,7 @@ struct Copy {
     slots: smallvec::SmallVec<[(Slot, i64); 2]>,
 }
 
+/// The type that each offset of a slot is accessed with.
 type Shapes = BTreeMap<(Slot, i64), Type>;
 
 fn as_copy(body: &Body, inst: Inst) -> Option<Copy> {
@@ -44,28 +50,28 @@ pub(super) fn run(body: &mut Body) -> bool {
         return false;
     }
     let mut shapes = Shapes::new();
-    let mut is_lent = SecondaryMap::<Slot, bool>::new();
+    let mut is_passed_to_call = SecondaryMap::<Slot, bool>::new();
     for inst in body.live_insts() {
         if let Some((Address { base: Base::Slot(slot), offset }, ty)) =
             Address::accessed_by(body, inst)
         {
             shapes.entry((slot, offset)).or_insert(ty);
         } else if matches!(body[inst].op, Op::Call(_)) {
-            body[inst]
-                .args
-                .iter()
-                .filter_map(|&value| body.as_slot(value))
-                .for_each(|(slot, _)| is_lent[slot] = true);
+            for (slot, _) in body[inst].args.iter().filter_map(|&value| body.as_slot(value)) {
+                is_passed_to_call[slot] = true;
+            }
         }
     }
     // Unless one side can then leave memory, a single copy is the shorter form.
-    copies.retain(|copy| copy.size <= 8 || copy.slots.iter().any(|&(slot, _)| !is_lent[slot]));
+    copies.retain(|copy| {
+        copy.size <= REGISTER_BYTES || copy.slots.iter().any(|&(slot, _)| !is_passed_to_call[slot])
+    });
     for _ in 0..SHAPE_ROUNDS {
         for copy in copies.iter().chain(copies.iter().rev()).filter(|copy| copy.slots.len() == 2) {
             for (start, ty) in known_pieces(&shapes, copy) {
-                copy.slots.iter().for_each(|&(slot, offset)| {
-                    _ = shapes.entry((slot, offset + start)).or_insert(ty)
-                });
+                for &(slot, offset) in &copy.slots {
+                    shapes.entry((slot, offset + start)).or_insert(ty);
+                }
             }
         }
     }
@@ -80,7 +86,9 @@ pub(super) fn run(body: &mut Body) -> bool {
             None => out.load(ty, from, start),
         };
         let values: Vec<Value> = pieces.iter().map(piece).collect();
-        pieces.iter().zip(values).for_each(|(&(start, _), value)| out.store(value, to, start));
+        for (&(start, _), value) in pieces.iter().zip(values) {
+            out.store(value, to, start);
+        }
     });
     !copies.is_empty()
 }
@@ -92,7 +100,7 @@ fn known_pieces(shapes: &Shapes, copy: &Copy) -> Vec<(i64, Type)> {
             .range((slot, offset)..(slot, offset + copy.size))
             .map(move |(&(_, start), &ty)| (start - offset, ty))
     };
-    // A copy keeps all eight bits of a byte.
+    // An `i1` is copied as an `i8`, since a copy keeps all eight bits of a byte.
     let mut found: Vec<_> = copy
         .slots
         .iter()
@@ -110,6 +118,7 @@ fn known_pieces(shapes: &Shapes, copy: &Copy) -> Vec<(i64, Type)> {
     found
 }
 
+/// The known pieces, with the gaps between them filled.
 fn pieces(shapes: &Shapes, copy: &Copy) -> Vec<(i64, Type)> {
     let mut all = Vec::new();
     let mut done = 0;

@@ -6,6 +6,9 @@
 //!
 //! A value is written at each fork that it crosses, and read by the resume that follows. That resume may start at
 //! any moment after the fork, so the value has to stay intact up to the suspend and along the suspended edge.
+//!
+//! The checker follows pointers by itself, and not by the pointer analysis, so that a fault there cannot hide its own
+//! effects. It runs only when the verifier does.
 
 use std::collections::BTreeSet;
 
@@ -176,7 +179,7 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    /// What the fields of these values held is out of date.
+    /// These values are defined anew, so what their fields held no longer matters.
     fn define(&self, values: &[Value], state: &mut State) {
         for &field in values.iter().filter_map(|value| self.value_fields.get(value)) {
             state.forget(field);
@@ -244,8 +247,8 @@ impl<'a> Checker<'a> {
     fn touch(&self, state: &mut State, field: usize) -> Checked {
         self.read(state, field)?;
         let content = |field: usize| self.residents[field].content;
-        // Such a slot takes its bytes at its first use. A later use may stand behind a join with a path on which
-        // another slot has them, and a flag then keeps the two apart.
+        // A slot with a `lifetime.start` claims its bytes only at its first use. A later use may follow a join with a
+        // path on which another slot has those bytes, where the program tests a flag to tell the two paths apart.
         if matches!(content(field), Content::Slot(slot) if self.marked.contains(&slot))
             && state.filled.contains(&field)
         {

@@ -154,6 +154,7 @@ fn count_frame(module: &mut Module, body: &mut Body, storage: Option<Value>) {
     out.insert_at_entry();
 }
 
+/// The instructions that can run before the frame exists.
 pub(super) fn early_insts(body: &Body, cfg: &Cfg, shape: &Shape) -> SecondaryMap<Inst, bool> {
     let dominators = Dominators::new(body, cfg);
     let mut is_early = SecondaryMap::new();

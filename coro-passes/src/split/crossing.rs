@@ -1,6 +1,22 @@
-//! Finds what has to survive a suspend, and at which points it needs its bytes.
+//! Finds the *residents* of a frame: the values and slots that have to survive a suspend, and where each needs its bytes.
 //!
-//! A *point* is a suspend's fork or the birth of a slot. Two fields can share bytes unless a point needs both.
+//! **Algorithm.** A value crosses a suspend if it is live into that suspend's resume or destroy edge, in the part of the
+//! coroutine that resumes and destroys run. A cheap value whose operands cross anyway is rematerialised instead. A slot
+//! crosses by slot liveness, or if a value that crosses may hold its address. Both kinds of liveness are solved for a
+//! batch at a time (`coro_ir::block_masks`).
+//!
+//! **State.** A numbered list of *points*: the fork of each suspend, and each birth of a resident slot. Each resident
+//! has the points at which it needs its bytes.
+//!
+//! **Invariant.** If two residents ever need their bytes at the same time, they have a point in common, or one of them
+//! has no list of points and shares with nothing.
+//!
+//! **Soundness.** A resident starts to need its bytes only at a point: a value is stored at a fork, and a slot is born.
+//! Of two that overlap in time, one starts while the other is live. A resident that can start anywhere else gets no
+//! list: a value that is stored where it is defined, and a slot that is used before `coro.begin` or born in exposed code.
+//!
+//! **Bound.** Liveness takes at most one pass over the function for each batch, loops apart. The constants below bound
+//! the lists of blocks and points.
 
 use coro_ir::block_masks::{BATCH, BlockMasks, Mask, bits};
 use coro_ir::cfg::Cfg;
@@ -14,7 +30,8 @@ use crate::analysis::pointers::slots_behind;
 use crate::analysis::slot_lives::SlotLives;
 use crate::analysis::walk::{BlockSet, Point, predecessors};
 
-/// A recomputed value may rest on others that are recomputed, this many deep.
+/// A recomputed value may rest on others that are recomputed, this many deep. It bounds the code that a resume runs to
+/// save one field.
 const MAX_RECOMPUTED_DEPTH: u32 = 3;
 
 /// Plain loads and stores need no alignment, so a wider value does not raise that of the frame.
@@ -56,6 +73,7 @@ pub(super) struct Crossing {
     pub recomputed: FxHashSet<Value>,
 }
 
+/// Whether each part of the coroutine has this value without loading it: a constant, a token, or the handle.
 pub(super) fn is_known_everywhere(body: &Body, value: Value) -> bool {
     let is_known = |op: &Op| {
         matches!(
@@ -194,7 +212,7 @@ impl Finder<'_> {
     fn values(&mut self, spilled: Vec<(Value, Vec<u32>)>) -> Vec<Resident> {
         let (body, cfg, shape, is_early) = (self.body, self.cfg, self.shape, self.is_early);
         let homes = defining_blocks(body);
-        let unguarded =
+        let must_be_carried =
             std::cell::LazyCell::new(|| needed_without_frame(body, cfg, shape, is_early));
         let (mut reached, mut wide_values) = (BlockSet::default(), 0);
         let mut residents = Vec::new();
@@ -202,14 +220,14 @@ impl Finder<'_> {
             let home = homes[value];
             let suspends = || across.iter().map(|&index| &shape.suspends[index as usize]);
             // The search can stop as soon as it shows that the value stays in the frame.
-            let stays_if_wide = wide_values >= MAX_WIDE_VALUES && !unguarded[value];
+            let stays_if_wide = wide_values >= MAX_WIDE_VALUES && !must_be_carried[value];
             let mut visited = 0;
             reached.fill(suspends().map(|suspend| suspend.block), |block| {
                 visited += 1;
                 let goes_on = Some(block) != home && !(stays_if_wide && visited > WIDE_BLOCKS);
                 goes_on.then(|| predecessors(cfg, block)).into_iter().flatten()
             });
-            let is_wide = reached.members().len() > WIDE_BLOCKS && !unguarded[value];
+            let is_wide = reached.members().len() > WIDE_BLOCKS && !must_be_carried[value];
             wide_values += usize::from(is_wide);
             let stays_in_frame = is_wide && stays_if_wide;
             let blocks = if stays_in_frame { Vec::new() } else { reached.members().to_vec() };
@@ -295,7 +313,8 @@ fn suspends_crossed(
     crossed
 }
 
-/// Such a value cannot be stored at the fork, so it is stored where it is defined.
+/// Whether the value is defined between a save and its suspend. It cannot be stored at the fork, so it is stored where
+/// it is defined.
 pub(super) fn is_defined_after_fork(
     body: &Body,
     suspend: &Suspend,
@@ -362,11 +381,12 @@ fn live_values(
     crossing
 }
 
+/// Rematerialisation: the cheap values whose operands are available after every suspend that they cross.
 fn choose_recomputed(body: &Body, values: &[(Value, Vec<u32>)]) -> FxHashSet<Value> {
     let across: FxHashMap<Value, &[u32]> =
         values.iter().map(|(value, across)| (*value, &across[..])).collect();
     let mut depths = FxHashMap::<Value, u32>::default();
-    let mut is_relied_on = FxHashSet::default();
+    let mut is_operand_of_recomputed = FxHashSet::default();
     for (value, own) in values {
         let Some(data) = body.defining_inst(*value) else { continue };
         let is_cheap = match data.op {
@@ -376,7 +396,7 @@ fn choose_recomputed(body: &Body, values: &[(Value, Vec<u32>)]) -> FxHashSet<Val
             }
             _ => matches!(data.op, Op::PtrAdd | Op::Cast(_) | Op::ICmp(_) | Op::Select),
         };
-        let is_at_hand = |operand: &Value| match across.get(operand) {
+        let is_available = |operand: &Value| match across.get(operand) {
             Some(theirs) => own.iter().all(|suspend| theirs.binary_search(suspend).is_ok()),
             None => is_known_everywhere(body, *operand) && body.as_slot(*operand).is_none(),
         };
@@ -384,11 +404,11 @@ fn choose_recomputed(body: &Body, values: &[(Value, Vec<u32>)]) -> FxHashSet<Val
             1 + data.args.iter().filter_map(|operand| depths.get(operand)).max().unwrap_or(&0);
         if is_cheap
             && depth <= MAX_RECOMPUTED_DEPTH
-            && !is_relied_on.contains(value)
-            && data.args.iter().all(is_at_hand)
+            && !is_operand_of_recomputed.contains(value)
+            && data.args.iter().all(is_available)
         {
             depths.insert(*value, depth);
-            is_relied_on.extend(data.args.iter().copied());
+            is_operand_of_recomputed.extend(data.args.iter().copied());
         }
     }
     depths.into_keys().collect()

@@ -1,6 +1,6 @@
-//! Tells of a frame's layout as plain data, for the user and for the optimiser.
+//! Describes a frame's layout as plain data, for the user and for the optimiser.
 
-use coro_ir::{Body, Module, Symbol, header};
+use coro_ir::{Body, Module, Symbol, Type, header};
 
 use super::crossing::{Content, Resident};
 use super::layout::Layout;
@@ -8,8 +8,10 @@ use crate::analysis::coroutine::Shape;
 use crate::analysis::spills::Spills;
 use crate::remark::{Field, FieldKind, FrameLayout, Place};
 
-/// A frame with more slots than this would stay in memory anyway.
+/// Each spill is compared with each slot, so this keeps the time linear. A frame with more would stay in memory anyway.
 const MAX_SLOTS: usize = 32;
+/// SROA joins overlapping accesses into cells of up to this many bytes.
+const WORD: i64 = 8;
 
 pub(super) fn frame(
     module: &Module,
@@ -29,8 +31,8 @@ pub(super) fn frame(
         across: (0..shape.suspends.len() as u32).collect(),
     };
     let mut fields = vec![
-        lasting(header::RESUME as u64, 8, 8, FieldKind::Resume),
-        lasting(header::DESTROY as u64, 8, 8, FieldKind::Destroy),
+        lasting(header::RESUME as u64, Type::Ptr.bytes(), Type::Ptr.align(), FieldKind::Resume),
+        lasting(header::DESTROY as u64, Type::Ptr.bytes(), Type::Ptr.align(), FieldKind::Destroy),
     ];
     fields.extend(shape.promise(body).map(|slot| {
         lasting(layout.promise, body[slot].size, body[slot].align, FieldKind::Promise)
@@ -74,13 +76,13 @@ pub(super) fn frame(
     }
 }
 
-/// The values in a frame, in order, apart from those that share bytes with a slot.
+/// The spilled values of a frame and of its children, in order, apart from those that share a word with a slot.
 pub(super) fn spills(
     body: &Body,
     residents: &[Resident],
     layout: &Layout,
     known: &Spills,
-) -> Vec<(i64, coro_ir::Type)> {
+) -> Vec<(i64, Type)> {
     let placed = || residents.iter().zip(layout.offsets.iter().map(|&offset| offset as i64));
     let slots: Vec<_> = placed()
         .filter(|(resident, _)| matches!(resident.content, Content::Slot(_)))
@@ -89,39 +91,30 @@ pub(super) fn spills(
     if slots.len() > MAX_SLOTS {
         return Vec::new();
     }
-    let (mut spills, mut shared) = (Vec::new(), Vec::new());
+    let (mut spills, mut shared_words) = (Vec::new(), rustc_hash::FxHashSet::default());
     for (resident, start) in placed() {
-        let (own, inside) = match resident.content {
-            Content::Value(value) => (vec![(0, body.ty(value))], 0),
-            Content::Slot(slot) => (
-                body[slot].frame.map_or(Vec::new(), |frame| known.values[frame.coroutine].clone()),
-                1,
-            ),
-        };
-        let is_clear = |&(offset, ty): &(i64, coro_ir::Type)| {
-            slots
-                .iter()
-                .filter(|slot| {
-                    slot.start < (offset + ty.bytes() as i64 + 7) / 8 * 8
-                        && offset / 8 * 8 < slot.end
-                })
-                .count()
-                == inside
-        };
-        own.into_iter().map(|(offset, ty)| (start + offset, ty)).for_each(|spill| {
-            if is_clear(&spill) && spill.1.bytes() <= 8 {
-                spills.push(spill)
-            } else {
-                shared.push(spill)
+        // A child's spills lie in one slot, which is the child itself.
+        let (own, own_slots) = match resident.content {
+            Content::Value(value) => (&[(0, body.ty(value))][..], 0),
+            Content::Slot(slot) => {
+                (body[slot].frame.map_or(&[][..], |frame| &known.values[frame.coroutine]), 1)
             }
-        });
+        };
+        for &(inner, ty) in own {
+            let (offset, size) = (start + inner, ty.bytes() as i64);
+            let (first, last) = (offset / WORD, (offset + size - 1) / WORD);
+            let overlapping = slots
+                .iter()
+                .filter(|slot| slot.start < (last + 1) * WORD && first * WORD < slot.end);
+            if size <= WORD && overlapping.count() == own_slots {
+                spills.push((offset, ty));
+            } else {
+                shared_words.extend([first, last]);
+            }
+        }
     }
-    // A word is all variables or none, and a value that fills two words is none.
-    let words: rustc_hash::FxHashSet<i64> = shared
-        .iter()
-        .flat_map(|&(offset, ty)| [offset / 8, (offset + ty.bytes() as i64 - 1) / 8])
-        .collect();
-    spills.retain(|&(offset, _)| !words.contains(&(offset / 8)));
+    // Either all the values in a word are listed, or none is.
+    spills.retain(|&(offset, _)| !shared_words.contains(&(offset / WORD)));
     spills.sort_unstable();
     spills.dedup();
     spills

@@ -1,7 +1,13 @@
 //! Gives each resident of a frame its offset.
 //!
-//! The header and the promise are where the ABI wants them. The rest goes, most aligned and then largest first,
-//! to the lowest offset that is free at all of its points, which fills holes and packs small fields into large ones.
+//! **Algorithm.** First fit. The header and the promise are where the ABI wants them. The rest goes, most aligned and
+//! then largest first, to the lowest offset that is free at all of its points, which fills holes and packs small fields
+//! into large ones.
+//!
+//! **State.** The bytes that are taken at each point, those that are always taken, and those that are ever taken.
+//!
+//! **Invariant and soundness.** Two fields overlap only if both have lists of points and those have none in common. By
+//! the invariant of `crossing`, they then never need their bytes at the same time. `checker` verifies the result.
 
 use std::ops::Range;
 
@@ -35,7 +41,9 @@ impl Taken {
 
 #[derive(Default)]
 struct Packer {
+    /// By the fields that share with nothing.
     always: Taken,
+    /// By any field.
     ever: Taken,
     at_point: Vec<Taken>,
 }
@@ -65,7 +73,9 @@ impl Packer {
         let range = offset..offset + size;
         match points {
             Some(points) => {
-                points.iter().for_each(|&point| self.at_point[point as usize].add(range.clone()))
+                for &point in points {
+                    self.at_point[point as usize].add(range.clone());
+                }
             }
             None => self.always.add(range.clone()),
         }
@@ -82,9 +92,9 @@ pub(super) fn arrange(
     let mut packer = Packer::default();
     packer.reserve(0..header::SIZE);
     let promise_offset = header::promise_offset(promise.map_or(1, |promise| promise.align));
-    promise
-        .into_iter()
-        .for_each(|promise| packer.reserve(promise_offset..promise_offset + promise.size));
+    if let Some(promise) = promise {
+        packer.reserve(promise_offset..promise_offset + promise.size);
+    }
 
     let mut order: Vec<usize> = (0..residents.len()).collect();
     order.sort_by_key(|&index| {
@@ -117,7 +127,7 @@ pub(super) fn arrange(
         .iter()
         .map(|resident| resident.align)
         .chain(promise.map(|promise| promise.align))
-        .fold(8, u64::max);
+        .fold(Type::Ptr.align(), u64::max);
     let end = packer.ever.0.last().map_or(0, |range| range.end);
     Layout { size: end.next_multiple_of(align), align, promise: promise_offset, state, offsets }
 }

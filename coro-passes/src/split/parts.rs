@@ -1,7 +1,15 @@
 //! Makes the ramp, the resume function and the destroy function from copies of the coroutine.
 //!
-//! At a fork, each part stores the values that it has defined and that cross there, then the state. A resume
-//! or destroy switches on the state, and loads the values that it uses before its next suspend, all at its start.
+//! **Algorithm.** At a fork, each part spills the values that it has defined and that cross there, then stores the state.
+//! A resume or destroy switches on the state, and at its start reloads the values that it uses before its next suspend.
+//! SSA construction joins those reloads with the definitions. Resident slots become offsets from the handle.
+//!
+//! **Invariant.** From a fork until the next activation has done its reloads, the frame holds the state and the current
+//! value of everything that crosses that suspend.
+//!
+//! **Soundness.** A value that this activation did not define was stored by the one that did, and `crossing` reserves its
+//! bytes all the way from there, so it need not be stored again. Nothing is reloaded after a fork, when the frame may be
+//! another thread's or be gone. The few values that stay in the frame are never used in such code.
 
 use coro_ir::cfg::{Cfg, EdgeId};
 use coro_ir::ssa::{Variable, defining_blocks};
@@ -87,7 +95,7 @@ impl Plan<'_> {
         body
     }
 
-    /// Makes each suspend take its suspended edge. The terminator keeps its number, as it may be a fork.
+    /// Turns each suspend into a jump along its suspended edge. It stays the same `Inst`, by which its fork is found later.
     fn end_activations(&self, body: &mut Body, in_ramp: bool) {
         let mut transfers = Vec::new();
         for suspend in &self.shape.suspends {
@@ -153,7 +161,9 @@ impl Plan<'_> {
         let forks: FxHashMap<Inst, usize> = forks.zip(0..).collect();
         rewrite_insts(body, |out, inst| {
             if let Some(&index) = forks.get(&inst) {
-                stores[index].iter().for_each(|&(value, offset)| out.store(value, handle, offset));
+                for &(value, offset) in &stores[index] {
+                    out.store(value, handle, offset);
+                }
                 if let Some((offset, ty)) = self.layout.state {
                     let state = out.body.int(ty, index as i128);
                     out.store(state, handle, offset as i64);
@@ -179,15 +189,14 @@ impl Plan<'_> {
             code: SecondaryMap::new(),
         };
         let mut crosses = SecondaryMap::<Value, bool>::new();
-        reloads
-            .offsets
-            .keys()
-            .chain(&self.crossing.recomputed)
-            .for_each(|&value| crosses[value] = true);
+        for &value in reloads.offsets.keys().chain(&self.crossing.recomputed) {
+            crosses[value] = true;
+        }
         let mut variables = FxHashMap::<Value, Variable>::default();
         let mut stays_in_frame = SecondaryMap::<Value, bool>::new();
-        self.spills()
-            .for_each(|(value, resident, _)| stays_in_frame[value] = resident.stays_in_frame);
+        for (value, resident, _) in self.spills() {
+            stays_in_frame[value] = resident.stays_in_frame;
+        }
         rewrite_uses(body, &cfg, &crosses, |body, block, value| {
             if homes[value] == Some(block) {
                 return value;
@@ -197,7 +206,9 @@ impl Plan<'_> {
             }
             let variable = variables.entry(value).or_insert_with(|| {
                 let mut variable = Variable::new(body.ty(value), body.names.get(&value).cloned());
-                homes[value].into_iter().for_each(|home| variable.assign(home, value));
+                if let Some(home) = homes[value] {
+                    variable.assign(home, value);
+                }
                 variable
             });
             variable.on_entry_with(body, &cfg, block, |body, start| {
@@ -225,10 +236,9 @@ impl Plan<'_> {
                 offsets[slot] = Some(offset as i64);
             }
         }
-        self.shape
-            .promise(self.whole)
-            .into_iter()
-            .for_each(|promise| offsets[promise] = Some(self.layout.promise as i64));
+        if let Some(promise) = self.shape.promise(self.whole) {
+            offsets[promise] = Some(self.layout.promise as i64);
+        }
         offsets
     }
 
@@ -267,11 +277,11 @@ impl Plan<'_> {
                 out.body[inst] = data;
             }
             out.keep(inst);
-            for &(slot, offset) in
-                copied.iter().filter(|_| self.shape.begin.is_some_and(|(_, begin)| begin == inst))
-            {
-                let (to, from) = (out.offset(handle, offset), out.body.slot_address(slot));
-                out.copy(to, from, out.body[slot].size);
+            if self.shape.begin.is_some_and(|(_, begin)| begin == inst) {
+                for &(slot, offset) in &copied {
+                    let (to, from) = (out.offset(handle, offset), out.body.slot_address(slot));
+                    out.copy(to, from, out.body[slot].size);
+                }
             }
         });
         for index in 0..body.annotations.len() {
@@ -310,7 +320,9 @@ impl Plan<'_> {
             _ => out.keep(inst),
         });
         body.resolve_aliases();
-        body.slots.values_mut().for_each(|slot| slot.outside_frame = false);
+        for slot in body.slots.values_mut() {
+            slot.outside_frame = false;
+        }
     }
 }
 
@@ -344,7 +356,7 @@ fn store_at_definitions(body: &mut Body, handle: Value, mut stores: Vec<(Block, 
     }
 }
 
-/// The code at the start of a block that brings values back.
+/// The code at the start of each block that reloads or recomputes values.
 struct Reloads<'a> {
     whole: &'a Body,
     handle: Value,

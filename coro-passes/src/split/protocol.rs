@@ -9,9 +9,10 @@ use crate::simplify::dead_code;
 /// What `operator new` and `malloc` are sure to give.
 const HEAP_ALIGN: u64 = 16;
 
-/// Answers `coro.alloc` and `coro.free` from the storage, which is null for a frame on the heap. Gives the value
-/// that says so, and the bytes that `coro.size` has to add,
-/// so that a frame can be aligned although its allocator was never told how.
+/// Answers `coro.alloc` and `coro.free` from the storage, which is null for a frame on the heap.
+///
+/// Gives the value that says whether the frame is on the heap, and the bytes that `coro.size` has to add. Those leave
+/// room to align an over-aligned frame whose allocator was never told its alignment.
 pub(super) fn lower_allocation(body: &mut Body, storage: Option<Value>) -> (Option<Value>, u64) {
     let asks_alignment = body.live_insts().any(|inst| body[inst].is(Intrinsic::CoroAlign));
     let align = body
@@ -64,9 +65,9 @@ pub(super) fn lower_allocation(body: &mut Body, storage: Option<Value>) -> (Opti
 pub(super) fn isolate_continuations(body: &mut Body) {
     for from in body.live_blocks().collect::<Vec<_>>() {
         if matches!(body[body.terminator(from)].op, Op::Suspend { .. }) {
-            [Edge::RESUME, Edge::DESTROY]
-                .into_iter()
-                .for_each(|index| _ = body.split_edge(coro_ir::cfg::EdgeId { from, index }));
+            for index in [Edge::RESUME, Edge::DESTROY] {
+                body.split_edge(coro_ir::cfg::EdgeId { from, index });
+            }
         }
     }
 }

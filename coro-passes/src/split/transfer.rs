@@ -7,9 +7,10 @@ use coro_ir::{Block, Body, Intrinsic, Op, Type, Value};
 use crate::analysis::operands::is_lifetime_marker;
 use crate::edit::emit::Emitter;
 
+/// Bounds the search from each transfer for its return, which could otherwise go round a loop for ever.
 const MAX_IDLE_BLOCKS: usize = 16;
 
-/// The ramp has its caller's result to return afterwards.
+/// In the ramp a transfer is a plain call, because the ramp still has to return its result afterwards.
 pub(super) fn by_calls(body: &mut Body, transfers: &[(Block, Value)]) {
     for &(block, target) in transfers {
         let mut out = Emitter::new(body, body[body.terminator(block)].loc);
@@ -18,10 +19,13 @@ pub(super) fn by_calls(body: &mut Body, transfers: &[(Block, Value)]) {
     }
 }
 
+/// In a resume or destroy a transfer is a tail call, so that a chain of them takes no stack.
 pub(super) fn by_tail_calls(body: &mut Body, transfers: &[(Block, Value)]) {
     let (direct, delayed): (Vec<_>, Vec<_>) =
         transfers.iter().copied().partition(|&(block, _)| only_returns(body, block));
-    direct.into_iter().for_each(|(block, target)| end_with_tail_call(body, block, target));
+    for (block, target) in direct {
+        end_with_tail_call(body, block, target);
+    }
     let cfg = Cfg::new(body);
     body.remove_unreachable_blocks(&cfg);
     if delayed.is_empty() {
@@ -30,7 +34,9 @@ pub(super) fn by_tail_calls(body: &mut Body, transfers: &[(Block, Value)]) {
     // The suspended path has work to do first, so the handle travels along it to each return.
     let mut next = Variable::new(Type::Ptr, None);
     next.assign(body.entry(), body.null());
-    delayed.iter().for_each(|&(block, target)| next.assign(block, target));
+    for (block, target) in delayed {
+        next.assign(block, target);
+    }
     let returns = cfg
         .order()
         .iter()

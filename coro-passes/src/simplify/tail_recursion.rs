@@ -1,10 +1,12 @@
-//! Turns a function's tail calls to itself into jumps.
+//! Tail recursion elimination: turns a function's tail calls to itself into jumps. Such a call is a symmetric transfer
+//! to an instance of the same coroutine.
 
 use coro_ir::{Body, Edge, Intrinsic, Op, Symbol, Type, ValueDef};
 
 use crate::edit::duplicate::Duplicates;
 use crate::edit::make_jump;
 
+/// Bounds the code that is added for each call.
 const MAX_COPIED_INSTS: usize = 8;
 
 /// Each jump gets its own copy of a short entry block. For a resume function that is the switch on the

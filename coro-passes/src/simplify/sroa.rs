@@ -1,4 +1,27 @@
-//! Scalar replacement: the parts of slots that only plain loads and stores reach become SSA values.
+//! Scalar replacement of aggregates (SROA) and mem2reg: the parts of slots that only plain loads and stores at constant
+//! addresses reach become SSA values.
+//!
+//! **Algorithm.** Small copies are split into loads and stores, and a pointer that has only one target is replaced by
+//! that constant address. The accesses of each slot are then sorted by offset, and each run that overlaps forms one
+//! *cell*. One pass rewrites the loads and stores of the cells. A load that no store in its block precedes gets a
+//! placeholder, which SSA construction (`coro_ir::ssa`) resolves afterwards.
+//!
+//! ```text
+//! store i32 1, $s + 4            ; $s + 4 is one cell, of type i32
+//! %x = load i32 $s + 4           ; %x is 1, and both instructions go
+//! call @f($s + 8)                ; unless this captures or may touch those bytes
+//! ```
+//!
+//! **State.** For each cell, its value at the current point of the block, and at the end of each block that assigns it.
+//!
+//! **Invariant.** The cell's value is what its bytes would hold. A narrower access is a shift and a mask of that value.
+//!
+//! **Soundness.** The pointer analysis shows that nothing but the rewritten instructions can touch the cell's bytes. Cells
+//! do not overlap, except for the spills of an elided frame, each of which is read only as it was written. A
+//! `lifetime.start` makes the contents undefined, and so resets the slot's cells.
+//!
+//! **Bound.** SSA construction takes time in the blocks where a cell is live. In a large function, `long_lived` keeps
+//! that within a constant for each access.
 
 use coro_ir::ssa::Variable;
 use coro_ir::{
@@ -20,7 +43,8 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
     if body.slots.is_empty() {
         return false;
     }
-    let mut changed = split_copies::run(body) | super::frames::lend_copies(context.module, body);
+    let mut changed =
+        split_copies::run(body) | super::frames::pass_copies_to_library(context.module, body);
 
     let shape = Shape::of(body, cfg, context.is_coroutine);
     let mut pointers = context.pointers(body, cfg, &shape);
@@ -67,11 +91,11 @@ struct Cell {
     offset: i64,
     ty: Type,
     /// Some stores write only a part of it.
-    is_patched: bool,
+    has_partial_stores: bool,
     stores: Vec<(Block, Value)>,
     /// What it holds at the end of a block, for the blocks that assign it, in order.
     on_exit: Vec<(Block, Value)>,
-    /// Stand-ins for what it holds at the start of a block.
+    /// Placeholders for what it holds at the start of a block.
     on_entry: Vec<(Block, Value)>,
     current: Option<(Block, Value)>,
 }
@@ -84,6 +108,7 @@ struct Plan {
     cells_of: SecondaryMap<Slot, std::ops::Range<usize>>,
 }
 
+/// Partitions the accesses of each slot into the cells that can be promoted.
 fn plan(context: &Context, body: &Body, pointers: &Pointers) -> Plan {
     let mut accesses: Vec<(Slot, i64, Type, Inst)> = Vec::new();
     for inst in body.live_insts() {
@@ -121,6 +146,7 @@ fn plan(context: &Context, body: &Body, pointers: &Pointers) -> Plan {
         let size = (end - start) as u64;
         let stores = || group.iter().filter(|access| matches!(body[access.3].op, Op::Store(_)));
         let is_uniform = group.iter().all(|access| (access.1, access.2) == (start, first_ty));
+        // Accesses of different shapes share an integer, or a pointer, as long as one register holds it.
         let ty = match size {
             _ if is_uniform => first_ty,
             8 if group.iter().any(|access| access.2 == Type::Ptr) => Type::Ptr,
@@ -133,19 +159,19 @@ fn plan(context: &Context, body: &Body, pointers: &Pointers) -> Plan {
             continue;
         }
         let index = plan.cells.len();
-        group.iter().for_each(|access| {
-            plan.accesses[access.3] = Some((index as u32, (access.1 - start) as u8))
-        });
+        for &(_, offset, _, inst) in group {
+            plan.accesses[inst] = Some((index as u32, (offset - start) as u8));
+        }
         plan.cells_of[slot] =
             if plan.cells_of[slot].is_empty() { index } else { plan.cells_of[slot].start }
                 ..index + 1;
-        let is_patched = stores().any(|access| access.2.bytes() != ty.bytes());
+        let has_partial_stores = stores().any(|access| access.2.bytes() != ty.bytes());
         let (stores, on_exit, on_entry) = Default::default();
         plan.cells.push(Cell {
             slot,
             offset: start,
             ty,
-            is_patched,
+            has_partial_stores,
             stores,
             on_exit,
             on_entry,
@@ -177,7 +203,7 @@ fn leave_long_lived_cells(body: &Body, cfg: &KeptCfg, plan: &mut Plan) {
         // Clang's copies of the parameters are always promoted, so that other passes see what becomes of those.
         let is_set_on_entry = stores.iter().all(|&(block, _)| block == body.entry());
         // A number needs neither a register nor block parameters, however long it lives.
-        let is_number = !cell.is_patched
+        let is_number = !cell.has_partial_stores
             && matches!(stores[..], [(_, only)] if body.as_bits(only).is_some() && body.ty(only) == cell.ty);
         *stays &= !is_set_on_entry && !is_number;
     }
@@ -196,10 +222,10 @@ impl Cell {
         if let Some((_, value)) = self.current.filter(|(home, _)| *home == block) {
             return value;
         }
-        let stand_in = body.values.push(ValueData { ty: self.ty, def: ValueDef::Param(block) });
-        self.on_entry.push((block, stand_in));
-        self.current = Some((block, stand_in));
-        stand_in
+        let placeholder = body.values.push(ValueData { ty: self.ty, def: ValueDef::Param(block) });
+        self.on_entry.push((block, placeholder));
+        self.current = Some((block, placeholder));
+        placeholder
     }
 
     fn write(&mut self, block: Block, value: Value) {
@@ -208,11 +234,15 @@ impl Cell {
         self.current = Some((block, value));
     }
 
-    /// Undefined bits would spoil the ones that are merged with them.
+    /// Makes the contents undefined. A cell that is written in parts starts as zero instead, since `or` with undef would
+    /// lose the part that is written.
     fn reset(&mut self, body: &mut Body, block: Block) {
         self.write(
             block,
-            body.constant(self.ty, if self.is_patched { Const::ZERO } else { Const::Undef }),
+            body.constant(
+                self.ty,
+                if self.has_partial_stores { Const::ZERO } else { Const::Undef },
+            ),
         );
     }
 
@@ -253,7 +283,9 @@ impl Cell {
 }
 
 fn rewrite(context: &Context, body: &mut Body, cfg: &KeptCfg, mut plan: Plan) {
-    plan.cells.iter_mut().for_each(|cell| cell.reset(body, body.entry()));
+    for cell in &mut plan.cells {
+        cell.reset(body, body.entry());
+    }
     for &block in cfg.order() {
         let old = std::mem::take(&mut body[block].insts);
         let mut out = Emitter::with_capacity(body, old.len());
@@ -272,9 +304,9 @@ fn rewrite(context: &Context, body: &mut Body, cfg: &KeptCfg, mut plan: Plan) {
                 }
                 _ => {
                     if let Some(slot) = started_slot(out.body, inst) {
-                        plan.cells[plan.cells_of[slot].clone()]
-                            .iter_mut()
-                            .for_each(|cell| cell.reset(out.body, block));
+                        for cell in &mut plan.cells[plan.cells_of[slot].clone()] {
+                            cell.reset(out.body, block);
+                        }
                     }
                     out.keep(inst);
                 }
@@ -297,7 +329,7 @@ fn rewrite(context: &Context, body: &mut Body, cfg: &KeptCfg, mut plan: Plan) {
     body.resolve_aliases();
 }
 
-/// Gives a cell's stand-ins their values.
+/// Gives a cell's placeholders their values, and its values their source names.
 fn connect(context: &Context, body: &mut Body, cfg: &KeptCfg, cell: &Cell) {
     // The values of a child's frame go by the child's name, so that a layout still shows whose they are.
     let name = match (body[cell.slot].frame, &body[cell.slot].name) {
@@ -315,23 +347,25 @@ fn connect(context: &Context, body: &mut Body, cfg: &KeptCfg, cell: &Cell) {
         }
     }
     let mut variable = None;
-    for &(block, stand_in) in &cell.on_entry {
+    for &(block, placeholder) in &cell.on_entry {
         // The commonest case needs no search, which would cost the whole distance from the store. On a path that
         // misses the only store the cell is undef, and a number will do for that.
         if let [(home, value)] = cell.stores[..]
-            && !cell.is_patched
+            && !cell.has_partial_stores
             && (body.as_bits(value).is_some()
                 || (home != block && cfg.dominators(body).dominates(home, block)))
         {
-            body.replace(stand_in, value);
+            body.replace(placeholder, value);
             continue;
         }
         let variable = variable.get_or_insert_with(|| {
             let mut variable = Variable::new(cell.ty, name.clone());
-            cell.on_exit.iter().for_each(|&(block, value)| variable.assign(block, value));
+            for &(block, value) in &cell.on_exit {
+                variable.assign(block, value);
+            }
             variable
         });
         let value = variable.on_entry(body, cfg, block);
-        body.replace(stand_in, value);
+        body.replace(placeholder, value);
     }
 }

@@ -1,16 +1,33 @@
-//! What is known about the contents of memory, as value numbering walks a body.
+//! Store-to-load forwarding, with the removal of repeated loads and of stores that change nothing. GVN drives it.
+//!
+//! **Algorithm.** A forward analysis in one pass, which meets each block after its predecessors, back edges apart. A join
+//! keeps the cells that every predecessor knows. Where their values differ it records a merge, which becomes a block
+//! parameter only if a load asks for it. A loop's header drops the cells that the loop may write.
+//!
+//! **State.** A list of *cells*: an address, a type, and the value that memory holds there.
+//!
+//! **Invariant.** On every path to the current instruction, a load of a cell's address and type would give its value.
+//!
+//! **Soundness.** Only a plain load or store adds a cell, and every instruction drops those that alias analysis says it
+//! may write. Atomics, fences and unknown calls count as writing all shared memory. Other code may run from a save or
+//! suspend on, and slots move at `coro.begin`, so those drop every cell.
+//!
+//! **Bound.** The constants below make the work for each instruction, edge and loop constant.
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Access, Block, Body, Const, Inst, Intrinsic, Op, SecondaryMap, Type, Value};
+use coro_ir::{Access, Block, Body, Const, Inst, Intrinsic, Op, SecondaryMap, Type, Value, header};
 
 use super::Context;
-use crate::analysis::address::{Address, Aliasing, Region};
+use crate::analysis::alias::{Address, AliasAnalysis, Region};
 use crate::analysis::coroutine::Shape;
 use crate::analysis::walk::{BlockSet, predecessors};
 
-/// Bounds that keep the work for each instruction and each loop constant.
+/// Each store asks alias analysis about every cell, so beyond this many the oldest is dropped.
 const MAX_CELLS: usize = 48;
+/// A longer loop is not searched for its writes, and counts as writing everything. Nested loops would otherwise take
+/// quadratic time.
 const MAX_CYCLE_INSTS: usize = 600;
+/// Bounds the block parameters that forwarding one load can add.
 const MAX_MERGE_DEPTH: u32 = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,26 +57,26 @@ pub(super) enum Forwarded {
     /// The load gives this value.
     Value(Value),
     /// The store changes nothing.
-    Idle,
+    RedundantStore,
 }
 
-pub(super) struct Memory<'a> {
+pub(super) struct KnownMemory<'a> {
     context: &'a Context<'a>,
     cfg: &'a Cfg,
-    aliasing: Aliasing<'a>,
+    aliases: AliasAnalysis<'a>,
     cells: Vec<Cell>,
     on_exit: SecondaryMap<Block, Option<Vec<Cell>>>,
     merges: Vec<Merge>,
     cycle: BlockSet,
 }
 
-impl<'a> Memory<'a> {
+impl<'a> KnownMemory<'a> {
     pub fn new(context: &'a Context<'a>, body: &Body, cfg: &'a Cfg, shape: &Shape) -> Self {
-        let aliasing = Aliasing::new(context.module, context.pointers(body, cfg, shape));
+        let aliases = AliasAnalysis::new(context.module, context.pointers(body, cfg, shape));
         Self {
             context,
             cfg,
-            aliasing,
+            aliases,
             cells: Vec::new(),
             on_exit: SecondaryMap::new(),
             merges: Vec::new(),
@@ -116,15 +133,12 @@ impl<'a> Memory<'a> {
         self.cycle.fill(
             predecessors(cfg, header).filter(|&from| on_exit[from].is_none()),
             |block| {
-                // A visited block is a second way into the cycle.
+                // Meeting a block that the walk has passed means that the cycle has a second entry. Give up then too.
                 budget = budget
                     .and_then(|left| left.checked_sub(body[block].insts.len()))
                     .filter(|_| on_exit[block].is_none());
-                predecessors(cfg, block).take(if budget.is_some() && block != header {
-                    usize::MAX
-                } else {
-                    0
-                })
+                let goes_on = budget.is_some() && block != header;
+                goes_on.then(|| predecessors(cfg, block)).into_iter().flatten()
             },
         );
         if budget.is_none() {
@@ -148,9 +162,9 @@ impl<'a> Memory<'a> {
         ) {
             return self.cells.clear();
         }
-        let written = self.aliasing.footprint(body, inst, false);
+        let written = self.aliases.footprint(body, inst, false);
         if !written.is_empty() {
-            self.cells.retain(|cell| !self.aliasing.touches(&written, &cell.region));
+            self.cells.retain(|cell| !self.aliases.touches(&written, &cell.region));
         }
     }
 
@@ -161,7 +175,9 @@ impl<'a> Memory<'a> {
         match data.op {
             Op::Load(access) if access.is_plain() => self.load(body, inst, access.offset.into()),
             Op::Intrinsic(Intrinsic::CoroSubfnAddr) => {
-                self.load(body, inst, if body.as_bits(data.args[1]) == Some(0) { 0 } else { 8 })
+                let is_resume = body.as_bits(data.args[1]) == Some(0);
+                let offset = if is_resume { header::RESUME } else { header::DESTROY };
+                self.load(body, inst, offset.into())
             }
             Op::Store(access) if access.is_plain() => self.store(body, inst, access),
             Op::Intrinsic(Intrinsic::Memcpy) if let Some(value) = copied => {
@@ -194,8 +210,9 @@ impl<'a> Memory<'a> {
     fn load(&mut self, body: &mut Body, inst: Inst, offset: i64) -> Forwarded {
         let (address, result) = (Address::of(body, body[inst].args[0], offset), body.result(inst));
         let ty = body.ty(result);
-        // A `coro.subfn.addr` may yet become a constant, which a load of the same bytes must not: that is how a
-        // program asks whether the coroutine is done. So the two are remembered apart.
+        // A `coro.subfn.addr` folds to the resume function once its coroutine is known. A load of the same bytes must not,
+        // since it gives null when the coroutine is done. So neither stands in for the other: the lookup's cell has the
+        // type `Token`.
         let kind = if body[inst].is(Intrinsic::CoroSubfnAddr) { Type::Token } else { ty };
         let is_constant = |content: &Content| matches!(content, Content::Value(value) if body.as_const(*value).is_some());
         match self.find(address, kind).or_else(|| self.find(address, ty).filter(is_constant)) {
@@ -214,17 +231,17 @@ impl<'a> Memory<'a> {
         if self.find(address, ty) == Some(Content::Value(value))
             || body.as_const(value) == Some(Const::Poison)
         {
-            return Forwarded::Idle;
+            return Forwarded::RedundantStore;
         }
         let region = Region::new(body, address, Some(ty.bytes()));
-        self.cells.retain(|cell| !self.aliasing.may_overlap(&region, &cell.region));
+        self.cells.retain(|cell| !self.aliases.may_overlap(&region, &cell.region));
         if !self.context.is_stack_address(body, value) {
             self.remember(region, ty, value);
         }
         Forwarded::No
     }
 
-    /// The one value that is all of a copy's source.
+    /// The value of a cell that is exactly the source of a `memcpy`, which can then be a store.
     fn copied_value(&mut self, body: &mut Body, inst: Inst) -> Option<Value> {
         let source = Region::behind_operand(self.context.module, body, inst, 1);
         let cell = *self

@@ -1,5 +1,19 @@
-//! Value numbering: one walk down the dominator tree that folds instructions, merges equal ones, applies what
-//! the branches above have settled, and forwards stores and loads to later loads.
+//! Global value gvn (GVN), with constant folding and store-to-load forwarding in the same walk.
+//!
+//! **Algorithm.** One preorder walk of the dominator tree. Each instruction has its operands replaced by what is known
+//! of them, is folded (`fold`), is looked up among the computations so far, and last is shown to `store_forwarding`.
+//!
+//! **State.** A table from each operation and its operands to its result, and one from values to the constants that a
+//! branch has shown them to equal. Each entry has the block from which it holds.
+//!
+//! **Invariant.** An entry is used only in blocks that its own block dominates, so nothing has to be removed when the
+//! walk leaves a subtree.
+//!
+//! **Soundness.** Only instructions that touch no memory are merged, and the one that is kept has run on every path to
+//! the other. A fact is learnt only in a block whose one way in is the branch's edge. In a coroutine, nothing is reused
+//! that may differ after a resume, that exposed code computed, or that was computed before `coro.begin`.
+//!
+//! **Bound.** Each instruction is visited once, and folding looks only a fixed depth into its operands.
 
 use coro_ir::cfg::Cfg;
 use coro_ir::dominators::Dominators;
@@ -9,20 +23,20 @@ use coro_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use super::memory::{Forwarded, Memory};
-use super::tags::Tags;
+use super::annotations::Tags;
+use super::store_forwarding::{Forwarded, KnownMemory};
 use super::{Context, fold};
 use crate::analysis::coroutine::Shape;
 use crate::analysis::evaluate;
 use crate::analysis::kept_cfg::KeptCfg;
 
-/// Whether a branch, a load or a callee was settled, which may give the other passes more to do.
+/// Whether a value became a constant or a load was forwarded, which may give the other passes more to do.
 pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
     debug_assert!(cfg.describes(body));
     let dominators = cfg.dominators(body);
     let shape = Shape::of(body, cfg, context.is_coroutine);
-    let mut memory = Memory::new(context, body, cfg, &shape);
-    let mut numbering = Numbering {
+    let mut memory = KnownMemory::new(context, body, cfg, &shape);
+    let mut gvn = Gvn {
         context,
         dominators,
         computed: FxHashMap::default(),
@@ -32,24 +46,24 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
     };
     let mut changed = false;
     for &block in dominators.preorder() {
-        numbering.learn_from_edge(body, cfg, block);
+        gvn.learn_from_edge(body, cfg, block);
         memory.enter(body, block);
         let mut kept = 0;
         for position in 0..body[block].insts.len() {
             let inst = body[block].insts[position];
             body.resolve_uses(inst);
-            changed |= numbering.apply_facts(body, block, inst);
-            let equal = match numbering.visit(body, block, inst, shape.has_exposed_code(block)) {
+            changed |= gvn.apply_facts(body, block, inst);
+            let equal = match gvn.visit(body, block, inst, shape.has_exposed_code(block)) {
                 Some(value) => Some(value),
                 None => match memory.visit(body, inst) {
                     Forwarded::No => None,
-                    Forwarded::Idle => continue,
+                    Forwarded::RedundantStore => continue,
                     Forwarded::Value(value) => Some(value),
                 },
             };
             if let Some(value) = equal {
                 changed |= body.as_const(value).is_some() || matches!(body[inst].op, Op::Load(_));
-                numbering.tags.replace(body, body.result(inst), value);
+                gvn.tags.replace(body, body.result(inst), value);
             } else {
                 body[block].insts[kept] = inst;
                 kept += 1;
@@ -62,7 +76,7 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
     changed
 }
 
-struct Numbering<'a> {
+struct Gvn<'a> {
     context: &'a Context<'a>,
     dominators: &'a Dominators,
     computed: FxHashMap<(Op, Type, Values), (Block, Value)>,
@@ -73,7 +87,7 @@ struct Numbering<'a> {
     has_begun: bool,
 }
 
-impl Numbering<'_> {
+impl Gvn<'_> {
     fn learn_from_edge(&mut self, body: &mut Body, cfg: &Cfg, block: Block) {
         let &[edge] = cfg.incoming(block) else { return };
         let data = &body[body.terminator(edge.from)];
@@ -89,10 +103,9 @@ impl Numbering<'_> {
         let opposite = body.constant(Type::I1, Const::Bits(bits ^ 1));
         self.computed
             .insert((Op::ICmp(evaluate::inverse(cond)), Type::I1, args.clone()), (block, opposite));
-        if cond == if bits == 1 { IntCond::Eq } else { IntCond::Ne } {
-            body.as_bits(args[1])
-                .into_iter()
-                .for_each(|bits| self.learn(body, block, args[0], bits));
+        let shows_equality = matches!((cond, bits), (IntCond::Eq, 1) | (IntCond::Ne, 0));
+        if shows_equality && let Some(constant) = body.as_bits(args[1]) {
+            self.learn(body, block, args[0], constant);
         }
     }
 
@@ -109,7 +122,8 @@ impl Numbering<'_> {
             .map(|&(_, constant)| constant)
     }
 
-    /// Edge arguments stay as they are: a constant there would only keep a parameter from being redundant.
+    /// Replaces the operands that a branch has settled. Edge arguments stay as they are: a parameter that gets one value
+    /// on all its edges can be removed, and a constant on one of them would hide that.
     fn apply_facts(&mut self, body: &mut Body, block: Block, inst: Inst) -> bool {
         let mut changed = false;
         if !self.facts.is_empty() {
@@ -126,8 +140,8 @@ impl Numbering<'_> {
         changed
     }
 
-    /// The operand that a select has picked, where a branch has settled its condition. In a coroutine, that
-    /// could make one more value cross a suspend.
+    /// The operand that a select has picked, where a branch has settled its condition. Coroutines are left out: using the
+    /// operand as well as the select could make one more value cross a suspend.
     fn selected(&self, body: &Body, block: Block, value: Value) -> Option<Value> {
         let is_select = |data: &&InstData| data.op == Op::Select && !self.context.is_coroutine;
         let args = &body.defining_inst(value).filter(is_select)?.args;

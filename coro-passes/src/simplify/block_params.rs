@@ -1,9 +1,19 @@
-//! Removes block parameters.
+//! Removes redundant block parameters, which are this IR's phi nodes.
+//!
+//! **Algorithm.** Optimistic copy propagation: sweeps in reverse postorder until nothing changes. Being optimistic, it
+//! also finds parameters that only pass one value round a loop among themselves.
+//!
+//! **State.** For each parameter, its source: none yet, one value, or itself, which means several.
+//!
+//! **Invariant and soundness.** At the fixed point, every edge passes a parameter its source, or a parameter with that
+//! source. So it always equals the source, whose definition is on every path to it.
+//!
+//! **Bound.** After [`MAX_SWEEPS`] the result is thrown away, and only parameters with one distinct argument are removed.
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{Block, Body, Const, SecondaryMap, Value, ValueDef};
 
-/// Loops nested more deeply than this make the optimistic search give way to the cautious one.
+/// Each level of nested loops can take one more sweep. This keeps the time linear.
 const MAX_SWEEPS: usize = 12;
 
 /// Replaces each parameter that only ever takes one value with that value. The caller resolves the aliases.
@@ -62,7 +72,8 @@ fn sweep(
     changed
 }
 
-/// One value that can stand for both. Undef gives way only to a constant, which exists everywhere.
+/// One value that can stand for both. Undef may be replaced by a constant, but by no other value, whose definition
+/// might not dominate the parameter.
 fn common(body: &Body, a: Value, b: Value) -> Option<Value> {
     match (body.as_const(a), body.as_const(b)) {
         _ if a == b => Some(a),
@@ -82,7 +93,9 @@ fn remove_plainly_redundant(body: &mut Body, cfg: &Cfg, blocks: &[Block]) -> boo
         for (position, param) in body[block].params.clone().into_iter().enumerate() {
             let mut passed: Vec<Value> =
                 cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[position]).collect();
-            passed.iter_mut().for_each(|value| *value = body.resolve(*value));
+            for value in &mut passed {
+                *value = body.resolve(*value);
+            }
             passed.retain(|&value| value != param);
             passed.dedup();
             if let [only] = passed[..] {
@@ -113,6 +126,8 @@ pub(crate) fn retain(
         values.retain(|_| kept.next() == Some(&true));
     };
     filter(&mut body[block].params);
-    cfg.incoming(block).iter().for_each(|&edge| filter(&mut body.edge_mut(edge).args));
+    for &edge in cfg.incoming(block) {
+        filter(&mut body.edge_mut(edge).args);
+    }
     true
 }

@@ -1,4 +1,17 @@
-//! Which memory a pointer may reach.
+//! Alias analysis: whether two accesses, or an access and an instruction, may touch the same bytes.
+//!
+//! **Algorithm.** A pointer is traced back through its arithmetic to a base and a constant offset, and further to the
+//! kind of object that it lies in. Accesses with one base are compared by their offsets, and others by their objects.
+//!
+//! **State.** Only what the local pointer analysis says of each slot. Nothing is kept for values, so the answers stay
+//! right while a pass replaces values with equal ones or adds block parameters.
+//!
+//! **Invariant and soundness.** Arithmetic never leaves its object, so different slots and globals never overlap, and
+//! no argument points into a slot of the same activation. A pointer that is loaded, selected or passed along an edge can
+//! reach only a slot whose address is copied or escapes. A callee or another thread can reach only one that escapes,
+//! apart from what the call's operands point to.
+//!
+//! **Bound.** A query follows at most [`MAX_STEPS`] instructions, and beyond that the pointer may alias anything.
 
 use coro_ir::{Body, Const, Inst, Module, Op, Slot, Symbol, Type, Value, ValueDef};
 
@@ -19,7 +32,7 @@ pub(crate) struct Address {
     pub offset: i64,
 }
 
-/// Longer chains of pointer arithmetic are not followed.
+/// Longer chains of pointer arithmetic are not followed, which keeps the time for each query constant.
 const MAX_STEPS: usize = 8;
 
 /// The pointer that `value` is computed from, and how far it is from that if the distance is constant.
@@ -139,13 +152,12 @@ impl Region {
     }
 }
 
-/// Answers whether two accesses, or an access and an instruction, can meet.
-pub(crate) struct Aliasing<'a> {
+pub(crate) struct AliasAnalysis<'a> {
     module: &'a Module,
     pointers: Pointers,
 }
 
-impl<'a> Aliasing<'a> {
+impl<'a> AliasAnalysis<'a> {
     pub fn new(module: &'a Module, pointers: Pointers) -> Self {
         Self { module, pointers }
     }
@@ -201,9 +213,10 @@ impl<'a> Aliasing<'a> {
     }
 }
 
+/// The memory that an instruction may read, or may write.
 #[derive(Default)]
 pub(crate) struct Footprint {
-    /// All memory but the private slots.
+    /// All memory but the slots that do not escape.
     pub shared: bool,
     pub regions: smallvec::SmallVec<[Region; 2]>,
 }

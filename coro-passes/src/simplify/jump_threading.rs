@@ -1,6 +1,17 @@
-//! Jump threading: an edge that settles the branch of the block it leads to gets a copy of that block without it.
+//! Jump threading: an edge that settles the branch of the block it leads to gets a copy of that block without the branch.
 //!
 //! This takes apart clang's `cleanup.dest` switches, and the state switch of an inlined resume.
+//!
+//! **Algorithm.** For each short block that ends in a branch or switch, the condition is evaluated once for each incoming
+//! edge, from that edge's arguments and the branch that it leaves. Edges with the same outcome share one copy.
+//!
+//! **State.** The copies that were made of each value. `edit::duplicate` restores SSA form from them at the end.
+//!
+//! **Invariant and soundness.** A copy runs the same instructions as the original, and takes the edge that the original
+//! would have taken, so every run does what it did. Calls, landing pads, a coroutine's own operations and exposed code
+//! are never copied.
+//!
+//! **Bound.** One run makes at most one copy of bounded size for each edge.
 
 use coro_ir::cfg::{Cfg, EdgeId};
 use coro_ir::dominators::Dominators;
@@ -14,12 +25,17 @@ use crate::analysis::operands::is_lifetime_marker;
 use crate::edit::duplicate::Duplicates;
 use crate::edit::make_jump;
 
+/// These bound the growth for each edge: without the lifetime markers, which cost no code, and with them.
 const MAX_COPIED_INSTS: usize = 12;
-const MAX_COPIED_MARKERS: usize = 64;
+const MAX_COPIED_WITH_MARKERS: usize = 64;
+/// How many instructions deep a condition is evaluated. The time is exponential in this.
+const MAX_EVALUATION_DEPTH: u32 = 4;
+/// A smaller function rarely has a join that branches again. Skipping it saves analysing the many tiny ones.
+const MIN_BLOCKS: usize = 4;
 
 pub(crate) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) -> bool {
     debug_assert!(cfg.describes(body));
-    if body.blocks.len() < 4 {
+    if body.blocks.len() < MIN_BLOCKS {
         return false;
     }
 
@@ -49,7 +65,9 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) -> bool
             let copy = duplicates.duplicate(body, block);
             let taken = body.edges(copy)[group[0].0].clone();
             make_jump(body, body.terminator(copy), taken);
-            group.iter().for_each(|&(_, edge)| body.edge_mut(edge).block = copy);
+            for &(_, edge) in group {
+                body.edge_mut(edge).block = copy;
+            }
             changed = true;
         }
     }
@@ -59,7 +77,8 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) -> bool
     changed
 }
 
-/// The edge that a loop's header takes again after this way round, if its test is of values from outside it.
+/// If a loop header's condition is loop-invariant, and the back edge is reached only through one of the header's
+/// edges, then the header takes that same edge again.
 fn repeated_outcome(
     body: &Body,
     cfg: &Cfg,
@@ -88,7 +107,7 @@ fn repeated_outcome(
 fn is_cheap_branch(body: &Body, block: Block) -> bool {
     let insts = &body[block].insts;
     if !matches!(body[body.terminator(block)].op, Op::Branch | Op::Switch(_))
-        || insts.len() > MAX_COPIED_MARKERS
+        || insts.len() > MAX_COPIED_WITH_MARKERS
     {
         return false;
     }
@@ -112,7 +131,7 @@ struct Arrival<'a> {
 impl Arrival<'_> {
     fn outcome(&self) -> Option<usize> {
         let branch = &self.body[self.body.terminator(self.block)];
-        Some(evaluate::taken_edge(&branch.op, self.bits(branch.args[0], 4)?))
+        Some(evaluate::taken_edge(&branch.op, self.bits(branch.args[0], MAX_EVALUATION_DEPTH)?))
     }
 
     /// The value before the edge that this one equals, unless the block computes it.

@@ -1,4 +1,4 @@
-//! Repeats a loop's test at its bottom, so that going round takes one branch and no jump.
+//! Loop rotation: repeats an innermost loop's test at its bottom, so that going round takes one branch and no jump.
 
 use coro_ir::{Block, Body, Op};
 
@@ -7,6 +7,7 @@ use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::loops::Loops;
 use crate::edit::duplicate::Duplicates;
 
+/// Bounds the code that rotation adds to each loop.
 const MAX_COPIED_INSTS: usize = 6;
 
 pub(super) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
@@ -15,13 +16,15 @@ pub(super) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
     }
     let Loops { loops, innermost } = Loops::new(cfg, cfg.dominators(body));
     let mut is_outer = vec![false; loops.len()];
-    loops.iter().filter_map(|inner| inner.parent).for_each(|parent| is_outer[parent] = true);
+    for parent in loops.iter().filter_map(|inner| inner.parent) {
+        is_outer[parent] = true;
+    }
     let mut duplicates = Duplicates::default();
     let mut changed = false;
     for (index, this) in loops.iter().enumerate().filter(|&(index, _)| !is_outer[index]) {
         let is_inside = |block: Block| innermost[block] == Some(index);
-        let mut ways_back = cfg.incoming(this.header).iter().filter(|edge| is_inside(edge.from));
-        let (Some(&back), None) = (ways_back.next(), ways_back.next()) else { continue };
+        let mut back_edges = cfg.incoming(this.header).iter().filter(|edge| is_inside(edge.from));
+        let (Some(&back), None) = (back_edges.next(), back_edges.next()) else { continue };
         if body[body.terminator(back.from)].op == Op::Jump
             && is_short_test(body, this.header)
             && body.edges(this.header).iter().any(|edge| !is_inside(edge.block))

@@ -1,5 +1,5 @@
-//! Replaces multiplications that one shifted addition can do. Both targets have such an instruction, which is
-//! quicker than a multiplication, and Cranelift does not choose it.
+//! Strength reduction: replaces multiplications that one shifted addition can do. Both targets have such an instruction,
+//! which is quicker than a multiplication, and Cranelift does not choose it.
 
 use coro_ir::{BinaryOp, Body, Inst, Op, Type};
 
