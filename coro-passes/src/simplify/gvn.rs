@@ -1,4 +1,4 @@
-//! Global value gvn (GVN), with constant folding and store-to-load forwarding in the same walk.
+//! Global value numbering (GVN), with constant folding and store-to-load forwarding in the same walk.
 //!
 //! **Algorithm.** One preorder walk of the dominator tree. Each instruction has its operands replaced by what is known
 //! of them, is folded (`fold`), is looked up among the computations so far, and last is shown to `store_forwarding`.

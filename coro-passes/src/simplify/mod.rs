@@ -2,6 +2,7 @@
 //!
 //! Functions are visited callees first. Each is inlined into and simplified in turns, because each enables the other.
 
+mod annotations;
 mod block_params;
 pub(crate) mod control_flow;
 pub(crate) mod dead_code;
@@ -13,18 +14,16 @@ pub(crate) mod hoist;
 pub(crate) mod infer;
 mod inline;
 mod inline_policy;
+pub(crate) mod jump_threading;
+mod long_lived;
 mod loop_rotation;
 mod saves;
 mod sink;
+mod split_copies;
 pub(crate) mod sroa;
 mod store_forwarding;
-mod tail_recursion;
-
-mod annotations;
-pub(crate) mod jump_threading;
-mod long_lived;
-mod split_copies;
 mod strength_reduction;
+mod tail_recursion;
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Value};
