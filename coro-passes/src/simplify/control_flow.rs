@@ -2,7 +2,7 @@
 //! another, and bypasses empty ones.
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{BinaryOp, Block, Body, Const, Edge, Module, Op, SecondaryMap, Value};
+use coro_ir::{BinaryOp, Block, Body, Const, Edge, Module, Op, SecondaryMap, Value, ValueDef};
 
 use super::{annotations, block_params};
 use crate::analysis::evaluate;
@@ -13,6 +13,8 @@ use crate::edit::{drop_handler, make_jump, remove_unreachable};
 
 /// Each round can decide branches for the next. Later runs of the pass get whatever is left.
 const MAX_ROUNDS: usize = 8;
+/// Each edge into a block asks whether the block does anything, so only this many lifetime markers are passed over.
+const MAX_SKIPPED_MARKERS: usize = 256;
 
 pub(crate) fn run(module: &Module, body: &mut Body, cfg: &mut KeptCfg) -> bool {
     debug_assert!(cfg.describes(body));
@@ -54,9 +56,11 @@ enum Folded {
     Terminators,
 }
 
-/// The instructions of a block that do something.
+/// The instructions of a block that may do something.
 fn work(body: &Body, block: Block) -> impl Iterator<Item = &coro_ir::InstData> {
-    body[block].insts.iter().map(|&inst| &body[inst]).filter(|data| !is_lifetime_marker(data))
+    let insts = body[block].insts.iter().map(|&inst| &body[inst]).enumerate();
+    let is_skipped = |index, data| index < MAX_SKIPPED_MARKERS && is_lifetime_marker(data);
+    insts.filter_map(move |(index, data)| (!is_skipped(index, data)).then_some(data))
 }
 
 /// Whether entering the block is undefined behaviour.
@@ -196,13 +200,14 @@ fn skip_empty_blocks(body: &mut Body, cfg: &Cfg) -> bool {
     if empty.members().iter().any(|&block| !body[block].params.is_empty()) {
         for &block in cfg.order() {
             for value in body[block].insts.iter().flat_map(|&inst| body[inst].uses()) {
-                if let coro_ir::ValueDef::Param(home) = body.values[value].def {
+                if let ValueDef::Param(home) = body.values[value].def {
                     is_used_elsewhere[home] |= home != block;
                 }
             }
         }
     }
     let mut changed = false;
+    let mut positions = SecondaryMap::<Value, usize>::new();
     // Later blocks go first, so that a chain is skipped in one step.
     for &block in empty.members().iter().rev().filter(|&&block| !is_used_elsewhere[block]) {
         let onward = body.edges(block)[0].clone();
@@ -211,15 +216,18 @@ fn skip_empty_blocks(body: &mut Body, cfg: &Cfg) -> bool {
         {
             continue;
         }
+        for (position, &param) in body[block].params.iter().enumerate() {
+            positions[param] = position;
+        }
         for &id in cfg.incoming(block) {
             let from = &body[body.terminator(id.from)];
             // A call's results need a block that only its normal edge leads to.
             if !from.results.is_empty() {
                 continue;
             }
-            let passed = |value: &Value| {
-                let position = body[block].params.iter().position(|param| param == value);
-                position.map_or(*value, |position| from.edges[id.index].args[position])
+            let passed = |&value: &Value| match body.values[value].def == ValueDef::Param(block) {
+                true => from.edges[id.index].args[positions[value]],
+                false => value,
             };
             *body.edge_mut(id) =
                 Edge { block: onward.block, args: onward.args.iter().map(passed).collect() };

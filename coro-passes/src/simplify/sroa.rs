@@ -21,7 +21,7 @@
 //! `lifetime.start` makes the contents undefined, and so resets the slot's cells.
 //!
 //! **Bound.** SSA construction takes time in the blocks where a cell is live. In a large function, `long_lived` keeps
-//! that within a constant for each access.
+//! that within a constant for each access. [`MAX_RESET_FACTOR`] does the same for the resets.
 
 use coro_ir::ssa::Variable;
 use coro_ir::{
@@ -37,6 +37,10 @@ use crate::analysis::pointers::Pointers;
 use crate::analysis::span::Span;
 use crate::analysis::walk::points;
 use crate::edit::emit::{Emitter, bits_type};
+
+/// Each `lifetime.start` resets every cell of its slot. A slot with more starts than this and more cells than this stays
+/// in memory, since the resets would take quadratic time.
+const MAX_RESET_FACTOR: usize = 64;
 
 pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
     debug_assert!(cfg.describes(body));
@@ -111,7 +115,11 @@ struct Plan {
 /// Partitions the accesses of each slot into the cells that can be promoted.
 fn plan(context: &Context, body: &Body, pointers: &Pointers) -> Plan {
     let mut accesses: Vec<(Slot, i64, Type, Inst)> = Vec::new();
+    let mut starts = SecondaryMap::<Slot, usize>::new();
     for inst in body.live_insts() {
+        if let Some(slot) = started_slot(body, inst) {
+            starts[slot] += 1;
+        }
         let data = &body[inst];
         let (access, pointer, value) = match data.op {
             Op::Load(access) => (access, data.args[0], data.results[0]),
@@ -178,6 +186,15 @@ fn plan(context: &Context, body: &Body, pointers: &Pointers) -> Plan {
             current: None,
         });
     }
+    for of_slot in accesses.chunk_by(|a, b| a.0 == b.0) {
+        let slot = of_slot[0].0;
+        if starts[slot].min(plan.cells_of[slot].len()) > MAX_RESET_FACTOR {
+            plan.cells_of[slot] = 0..0;
+            for &(_, _, _, inst) in of_slot {
+                plan.accesses[inst] = None;
+            }
+        }
+    }
     plan
 }
 
@@ -201,7 +218,8 @@ fn leave_long_lived_cells(body: &Body, cfg: &KeptCfg, plan: &mut Plan) {
     let mut stays = long_lived::find(cfg, &accesses);
     for ((stays, stores), cell) in stays.iter_mut().zip(&stores).zip(&plan.cells) {
         // Clang's copies of the parameters are always promoted, so that other passes see what becomes of those.
-        let is_set_on_entry = stores.iter().all(|&(block, _)| block == body.entry());
+        let is_set_on_entry = body[cell.slot].frame.is_none()
+            && stores.iter().all(|&(block, _)| block == body.entry());
         // A number needs neither a register nor block parameters, however long it lives.
         let is_number = !cell.has_partial_stores
             && matches!(stores[..], [(_, only)] if body.as_bits(only).is_some() && body.ty(only) == cell.ty);

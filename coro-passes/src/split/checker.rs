@@ -124,7 +124,7 @@ impl<'a> Checker<'a> {
                 Content::Value(value) => this.value_fields.insert(value, field),
                 Content::Slot(slot) => this.slot_fields.insert(slot, field),
             };
-            for &suspend in &resident.across {
+            for suspend in resident.across.iter() {
                 this.crossing[suspend as usize].push(field);
             }
         }

@@ -18,6 +18,8 @@
 //! **Bound.** Liveness takes at most one pass over the function for each batch, loops apart. The constants below bound
 //! the lists of blocks and points.
 
+mod suspend_set;
+
 use coro_ir::block_masks::{BATCH, BlockMasks, Mask, bits};
 use coro_ir::cfg::Cfg;
 use coro_ir::slot_liveness::Event;
@@ -25,6 +27,7 @@ use coro_ir::ssa::defining_blocks;
 use coro_ir::{Block, Body, Edge, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::suspend_set::SuspendSet;
 use crate::analysis::coroutine::{LateCode, Shape, Suspend};
 use crate::analysis::pointers::slots_behind;
 use crate::analysis::slot_lives::SlotLives;
@@ -57,8 +60,8 @@ pub(super) struct Resident {
     pub content: Content,
     pub size: u64,
     pub align: u64,
-    /// The suspends that it lives across, in order.
-    pub across: Vec<u32>,
+    /// The suspends that it lives across.
+    pub across: SuspendSet,
     /// None if it can share with nothing.
     pub points: Option<Vec<u32>>,
     /// For a value, the blocks from whose end it goes on to cross a suspend.
@@ -209,7 +212,7 @@ impl Finder<'_> {
         }
     }
 
-    fn values(&mut self, spilled: Vec<(Value, Vec<u32>)>) -> Vec<Resident> {
+    fn values(&mut self, spilled: Vec<(Value, SuspendSet)>) -> Vec<Resident> {
         let (body, cfg, shape, is_early) = (self.body, self.cfg, self.shape, self.is_early);
         let homes = defining_blocks(body);
         let must_be_carried =
@@ -218,11 +221,12 @@ impl Finder<'_> {
         let mut residents = Vec::new();
         for (value, across) in spilled {
             let home = homes[value];
-            let suspends = || across.iter().map(|&index| &shape.suspends[index as usize]);
+            let suspends = || across.iter().map(|index| &shape.suspends[index as usize]);
             // The search can stop as soon as it shows that the value stays in the frame.
             let stays_if_wide = wide_values >= MAX_WIDE_VALUES && !must_be_carried[value];
             let mut visited = 0;
-            reached.fill(suspends().map(|suspend| suspend.block), |block| {
+            let starts = suspends().take(if stays_if_wide { WIDE_BLOCKS + 1 } else { usize::MAX });
+            reached.fill(starts.map(|suspend| suspend.block), |block| {
                 visited += 1;
                 let goes_on = Some(block) != home && !(stays_if_wide && visited > WIDE_BLOCKS);
                 goes_on.then(|| predecessors(cfg, block)).into_iter().flatten()
@@ -231,9 +235,8 @@ impl Finder<'_> {
             wide_values += usize::from(is_wide);
             let stays_in_frame = is_wide && stays_if_wide;
             let blocks = if stays_in_frame { Vec::new() } else { reached.members().to_vec() };
-            let is_late =
-                suspends().any(|suspend| is_defined_after_fork(body, suspend, home, value));
-            let can_share = !is_late && !stays_in_frame;
+            let can_share = !stays_in_frame
+                && !suspends().any(|suspend| is_defined_after_fork(body, suspend, home, value));
             let points = can_share.then(|| self.points_of_value(home, &blocks)).flatten();
             let ty = body.ty(value);
             residents.push(Resident {
@@ -270,7 +273,7 @@ impl Finder<'_> {
     }
 }
 
-/// The values that are defined or used in a block where the frame may not exist, or not be this activation's.
+/// The values that are defined or used where the frame may not exist, or not be this activation's.
 fn needed_without_frame(
     body: &Body,
     cfg: &Cfg,
@@ -279,36 +282,49 @@ fn needed_without_frame(
 ) -> SecondaryMap<Value, bool> {
     let late = LateCode::new(body, cfg);
     let mut needed = SecondaryMap::new();
-    for &block in cfg.order().iter().filter(|&&block| {
-        late.reaches_into(block) || shape.has_exposed_code(block) || is_early[body[block].insts[0]]
-    }) {
-        let in_insts = body[block]
-            .insts
-            .iter()
-            .flat_map(|&inst| body[inst].uses().chain(body[inst].results.iter().copied()));
-        for value in in_insts.chain(body[block].params.iter().copied()) {
-            needed[value] = true;
+    for &block in cfg.order() {
+        let may_lose_frame = late.reaches_into(block) || shape.has_exposed_code(block);
+        if may_lose_frame || is_early[body[block].insts[0]] {
+            for &param in &body[block].params {
+                needed[param] = true;
+            }
+        }
+        for &inst in body[block].insts.iter().filter(|&&inst| may_lose_frame || is_early[inst]) {
+            for value in body[inst].uses().chain(body[inst].results.iter().copied()) {
+                needed[value] = true;
+            }
         }
     }
     needed
 }
 
-/// For each variable of a batch, the suspends that it is live across, in order. `entered` gives the variables that are
+/// For each variable of a batch, the suspends that it is live across. `entered` gives the variables that are
 /// live into each block.
 fn suspends_crossed(
     count: usize,
     entered: impl Iterator<Item = (Block, Mask)>,
     continues: &SecondaryMap<Block, Option<u32>>,
-) -> Vec<Vec<u32>> {
+) -> Vec<SuspendSet> {
     let mut continuations: Vec<(u32, Mask)> =
         entered.filter_map(|(block, live)| Some((continues[block]?, live))).collect();
     continuations.sort_unstable();
-    let mut crossed = vec![Vec::new(); count];
+    let mut crossed = vec![SuspendSet::default(); count];
+    // Only the ends of runs cost time. `open` has the variables whose current run goes on up to `end`.
+    let (mut open, mut end, mut starts): (Mask, u32, _) = (0, 0, [0; BATCH]);
     for of_suspend in continuations.chunk_by(|a, b| a.0 == b.0) {
+        let suspend = of_suspend[0].0;
         let live = of_suspend.iter().fold(0, |all, (_, live)| all | live);
-        for position in bits(live) {
-            crossed[position].push(of_suspend[0].0);
+        let continuing = if suspend == end { open & live } else { 0 };
+        for position in bits(open & !continuing) {
+            crossed[position].push(starts[position]..end);
         }
+        for position in bits(live & !continuing) {
+            starts[position] = suspend;
+        }
+        (open, end) = (live, suspend + 1);
+    }
+    for position in bits(open) {
+        crossed[position].push(starts[position]..end);
     }
     crossed
 }
@@ -346,7 +362,7 @@ impl Points {
 fn live_values(
     body: &Body,
     continues: &SecondaryMap<Block, Option<u32>>,
-) -> Vec<(Value, Vec<u32>)> {
+) -> Vec<(Value, SuspendSet)> {
     let cfg = Cfg::new(body);
     let homes = defining_blocks(body);
     let mut uses: Vec<(Value, Block)> = Vec::new();
@@ -382,9 +398,9 @@ fn live_values(
 }
 
 /// Rematerialisation: the cheap values whose operands are available after every suspend that they cross.
-fn choose_recomputed(body: &Body, values: &[(Value, Vec<u32>)]) -> FxHashSet<Value> {
-    let across: FxHashMap<Value, &[u32]> =
-        values.iter().map(|(value, across)| (*value, &across[..])).collect();
+fn choose_recomputed(body: &Body, values: &[(Value, SuspendSet)]) -> FxHashSet<Value> {
+    let across: FxHashMap<Value, &SuspendSet> =
+        values.iter().map(|(value, across)| (*value, across)).collect();
     let mut depths = FxHashMap::<Value, u32>::default();
     let mut is_operand_of_recomputed = FxHashSet::default();
     for (value, own) in values {
@@ -397,7 +413,7 @@ fn choose_recomputed(body: &Body, values: &[(Value, Vec<u32>)]) -> FxHashSet<Val
             _ => matches!(data.op, Op::PtrAdd | Op::Cast(_) | Op::ICmp(_) | Op::Select),
         };
         let is_available = |operand: &Value| match across.get(operand) {
-            Some(theirs) => own.iter().all(|suspend| theirs.binary_search(suspend).is_ok()),
+            Some(theirs) => own.is_subset(theirs),
             None => is_known_everywhere(body, *operand) && body.as_slot(*operand).is_none(),
         };
         let depth =

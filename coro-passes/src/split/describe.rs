@@ -58,7 +58,7 @@ pub(super) fn frame(
             align: resident.align,
             kind,
             name,
-            across: resident.across.clone(),
+            across: resident.across.iter().collect(),
         });
     }
     fields.sort_by_key(|field| (field.offset, std::cmp::Reverse(field.size)));

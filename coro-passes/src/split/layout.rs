@@ -8,12 +8,18 @@
 //!
 //! **Invariant and soundness.** Two fields overlap only if both have lists of points and those have none in common. By
 //! the invariant of `crossing`, they then never need their bytes at the same time. `checker` verifies the result.
+//!
+//! **Bound.** A set of taken bytes has at most [`MAX_RANGES`] ranges, so a field takes time in the number of its points,
+//! which `crossing` bounds.
 
 use std::ops::Range;
 
 use coro_ir::{SlotData, Type, header};
 
 use super::crossing::Resident;
+
+/// Beyond this many ranges the smallest hole between two of them counts as taken, which can only waste its bytes.
+const MAX_RANGES: usize = 16;
 
 pub(super) struct Layout {
     pub size: u64,
@@ -35,7 +41,13 @@ impl Taken {
         let last = self.0.partition_point(|taken| taken.start <= range.end);
         let merged =
             self.0[first..last].iter().fold(range, |a, b| a.start.min(b.start)..a.end.max(b.end));
-        self.0.splice(first..last, [merged]);
+        self.0.drain(first..last);
+        self.0.insert(first, merged);
+        if self.0.len() > MAX_RANGES {
+            let hole_before = |&index: &usize| self.0[index].start - self.0[index - 1].end;
+            let index = (1..self.0.len()).min_by_key(hole_before).expect("there are holes");
+            self.0[index - 1].end = self.0.remove(index).end;
+        }
     }
 }
 
@@ -58,7 +70,11 @@ impl Packer {
         let mut taken = if points.is_some() { self.always.0.clone() } else { self.ever.0.clone() };
         for &point in points.unwrap_or(&[]) {
             self.at_point.resize(self.at_point.len().max(point as usize + 1), Taken::default());
-            taken.extend_from_slice(&self.at_point[point as usize].0);
+            let ranges = &self.at_point[point as usize].0;
+            // Neighbouring points tend to hold the same fields.
+            if !taken.ends_with(ranges) {
+                taken.extend_from_slice(ranges);
+            }
         }
         taken.sort_unstable_by_key(|range| range.start);
         let mut offset = 0;

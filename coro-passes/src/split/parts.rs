@@ -143,7 +143,7 @@ impl Plan<'_> {
             changed.fill([home], |block| {
                 successors(body, block).filter(|&next| crosses_later.contains(next))
             });
-            for &index in &resident.across {
+            for index in resident.across.iter() {
                 let suspend = &self.shape.suspends[index as usize];
                 if is_defined_after_fork(self.whole, suspend, Some(home), value) {
                     late.push((home, value, offset));

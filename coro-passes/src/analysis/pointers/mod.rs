@@ -37,7 +37,7 @@ use coro_ir::cfg::Cfg;
 use coro_ir::{
     Body, Effects, InstData, Intrinsic, Module, Op, SecondaryMap, Slot, Type, Value, ValueDef,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use self::solver::Solver;
@@ -178,6 +178,7 @@ pub(crate) fn slots_behind(body: &Body, values: impl Iterator<Item = Value>) -> 
     }
     let cfg = std::cell::LazyCell::new(|| Cfg::new(body));
     let mut seen = FxHashSet::default();
+    let mut positions = FxHashMap::<Value, usize>::default();
     while let Some(value) = worklist.pop() {
         if !seen.insert(value) {
             continue;
@@ -186,7 +187,10 @@ pub(crate) fn slots_behind(body: &Body, values: impl Iterator<Item = Value>) -> 
             ValueDef::Const(_) => found.extend(body.as_slot(value).map(|(slot, _)| slot)),
             ValueDef::Alias(next) => worklist.push(next),
             ValueDef::Param(block) => {
-                if let Some(position) = body[block].params.iter().position(|&it| it == value) {
+                if !positions.contains_key(&value) {
+                    positions.extend(body[block].params.iter().copied().zip(0..));
+                }
+                if let Some(&position) = positions.get(&value) {
                     let edges = cfg.incoming(block).iter();
                     worklist.extend(edges.map(|&edge| body.edge(edge).args[position]));
                 }
