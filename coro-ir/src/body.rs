@@ -39,8 +39,28 @@ pub struct ValueData {
 pub struct FrameSlot {
     /// Until this coroutine is split, the slot is as large and as aligned as its frame, whatever its fields say.
     pub coroutine: Symbol,
-    /// The index of the remark that tells of this elision.
+    /// The entry of the plan that proved it. Storage that the input sets aside itself has none, and no budget.
     pub site: Option<u32>,
+    pub flags: FrameFlags,
+}
+
+bitflags::bitflags! {
+    /// What the passes tell one another of an elided frame.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct FrameFlags: u8 {
+        /// It is in use across no suspend of its holder.
+        const ON_STACK = 1;
+        /// A usual run of its holder does not make it.
+        const RARE = 1 << 1;
+        /// Any number of its holders can be alive at once.
+        const MANY_PARENTS = 1 << 2;
+        /// The source insists on its elision.
+        const MUST_ELIDE = 1 << 3;
+        /// The slot has its size, and placement may still send the frame back to the heap.
+        const UNPLACED = 1 << 4;
+        /// It has the code that counts or checks it at run time.
+        const INSTRUMENTED = 1 << 5;
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -31,7 +31,8 @@ mod unsupported;
 mod verify;
 
 pub use body::{
-    Annotation, AnnotationKind, BlockData, Body, FrameSlot, SlotData, ValueData, ValueDef,
+    Annotation, AnnotationKind, BlockData, Body, FrameFlags, FrameSlot, SlotData, ValueData,
+    ValueDef,
 };
 pub use constant::Const;
 pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};

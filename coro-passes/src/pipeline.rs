@@ -7,11 +7,12 @@ use coro_ir::{Body, Module, SourceError};
 use crate::analysis::call_graph;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::edit::{defined_functions, library, remove_unreachable};
+use crate::lowering::Lowering;
 use crate::remark::Report;
 use crate::simplify::{
     self, Context, control_flow, dead_code, dead_stores, gvn, hoist, infer, jump_threading, sroa,
 };
-use crate::{Options, cleanup, elide, prepare, split};
+use crate::{Options, cleanup, elide, explain, instrument, place, prepare};
 
 macro_rules! passes {
     ($($(#[$meta:meta])* $variant:ident = $word:literal,)*) => {
@@ -29,12 +30,14 @@ macro_rules! passes {
 }
 
 passes! {
-    /// Normalises coroutines. `simplify`, `elide` and `split` run it first if it has not run.
+    /// Normalises coroutines. The passes that need that run it first if it has not run.
     Prepare = "prepare",
-    /// Inlines, infers effects, and runs the five passes that follow `cleanup` here, callees first.
+    /// Inlines, infers effects, and runs `promote`, `number`, `thread`, `control-flow` and `dead-code`, callees first.
     Simplify = "simplify",
+    /// Proves which frames can leave the heap, and gives each a slot.
     Elide = "elide",
-    /// After `simplify`, it also simplifies the parts and inlines them.
+    /// Runs `place`, `instrument`, `inline` and `split-leaves` in turns, children first, until no coroutine is left. It
+    /// inlines only after `simplify`.
     Split = "split",
     /// `dead-stores`, sinking into joins, `hoist`, loop rotation, cheaper multiplications and `dead-code`.
     Polish = "polish",
@@ -47,11 +50,25 @@ passes! {
     DeadStores = "dead-stores",
     Hoist = "hoist",
     Infer = "infer",
+    /// Splits the coroutines that hold no unsplit or unplaced frame, and does nothing else.
+    SplitLeaves = "split-leaves",
+    /// Sends the frames that are over budget back to the heap. That is impossible once their code has been optimised
+    /// into their holder's, so any other pass that finds an unplaced frame runs this one first.
+    Place = "place",
+    /// Adds the run-time checks of `coroc check` to the frames that are placed.
+    Instrument = "instrument",
+    /// Inlines into every function and simplifies it, callees first.
+    Inline = "inline",
 }
 
 impl Pass {
     pub fn from_word(word: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|pass| pass.word() == word)
+    }
+
+    fn needs_prepared_coroutines(self) -> bool {
+        use Pass::{Elide, Inline, Prepare, Simplify, Split, SplitLeaves};
+        matches!(self, Prepare | Simplify | Elide | Split | SplitLeaves | Inline)
     }
 
     /// With elision off, `elide` still runs, to list the creation sites.
@@ -86,44 +103,13 @@ pub fn run_passes(
     library::annotate_declarations(module);
     for (position, &pass) in passes.iter().enumerate() {
         let start = Instant::now();
-        if matches!(pass, Pass::Prepare | Pass::Simplify | Pass::Elide | Pass::Split)
-            && !std::mem::replace(&mut is_prepared, true)
-        {
+        if pass.needs_prepared_coroutines() && !std::mem::replace(&mut is_prepared, true) {
             prepare::run(module);
         }
-        match pass {
-            Pass::Prepare => {}
-            Pass::Simplify => simplify::run(module),
-            Pass::Elide => elide::run(module, options, &mut report.remarks),
-            Pass::Split => split::run(
-                module,
-                options,
-                passes[..position].contains(&Pass::Simplify),
-                &mut report,
-            )?,
-            Pass::Polish => on_each(module, simplify::polish),
-            Pass::Cleanup => cleanup::run(module)?,
-            Pass::Promote => {
-                on_each(module, |context, body, cfg| _ = sroa::run(context, body, cfg))
-            }
-            Pass::Number => on_each(module, |context, body, cfg| _ = gvn::run(context, body, cfg)),
-            Pass::Thread => {
-                on_each(module, |context, body, cfg| _ = jump_threading::run(context, body, cfg))
-            }
-            Pass::ControlFlow => on_each(module, |context, body, cfg| {
-                _ = control_flow::run(context.module, body, cfg)
-            }),
-            Pass::DeadCode => {
-                on_each(module, |context, body, cfg| _ = dead_code::run(context.module, body, cfg))
-            }
-            Pass::DeadStores => {
-                on_each(module, |context, body, cfg| dead_stores::run(context, body, cfg))
-            }
-            Pass::Hoist => on_each(module, hoist::run),
-            Pass::Infer => {
-                call_graph::bottom_up(module).iter().for_each(|group| infer::run(module, group))
-            }
+        if pass != Pass::Place && has_unplaced_frames(module) {
+            Lowering::new(module, options, &mut report).place_all();
         }
+        run_pass(module, pass, &passes[..position], options, &mut report)?;
         report.times.push((pass.word(), start.elapsed()));
         if options.verify {
             let blame = |error: SourceError| SourceError {
@@ -137,7 +123,64 @@ pub fn run_passes(
     Ok(report)
 }
 
-fn on_each(module: &mut Module, pass: fn(&Context, &mut Body, &mut KeptCfg)) {
+fn has_unplaced_frames(module: &Module) -> bool {
+    module.bodies().any(|(_, body)| body.slots.values().any(place::is_unplaced))
+}
+
+fn run_pass(
+    module: &mut Module,
+    pass: Pass,
+    earlier: &[Pass],
+    options: &Options,
+    report: &mut Report,
+) -> Result<(), SourceError> {
+    match pass {
+        Pass::Prepare => {}
+        Pass::Simplify => simplify::run(module),
+        Pass::Elide => {
+            let plan = elide::prove(module, options, report.remarks.len() as u32);
+            report.remarks.extend(explain::remarks(module, &plan, options.explain));
+            if options.count_frames {
+                instrument::announce_sites(module, &plan);
+            }
+            elide::rewrite(module, &plan);
+        }
+        Pass::Split => {
+            Lowering::new(module, options, report).run(earlier.contains(&Pass::Simplify))?
+        }
+        Pass::SplitLeaves => Lowering::new(module, options, report).split_leaves()?,
+        Pass::Place => Lowering::new(module, options, report).place_all(),
+        Pass::Inline => Lowering::new(module, options, report).inline_all(),
+        Pass::Instrument => {
+            for symbol in defined_functions(module) {
+                instrument::frames(module, symbol, &Options { check_frames: true, ..*options });
+            }
+        }
+        Pass::Polish => on_each(module, simplify::polish),
+        Pass::Cleanup => cleanup::run(module)?,
+        Pass::Promote => on_each(module, |context, body, cfg| sroa::run(context, body, cfg)),
+        Pass::Number => on_each(module, |context, body, cfg| gvn::run(context, body, cfg)),
+        Pass::Thread => on_each(module, jump_threading::run),
+        Pass::ControlFlow => {
+            on_each(module, |context, body, cfg| control_flow::run(context.module, body, cfg))
+        }
+        Pass::DeadCode => {
+            on_each(module, |context, body, cfg| dead_code::run(context.module, body, cfg))
+        }
+        Pass::DeadStores => {
+            on_each(module, |context, body, cfg| dead_stores::run(context, body, cfg))
+        }
+        Pass::Hoist => on_each(module, hoist::run),
+        Pass::Infer => {
+            for group in call_graph::bottom_up(module) {
+                infer::run(module, &group);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn on_each<R>(module: &mut Module, pass: impl Fn(&Context, &mut Body, &mut KeptCfg) -> R) {
     for symbol in defined_functions(module) {
         simplify::apply(module, symbol, |context, body| {
             let mut cfg = remove_unreachable(body);

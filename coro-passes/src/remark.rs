@@ -38,8 +38,8 @@ pub struct Remark {
     pub frame: Option<(u64, u64)>,
     /// Whether one of `calls` is marked `must_elide`.
     pub must_elide: bool,
-    /// Whether a usual run of `caller` makes the frame. It is worked out only for a frame inside a parent.
-    pub is_likely: bool,
+    /// Whether the post-dominance proof sufficed.
+    pub by_post_dominance: bool,
     pub verdict: Verdict,
     /// For an elided frame, the points that make the proof. For a heap frame, the witness, in order.
     pub steps: Vec<Step>,
@@ -88,6 +88,8 @@ pub enum Reason {
     UnknownCallee,
     /// The coroutine allocates without asking `coro.alloc`.
     NoAllocGuard,
+    /// The analysis used up its budget for the caller before it came to a verdict.
+    TooComplex,
     /// Elision is switched off.
     Disabled,
 }
@@ -159,9 +161,43 @@ pub enum Event {
     /// The caller is a coroutine, and its own frame ends.
     ParentEnds,
     CreatedAgain,
+    /// The analysis had used up its budget for the caller, and so did not try all that it could for this site.
+    OutOfBudget,
     /// The frame of this coroutine, which is made here, is inside that of its caller. A run of these leads round a
     /// recursion.
     Holds(Name),
+}
+
+/// A way in which the slots of a function can end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Return,
+    TailCall,
+    Rethrow,
+    /// An exception that runs no handler of the function.
+    Unwind,
+    /// A call that gives up the stack with no handler run.
+    EndOfThread,
+    /// The function is a coroutine, and its own frame ends.
+    FrameEnds,
+}
+
+/// A block as the post-dominance proof sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct BlockSummary {
+    pub block: coro_ir::Block,
+    /// The last exit in the block.
+    pub exit: Option<Exit>,
+    pub parent: PostDominator,
+}
+
+/// What is nearest on every path from a block to an exit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PostDominator {
+    Block(coro_ir::Block),
+    Exit,
+    /// No path leads to an exit.
+    None,
 }
 
 /// The frame of one split coroutine.

@@ -13,8 +13,8 @@ use super::parse_global::default_align;
 use super::parse_module::Header;
 use crate::short_form::ShortForm;
 use crate::{
-    Annotation, AnnotationKind, Block, Body, EntityRef, FrameSlot, InlineSite, InlinedCall, Loc,
-    Name, Op, Slot, SlotData, Type, Value, ValueData, ValueDef,
+    Annotation, AnnotationKind, Block, Body, EntityRef, FrameFlags, FrameSlot, InlineSite,
+    InlinedCall, Loc, Name, Op, Slot, SlotData, Type, Value, ValueData, ValueDef,
 };
 
 /// What is known of one spelling. Its first character says which arena `index` is of.
@@ -179,7 +179,9 @@ impl<'a> BodyParser<'a, '_> {
         if cursor.eat_word("frame") {
             let coroutine = cursor.symbol()?;
             let site = cursor.eat_word("site").then(|| cursor.integer()).transpose()?;
-            data.frame = Some(FrameSlot { coroutine, site });
+            let mut flags = FrameFlags::empty();
+            while cursor.eat_flag(&mut flags) {}
+            data.frame = Some(FrameSlot { coroutine, site, flags });
         }
         // A slot has no location, so the verifier could only point at its function.
         crate::verify::check_slot(&cursor.module, data).map_err(|fault| cursor.error(token, fault))

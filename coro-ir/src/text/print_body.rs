@@ -150,7 +150,10 @@ impl<'a> BodyPrinter<'a> {
             if let Some(frame) = data.frame {
                 printer.out.push_str(" frame ");
                 printer.symbol(frame.coroutine);
-                frame.site.iter().for_each(|site| _ = write!(printer.out, " site {site}"));
+                if let Some(site) = frame.site {
+                    _ = write!(printer.out, " site {site}");
+                }
+                frame.flags.write(&mut printer.out);
             }
             printer.out.push('\n');
         }

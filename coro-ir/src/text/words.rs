@@ -2,7 +2,7 @@
 
 use bitflags::Flags;
 
-use crate::{CallHints, Effects, FunctionHints, Guarantees};
+use crate::{CallHints, Effects, FrameFlags, FunctionHints, Guarantees};
 
 pub(super) trait Words: Flags + Copy {
     const WORDS: &[(&str, Self)];
@@ -68,6 +68,17 @@ impl Words for CallHints {
     ];
 }
 
+impl Words for FrameFlags {
+    const WORDS: &[(&str, Self)] = &[
+        ("on_stack", Self::ON_STACK),
+        ("rare", Self::RARE),
+        ("many_parents", Self::MANY_PARENTS),
+        ("must_elide", Self::MUST_ELIDE),
+        ("unplaced", Self::UNPLACED),
+        ("instrumented", Self::INSTRUMENTED),
+    ];
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -85,5 +96,6 @@ mod tests {
         each_flag_has_a_word::<Guarantees>();
         each_flag_has_a_word::<FunctionHints>();
         each_flag_has_a_word::<CallHints>();
+        each_flag_has_a_word::<FrameFlags>();
     }
 }

@@ -1,6 +1,6 @@
 //! The strongly connected components of the call graph, in the bottom-up order in which passes visit them.
 
-use coro_ir::{EntityRef, Module, Symbol};
+use coro_ir::{Module, SecondaryMap, Symbol};
 use petgraph::graph::{DiGraph, NodeIndex};
 
 /// The strongly connected components of a graph, each after all that it leads to.
@@ -25,27 +25,31 @@ pub(crate) struct Group {
     pub is_recursive: bool,
 }
 
-/// The defined functions, each after those that it calls or takes the address of, cycles apart.
+/// The defined functions, each after those that it calls or takes the address of, cycles apart. The order goes by
+/// names, and not by the order in the file.
 pub(crate) fn bottom_up(module: &Module) -> Vec<Group> {
+    let mut functions: Vec<Symbol> = module.bodies().map(|(symbol, _)| symbol).collect();
+    functions.sort_by_key(|&symbol| &module[symbol].name);
+    let mut ranks = SecondaryMap::<Symbol, Option<usize>>::new();
+    for (rank, &symbol) in functions.iter().enumerate() {
+        ranks[symbol] = Some(rank);
+    }
     let mut edges = Vec::new();
-    let mut last_user = vec![usize::MAX; module.symbol_count()];
-    let mut names_itself = vec![false; module.symbol_count()];
-    for (symbol, _) in module.bodies() {
+    let mut last_user = vec![usize::MAX; functions.len()];
+    let mut names_itself = vec![false; functions.len()];
+    for (user, &symbol) in functions.iter().enumerate() {
         module.for_each_reference(symbol, |to| {
-            if std::mem::replace(&mut last_user[to.index()], symbol.index()) != symbol.index()
-                && module.body(to).is_some()
-            {
-                names_itself[symbol.index()] |= to == symbol;
-                edges.push((symbol.index(), to.index()));
+            if let Some(used) = ranks[to].filter(|&used| last_user[used] != user) {
+                last_user[used] = user;
+                names_itself[user] |= used == user;
+                edges.push((user, used));
             }
         });
     }
-    let defined = |members: &Vec<usize>| module.body(Symbol::new(members[0])).is_some();
-    let group = |members: Vec<usize>| {
+    let group = |mut members: Vec<usize>| {
+        members.sort_unstable();
         let is_recursive = members.len() > 1 || names_itself[members[0]];
-        let mut functions: Vec<Symbol> = members.into_iter().map(Symbol::new).collect();
-        functions.sort_by_key(|&symbol| &module[symbol].name);
-        Group { functions, is_recursive }
+        Group { functions: members.into_iter().map(|rank| functions[rank]).collect(), is_recursive }
     };
-    components(module.symbol_count(), edges).into_iter().filter(defined).map(group).collect()
+    components(functions.len(), edges).into_iter().map(group).collect()
 }

@@ -114,7 +114,7 @@ pub(crate) fn pointee_size(module: &Module, symbol: Symbol) -> Option<u64> {
 
 /// Whether nothing is ever stored in this symbol, and no pointer to writable memory can be read from it.
 pub(crate) fn is_inert(module: &Module, symbol: Symbol) -> bool {
-    let Some(global) = module.global(symbol) else { return true };
+    let Some(global) = module.global(symbol) else { return module.function(symbol).is_some() };
     // libstdc++ leaves the frame of its no-op coroutine writable, but has no code that writes it.
     let is_noop_frame =
         module[symbol].name.ends_with("coroutine_handleINS_22noop_coroutine_promiseEE5_S_frE");

@@ -11,6 +11,7 @@ pub(crate) mod loops;
 pub(crate) mod operands;
 mod origins;
 pub(crate) mod pointers;
+pub(crate) mod post_dominators;
 pub(crate) mod recursion;
 pub(crate) mod slot_lives;
 pub(crate) mod span;

@@ -5,22 +5,12 @@
 
 use coro_ir::cfg::Cfg;
 use coro_ir::slot_liveness::{Event, History, SlotLiveness};
-use coro_ir::{Block, Body, Module, SecondaryMap, Slot};
+use coro_ir::{Body, Module, SecondaryMap, Slot};
 
 use super::coroutine::Shape;
 use super::pointers::Pointers;
 use super::spills::Spills;
 use super::walk::{Point, points};
-
-/// A block in which a slot may be live. `enters` says that it is live before the block starts.
-pub(crate) struct Stretch {
-    pub block: Block,
-    pub enters: bool,
-}
-
-pub(crate) struct Life {
-    pub stretches: Vec<Stretch>,
-}
 
 pub(crate) struct SlotLives<'a> {
     histories: SecondaryMap<Slot, History>,
@@ -53,12 +43,5 @@ impl<'a> SlotLives<'a> {
         let histories: Vec<&History> = batch.iter().map(|&slot| &self.histories[slot]).collect();
         self.liveness.solve(&histories);
         &self.liveness
-    }
-
-    /// The life of one slot. For many, [`Self::solve`] is quicker.
-    pub fn life(&mut self, slot: Slot) -> Life {
-        let liveness = self.solve(&[slot]);
-        let stretch = |block| Stretch { block, enters: liveness.entering(block) != 0 };
-        Life { stretches: liveness.blocks().map(stretch).collect() }
     }
 }

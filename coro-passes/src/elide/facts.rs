@@ -1,25 +1,33 @@
 //! What the proofs need to know about one function, worked out when first asked for.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
+use coro_ir::block_masks::{BATCH, bits};
 use coro_ir::cfg::Cfg;
+use coro_ir::dominators::Dominators;
 use coro_ir::ssa::defining_blocks;
 use coro_ir::{
-    Block, Body, Edge, EntityRef, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Value,
+    Block, Body, Edge, EntityRef, Inst, IntCond, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol,
+    Value,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::call_graph::components;
 use crate::analysis::coroutine::{Shape, branch_outside_ramp};
+use crate::analysis::frequency::likely_blocks;
 use crate::analysis::operands::{is_cut_short, is_lifetime_marker};
-use crate::analysis::pointers::slots_behind;
+use crate::analysis::slot_lives::SlotLives;
 use crate::analysis::walk::{BlockSet, Point, points, predecessors, successors, successors_now};
+
+/// The live ranges that are worked out have at most this many blocks for each instruction and operand. Any further
+/// value counts as live wherever its definition dominates.
+const LIVE_BLOCKS_PER_SIZE: usize = 32;
 
 /// An operand, by its position among the instruction's uses.
 #[derive(Clone, Copy)]
 pub(super) struct Use {
     pub value: Value,
-    pub block: Block,
+    pub point: Point,
     pub inst: Inst,
     pub position: usize,
 }
@@ -29,6 +37,8 @@ pub(super) struct Facts<'m> {
     pub body: &'m Body,
     pub is_coroutine: bool,
     pub is_cut_short: bool,
+    /// The number of instructions and operands, which the budgets go by.
+    pub size: usize,
     pub cfg: Cfg,
     pub shape: Shape,
     /// The blocks that a resume or destroy can run.
@@ -42,22 +52,28 @@ struct Lazy {
     homes: OnceCell<SecondaryMap<Value, Option<Block>>>,
     live_in: RefCell<FxHashMap<Value, FxHashSet<Block>>>,
     cycles: OnceCell<SecondaryMap<Block, Option<u32>>>,
-    may_go_on: OnceCell<BlockSet>,
     restarts: OnceCell<SecondaryMap<Slot, u32>>,
-    suspended_slots: OnceCell<Vec<Slot>>,
+    live_blocks: Cell<usize>,
+    dominators: OnceCell<Dominators>,
+    likely: OnceCell<SecondaryMap<Block, bool>>,
+    ramp: OnceCell<BlockSet>,
+    suspended_operands: OnceCell<Vec<Value>>,
+    frees_when_suspended: OnceCell<bool>,
+    used_when_resumed: OnceCell<SecondaryMap<Value, bool>>,
+    stack_slots: OnceCell<Vec<Slot>>,
+    has_aliased_frame: OnceCell<bool>,
     pinned_slots: OnceCell<Vec<Slot>>,
     windows: OnceCell<BlockSet>,
     has_alloc_guard: OnceCell<bool>,
-    published_slots: OnceCell<Vec<Slot>>,
     may_suspend: OnceCell<BlockSet>,
 }
 
-/// The facts of every function.
+/// The facts of every function that has a body.
 pub(super) struct AllFacts<'m> {
     pub module: &'m Module,
     /// Whether some `coro.dead` speaks of a coroutine other than the one that it stands in.
     pub has_dead_hints: bool,
-    facts: Vec<OnceCell<Facts<'m>>>,
+    facts: FxHashMap<Symbol, Facts<'m>>,
 }
 
 impl<'m> AllFacts<'m> {
@@ -73,18 +89,20 @@ impl<'m> AllFacts<'m> {
         Self {
             module,
             has_dead_hints,
-            facts: (0..module.symbol_count()).map(|_| OnceCell::new()).collect(),
+            facts: module
+                .bodies()
+                .map(|(symbol, body)| (symbol, Facts::new(module, symbol, body)))
+                .collect(),
         }
     }
 
     pub fn of(&self, symbol: Symbol) -> &Facts<'m> {
-        self.facts[symbol.index()].get_or_init(|| Facts::new(self.module, symbol))
+        &self.facts[&symbol]
     }
 }
 
 impl<'m> Facts<'m> {
-    fn new(module: &'m Module, symbol: Symbol) -> Self {
-        let body = module.body(symbol).expect("only defined functions are analysed");
+    fn new(module: &'m Module, symbol: Symbol, body: &'m Body) -> Self {
         let is_coroutine = module.function(symbol).is_some_and(|function| function.is_coroutine);
         let cfg = Cfg::new(body);
         let shape = Shape::of(body, &cfg, is_coroutine);
@@ -95,6 +113,7 @@ impl<'m> Facts<'m> {
             body,
             is_coroutine,
             is_cut_short,
+            size: body.live_insts().map(|inst| 1 + body[inst].args.len()).sum(),
             cfg,
             shape,
             resumed,
@@ -110,12 +129,7 @@ impl<'m> Facts<'m> {
                     .uses()
                     .enumerate()
                     .filter(|&(_, value)| self.body.as_const(value).is_none());
-                uses.extend(operands.map(|(position, value)| Use {
-                    value,
-                    block: point.block,
-                    inst,
-                    position,
-                }));
+                uses.extend(operands.map(|(position, value)| Use { value, point, inst, position }));
             }
             uses.sort_by_key(|found| found.value);
             uses
@@ -124,27 +138,63 @@ impl<'m> Facts<'m> {
             ..uses.partition_point(|found| found.value <= value)]
     }
 
-    /// Whether a value from before this block is used in it or after it.
-    pub fn is_live_into(&self, value: Value, block: Block) -> bool {
+    pub fn dominators(&self) -> &Dominators {
+        self.lazy.dominators.get_or_init(|| Dominators::new(self.body, &self.cfg))
+    }
+
+    /// Whether every path from the entry to `later` passes `earlier` first.
+    pub fn dominates(&self, earlier: Point, later: Point) -> bool {
+        match earlier.block == later.block {
+            true => earlier.index < later.index,
+            false => self.dominators().dominates(earlier.block, later.block),
+        }
+    }
+
+    /// Whether a usual run reaches the block.
+    pub fn is_likely(&self, module: &Module, block: Block) -> bool {
+        self.lazy.likely.get_or_init(|| likely_blocks(module, self.body, &self.cfg))[block]
+    }
+
+    /// Whether the value may be used at this point or after it, before it is defined again.
+    pub fn is_live_at(&self, value: Value, point: Point) -> bool {
+        let Some(home) = self.lazy.homes.get_or_init(|| defining_blocks(self.body))[value] else {
+            return false;
+        };
+        if home == point.block {
+            // A parameter exists from the start of its block, and so does the result of a call with a handler.
+            return point.index > 0
+                || self.body.defining_inst(value).is_none_or(|data| data.is_terminator());
+        }
+        if !self.dominators().dominates(home, point.block) {
+            return false;
+        }
         let mut live_in = self.lazy.live_in.borrow_mut();
+        if !live_in.contains_key(&value)
+            && self.lazy.live_blocks.get() > LIVE_BLOCKS_PER_SIZE * self.size
+        {
+            return true;
+        }
         let blocks = live_in.entry(value).or_insert_with(|| {
-            let home = self.lazy.homes.get_or_init(|| defining_blocks(self.body))[value];
-            // A call's result exists from its normal edge on.
-            let is_from_edge =
-                self.body.defining_inst(value).is_some_and(|data| data.is_terminator());
-            let mut pending: Vec<Block> =
-                self.uses(value).iter().map(|found| found.block).collect();
+            let mut worklist: Vec<Block> =
+                self.uses(value).iter().map(|found| found.point.block).collect();
             let mut blocks = FxHashSet::default();
-            while let Some(block) = pending.pop() {
-                if Some(block) == home {
-                    blocks.extend(is_from_edge.then_some(block));
-                } else if blocks.insert(block) {
-                    pending.extend(predecessors(&self.cfg, block));
+            while let Some(block) = worklist.pop() {
+                if block != home && blocks.insert(block) {
+                    worklist.extend(predecessors(&self.cfg, block));
                 }
             }
+            self.lazy.live_blocks.set(self.lazy.live_blocks.get() + blocks.len());
             blocks
         });
-        blocks.contains(&block)
+        blocks.contains(&point.block)
+    }
+
+    /// If the condition compares a value with zero for equality or inequality, that value and which it is.
+    pub fn null_test(&self, condition: Value) -> Option<(Value, IntCond)> {
+        let data = self.body.defining_inst(condition)?;
+        let Op::ICmp(cond @ (IntCond::Eq | IntCond::Ne)) = data.op else { return None };
+        let zero = data.args.iter().position(|&value| self.body.as_bits(value) == Some(0))?;
+        Some((data.args[1 - zero], cond))
     }
 
     /// A number for the largest cycle that the block is on, if it is on one.
@@ -160,28 +210,14 @@ impl<'m> Facts<'m> {
                 {
                     let first = Block::new(members[0]);
                     if members.len() > 1 || successors(self.body, first).any(|next| next == first) {
-                        members
-                            .into_iter()
-                            .for_each(|member| cycles[Block::new(member)] = Some(number));
+                        for member in members {
+                            cycles[Block::new(member)] = Some(number);
+                        }
                     }
                 }
             }
             cycles
         })[block]
-    }
-
-    /// Whether the block can lead to a return, unlike those that lead only to `abort` and the like.
-    pub fn may_go_on(&self, block: Block) -> bool {
-        let returns = self
-            .cfg
-            .order()
-            .iter()
-            .copied()
-            .filter(|&block| self.body[self.body.terminator(block)].op == Op::Return);
-        self.lazy
-            .may_go_on
-            .get_or_init(|| BlockSet::reached(returns, |block| predecessors(&self.cfg, block)))
-            .contains(block)
     }
 
     pub fn may_suspend_after(&self, block: Block) -> bool {
@@ -216,58 +252,99 @@ impl<'m> Facts<'m> {
             && self.lazy.windows.get_or_init(|| self.shape.windows()).contains(point.block)
     }
 
-    /// The frame slots that code after a suspended edge names.
-    pub fn suspended_slots(&self) -> &[Slot] {
-        self.lazy.suspended_slots.get_or_init(|| {
-            let (body, path) = (self.body, self.shape.suspended_path(self.body));
-            let insts = path
-                .members()
-                .iter()
-                .flat_map(|&block| &body[block].insts)
-                .filter(|&&inst| !is_lifetime_marker(&body[inst]));
-            let mut slots = slots_behind(body, insts.flat_map(|&inst| body[inst].uses()));
-            slots.retain(|&slot| !body[slot].outside_frame);
-            slots
-        })
+    /// Whether the block ends in a suspend that may transfer to another coroutine.
+    pub fn transfers(&self, block: Block) -> bool {
+        let last = &self.body[self.body.terminator(block)];
+        matches!(last.op, Op::Suspend { .. }) && self.body.as_bits(last.args[1]) != Some(0)
     }
 
-    /// The slots whose address is stored to memory, here or by a callee.
-    pub fn published_slots(&self, module: &Module, loans: &super::lending::Loans) -> &[Slot] {
-        self.lazy.published_slots.get_or_init(|| {
-            let operands = self.body.live_insts().flat_map(|inst| {
-                self.body[inst]
-                    .args
-                    .iter()
-                    .enumerate()
-                    .map(move |(position, &value)| (inst, position, value))
-            });
-            let slots = operands.filter_map(|(inst, position, value)| {
-                Some((self.body.as_slot(value)?.0, inst, position))
-            });
-            let is_stored = |loan: super::lending::Loan| {
-                loan.is_captured && loan.later.written != Some(crate::analysis::span::Span::ANY)
-            };
-            let mut slots: Vec<Slot> = slots
-                .filter(|&(_, inst, position)| {
-                    is_stored(loans.of_operand(module, self, inst, position))
-                })
-                .map(|(slot, ..)| slot)
+    /// Whether the call that makes the coroutine can run the block.
+    pub fn is_in_ramp(&self, block: Block) -> bool {
+        let find =
+            || BlockSet::reached([self.body.entry()], |block| successors_now(self.body, block));
+        self.lazy.ramp.get_or_init(find).contains(block)
+    }
+
+    fn suspended_insts(&self) -> Vec<Inst> {
+        let path = self.shape.suspended_path(self.body);
+        path.members().iter().flat_map(|&block| &self.body[block].insts).copied().collect()
+    }
+
+    /// The values that code after a suspended edge uses.
+    pub fn suspended_operands(&self) -> &[Value] {
+        self.lazy.suspended_operands.get_or_init(|| {
+            let insts = self.suspended_insts().into_iter().map(|inst| &self.body[inst]);
+            let mut operands: Vec<Value> = insts
+                .filter(|data| !is_lifetime_marker(data))
+                .flat_map(|data| data.uses())
                 .collect();
-            slots.sort_unstable();
-            slots.dedup();
-            slots
+            operands.sort_unstable();
+            operands.dedup();
+            operands
         })
     }
 
-    /// Whether the promise is used other than through the handle, so that it has two names.
-    pub fn names_promise_slot(&self) -> bool {
-        let (body, promise) = (self.body, self.shape.promise(self.body));
-        let uses = body
-            .live_insts()
-            .filter(|&inst| !body[inst].is(Intrinsic::CoroId))
-            .flat_map(|inst| body[inst].uses());
-        promise.is_some()
-            && uses.filter_map(|value| body.as_slot(value)).any(|(slot, _)| Some(slot) == promise)
+    /// Whether an activation can free the frame after it has suspended, as a ramp does that fails to make its result.
+    pub fn frees_when_suspended(&self) -> bool {
+        let find =
+            || self.suspended_insts().iter().any(|&inst| self.body[inst].is(Intrinsic::CoroFree));
+        *self.lazy.frees_when_suspended.get_or_init(find)
+    }
+
+    /// Whether the code of a resume or destroy uses the value, or is passed it on an edge.
+    pub fn is_used_when_resumed(&self, value: Value) -> bool {
+        self.lazy.used_when_resumed.get_or_init(|| {
+            let mut is_used = SecondaryMap::new();
+            for (point, inst) in points(self.body, &self.cfg) {
+                let data = &self.body[inst];
+                if self.resumed.contains(point.block) || matches!(data.op, Op::Suspend { .. }) {
+                    for value in data.uses() {
+                        is_used[value] = true;
+                    }
+                }
+            }
+            is_used
+        })[value]
+    }
+
+    /// The slots that do not survive a suspend.
+    pub fn stack_slots(&self) -> &[Slot] {
+        let find =
+            || self.body.slots.keys().filter(|&slot| self.body[slot].outside_frame).collect();
+        self.lazy.stack_slots.get_or_init(find)
+    }
+
+    pub fn slot_lives(&self, module: &Module) -> SlotLives<'_> {
+        SlotLives::new(module, self.body, &self.cfg, self.pinned_slots())
+    }
+
+    /// Those of the slots that may be in use while the coroutine is suspended.
+    pub fn slots_across_suspends(&self, module: &Module, slots: &[Slot]) -> Vec<Slot> {
+        let mut lives = std::cell::LazyCell::new(|| self.slot_lives(module));
+        let mut found = Vec::new();
+        for batch in slots.chunks(BATCH) {
+            let (liveness, mut live) = (lives.solve(batch), 0);
+            for suspend in &self.shape.suspends {
+                let last =
+                    Point { block: suspend.block, index: self.body[suspend.block].insts.len() - 1 };
+                live |= liveness.at(suspend.fork) | liveness.at(last);
+            }
+            found.extend(bits(live).map(|position| batch[position]));
+        }
+        found.extend(slots.iter().filter(|slot| self.pinned_slots().binary_search(slot).is_ok()));
+        found.retain(|&slot| !self.body[slot].outside_frame);
+        found
+    }
+
+    /// Whether the frame has a name other than its handle: the promise's slot, or memory that it always allocates.
+    pub fn has_aliased_frame(&self) -> bool {
+        *self.lazy.has_aliased_frame.get_or_init(|| {
+            let (body, promise) = (self.body, self.shape.promise(self.body));
+            let insts = body.live_insts().filter(|&inst| !body[inst].is(Intrinsic::CoroId));
+            let mut slots =
+                insts.flat_map(|inst| body[inst].uses()).filter_map(|value| body.as_slot(value));
+            !self.has_alloc_guard() || slots.any(|(slot, _)| Some(slot) == promise)
+        })
     }
 
     /// Whether the coroutine asks before it allocates its frame, and asks what to release.

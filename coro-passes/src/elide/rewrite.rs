@@ -6,107 +6,112 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use coro_ir::cfg::EdgeId;
-use coro_ir::runtime::RuntimeFunction;
 use coro_ir::{
-    Body, CallHints, Edge, FrameSlot, Inst, Intrinsic, Module, Op, Slot, SlotData, Symbol, Type,
-    Value,
+    Body, CallHints, Edge, FrameFlags, FrameSlot, Inst, Intrinsic, Module, Op, Slot, SlotData,
+    Symbol, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
-use super::sites::{Site, SiteId};
-use super::track::End;
 use crate::edit::emit::Emitter;
-use crate::edit::{rewrite_insts, variant, with_body};
+use crate::edit::{defined_functions, rewrite_insts, variant, with_body};
+use crate::plan::{End, Entry, NO_ENTRY, Plan, Site, SiteId, Success};
 
-pub(super) struct Elision {
-    pub site: SiteId,
-    pub remark: u32,
-    pub ends: Vec<End>,
-    pub outside_frame: bool,
-}
-
+/// What there is to do in one function.
 #[derive(Default)]
-struct Work<'e> {
-    held: Vec<&'e Elision>,
+struct Work<'p> {
+    held: Vec<(&'p Entry, &'p Success)>,
     /// The sites whose storage a caller brings, in the order of the new parameters.
     passed_in: Vec<SiteId>,
+    /// The function that takes those parameters.
+    variant: Option<Symbol>,
 }
 
-pub(super) fn apply(module: &mut Module, sites: &[Site], elisions: &[Elision]) {
+pub(crate) fn rewrite(module: &mut Module, plan: &Plan) {
+    if let Some(first) = plan.entries.first() {
+        forget_ids_from(module, first.id);
+    }
     let mut work = BTreeMap::<Symbol, Work>::new();
-    let mut is_passed_in = vec![false; sites.len()];
-    for elision in elisions {
-        work.entry(sites[elision.site].function).or_default().held.push(elision);
-        let mut next = sites[elision.site].inner;
-        while let Some(inner) =
-            next.filter(|&inner| !std::mem::replace(&mut is_passed_in[inner], true))
-        {
-            work.entry(sites[inner].function).or_default().passed_in.push(inner);
-            next = sites[inner].inner;
+    let mut is_passed_in = vec![false; plan.sites.len()];
+    for (entry, success) in plan.elisions() {
+        let site = &plan.sites[entry.site];
+        work.entry(site.function).or_default().held.push((entry, success));
+        let mut next = site.inner;
+        while let Some(inner) = next.filter(|&inner| !is_passed_in[inner]) {
+            is_passed_in[inner] = true;
+            work.entry(plan.sites[inner].function).or_default().passed_in.push(inner);
+            next = plan.sites[inner].inner;
         }
     }
-    let factories = work.iter().filter(|(_, work)| !work.passed_in.is_empty());
-    let variants: FxHashMap<Symbol, Symbol> = factories
-        .map(|(&symbol, work)| {
-            (symbol, variant::with_storage(module, symbol, work.passed_in.len()))
-        })
-        .collect();
-    for (symbol, own) in &work {
-        with_body(module, variants.get(symbol).copied().unwrap_or(*symbol), |_, body| {
-            let mut storage: Vec<(SiteId, Value)> = own
-                .passed_in
-                .iter()
-                .map(|&site| (site, body.add_param(body.entry(), Type::Ptr)))
-                .collect();
-            let slots: Vec<Slot> = own
-                .held
-                .iter()
-                .map(|elision| add_slot(body, &sites[elision.site], elision))
-                .collect();
-            storage.extend(
-                own.held
-                    .iter()
-                    .zip(&slots)
-                    .map(|(elision, &slot)| (elision.site, body.slot_address(slot))),
-            );
-            storage.sort_by_key(|&(site, _)| sites[site].call);
-            for given in storage.chunk_by(|a, b| sites[a.0].call == sites[b.0].call) {
-                let site = &sites[given[0].0];
-                let Some(factory) = site.inner.map(|inner| sites[inner].function) else {
-                    body[site.call].args.push(given[0].1);
-                    if let Op::Call(call) = &mut body[site.call].op {
-                        call.hints |= CallHints::IN_STORAGE;
-                    }
-                    continue;
-                };
-                let null = body.null();
-                let for_inner = |&inner: &SiteId| {
-                    given
-                        .iter()
-                        .find(|(site, _)| sites[*site].inner == Some(inner))
-                        .map_or(null, |&(_, value)| value)
-                };
-                pass_to_variant(
-                    body,
-                    site.call,
-                    variants[&factory],
-                    work[&factory].passed_in.iter().map(for_inner),
-                );
+    for (&symbol, own) in work.iter_mut().filter(|(_, own)| !own.passed_in.is_empty()) {
+        own.variant = Some(variant::with_storage(module, symbol, own.passed_in.len()));
+    }
+    for (&symbol, own) in &work {
+        with_body(module, own.variant.unwrap_or(symbol), |_, body| {
+            let mut storage = Vec::new();
+            for &site in &own.passed_in {
+                storage.push((site, body.add_param(body.entry(), Type::Ptr)));
             }
-            add_markers(
-                body,
-                own.held
-                    .iter()
-                    .zip(slots)
-                    .map(|(elision, slot)| (sites[elision.site].call, &elision.ends[..], slot)),
-            );
+            let mut lives = Vec::new();
+            for &(entry, success) in &own.held {
+                let site = &plan.sites[entry.site];
+                let slot = add_slot(body, site, entry, success);
+                storage.push((entry.site, body.slot_address(slot)));
+                lives.push((site.call, &success.ends[..], slot));
+            }
+            storage.sort_by_key(|&(site, _)| plan.sites[site].call);
+            for given in storage.chunk_by(|a, b| plan.sites[a.0].call == plan.sites[b.0].call) {
+                pass_storage(body, &plan.sites, given, &work);
+            }
+            add_markers(body, lives);
+        });
+    }
+    if plan.elisions().any(|(_, success)| success.crosses_suspend) {
+        drop_dead_hints(module);
+    }
+}
+
+/// The input may have frames that an earlier run elided, under ids that now name other entries.
+fn forget_ids_from(module: &mut Module, first: u32) {
+    for symbol in defined_functions(module) {
+        with_body(module, symbol, |_, body| {
+            let ids = body.slots.values_mut().filter_map(|slot| slot.frame.as_mut()?.site.as_mut());
+            for id in ids.filter(|id| **id >= first) {
+                *id = NO_ENTRY;
+            }
         });
     }
 }
 
-fn add_slot(body: &mut Body, site: &Site, elision: &Elision) -> Slot {
-    let frame = Some(FrameSlot { coroutine: site.coroutine, site: Some(elision.remark) });
-    body.slots.push(SlotData { frame, outside_frame: elision.outside_frame, ..SlotData::new(0, 8) })
+fn add_slot(body: &mut Body, site: &Site, entry: &Entry, success: &Success) -> Slot {
+    let mut flags = FrameFlags::empty();
+    flags.set(FrameFlags::ON_STACK, !success.crosses_suspend);
+    flags.set(FrameFlags::RARE, entry.is_rare);
+    flags.set(FrameFlags::MANY_PARENTS, entry.has_many_parents);
+    flags.set(FrameFlags::MUST_ELIDE, entry.must_elide);
+    let frame = Some(FrameSlot { coroutine: site.coroutine, site: Some(entry.id), flags });
+    body.slots.push(SlotData { frame, outside_frame: entry.outside_frame, ..SlotData::new(0, 8) })
+}
+
+/// `given` has the storage for those sites of one call that get any.
+fn pass_storage(
+    body: &mut Body,
+    sites: &[Site],
+    given: &[(SiteId, Value)],
+    work: &BTreeMap<Symbol, Work>,
+) {
+    let (site, storage) = (&sites[given[0].0], given[0].1);
+    let factory = site.inner.map(|inner| &work[&sites[inner].function]);
+    if let Some(Work { passed_in, variant: Some(variant), .. }) = factory {
+        let by_inner: FxHashMap<_, _> =
+            given.iter().map(|&(site, value)| (sites[site].inner, value)).collect();
+        let null = body.null();
+        let storage =
+            passed_in.iter().map(|&inner| by_inner.get(&Some(inner)).copied().unwrap_or(null));
+        pass_to_variant(body, site.call, *variant, storage);
+    } else if let Op::Call(call) = &mut body[site.call].op {
+        call.hints |= CallHints::IN_STORAGE;
+        body[site.call].args.push(storage);
+    }
 }
 
 fn pass_to_variant(
@@ -124,12 +129,15 @@ fn pass_to_variant(
     body[inst].args.extend(storage);
 }
 
-fn add_markers<'e>(body: &mut Body, lives: impl Iterator<Item = (Inst, &'e [End], Slot)>) {
+/// Each slot starts just before its call.
+fn add_markers(body: &mut Body, lives: Vec<(Inst, &[End], Slot)>) {
     let mut starts = FxHashMap::<Inst, Vec<Slot>>::default();
     let mut ends = FxHashMap::<End, Vec<Slot>>::default();
     for (call, own_ends, slot) in lives {
         starts.entry(call).or_default().push(slot);
-        own_ends.iter().for_each(|&end| ends.entry(end).or_default().push(slot));
+        for &end in own_ends {
+            ends.entry(end).or_default().push(slot);
+        }
     }
     for from in body.live_blocks().collect::<Vec<_>>() {
         let last = body.terminator(from);
@@ -141,46 +149,26 @@ fn add_markers<'e>(body: &mut Body, lives: impl Iterator<Item = (Inst, &'e [End]
             };
             let middle = body.split_edge(EdgeId { from, index });
             let mut out = Emitter::new(body, body[last].loc);
-            slots.iter().for_each(|&slot| out.mark(Intrinsic::LifetimeEnd, slot));
+            for &slot in slots {
+                out.mark(Intrinsic::LifetimeEnd, slot);
+            }
             out.insert_before_terminator(middle);
         }
     }
     rewrite_insts(body, |out, inst| {
-        starts
-            .get(&inst)
-            .into_iter()
-            .flatten()
-            .for_each(|&slot| out.mark(Intrinsic::LifetimeStart, slot));
+        for &slot in starts.get(&inst).into_iter().flatten() {
+            out.mark(Intrinsic::LifetimeStart, slot);
+        }
         out.keep(inst);
-        ends.get(&(inst, None))
-            .into_iter()
-            .flatten()
-            .for_each(|&slot| out.mark(Intrinsic::LifetimeEnd, slot));
+        for &slot in ends.get(&(inst, None)).into_iter().flatten() {
+            out.mark(Intrinsic::LifetimeEnd, slot);
+        }
     });
 }
 
-/// Has each direct call to a coroutine tell the runtime which remark its heap frames count under.
-pub(super) fn announce_sites(module: &mut Module, calls: &BTreeMap<Symbol, FxHashMap<Inst, u32>>) {
-    let (hook, signature) = (
-        RuntimeFunction::StatsSite.declare_in(module),
-        RuntimeFunction::StatsSite.declaration().signature,
-    );
-    for (&symbol, remarks) in calls {
-        with_body(module, symbol, |_, body| {
-            rewrite_insts(body, |out, inst| {
-                if let Some(&remark) = remarks.get(&inst) {
-                    let remark = out.body.int(Type::I32, remark);
-                    out.call(hook, &signature, &[remark]);
-                }
-                out.keep(inst);
-            });
-        });
-    }
-}
-
 /// A frame that now holds a child is touched whenever the child is, so a `coro.dead` of it may have become false.
-pub(super) fn drop_dead_hints(module: &mut Module) {
-    for symbol in crate::edit::defined_functions(module) {
+fn drop_dead_hints(module: &mut Module) {
+    for symbol in defined_functions(module) {
         with_body(module, symbol, |_, body| {
             rewrite_insts(body, |out, inst| {
                 if !out.body[inst].is(Intrinsic::CoroDead) {

@@ -1,67 +1,104 @@
 //! Creation sites: the calls that make a coroutine, themselves or through factories that hand it back.
 
-use coro_ir::dominators::Dominators;
-use coro_ir::{CallHints, Inst, Module, Op, SecondaryMap, Symbol};
+use coro_ir::{Abi, CallHints, Module, Op, SecondaryMap, Signature, Symbol};
 
 use super::facts::Facts;
-use super::track::{Proven, Refuted};
 use crate::analysis::operands::{has_hint, known_callee};
-use crate::analysis::walk::{Point, points};
+use crate::analysis::walk::points;
+use crate::plan::{IndirectSite, Site, SiteId};
 use crate::remark::Place;
 
-pub(super) type SiteId = usize;
+/// A function takes this many offers, and one more for each of its instructions and operands. Without a limit, a tree
+/// of factories would double the sites at each level.
+const LEAST_OFFERS_TAKEN: usize = 256;
 
-pub(super) struct Site {
-    pub function: Symbol,
-    pub call: Inst,
-    pub point: Point,
-    /// For a call to a factory, the site in the factory.
-    pub inner: Option<SiteId>,
-    pub coroutine: Symbol,
-    /// The caller is a coroutine whose frame may not exist here, so the slot cannot be in it.
-    pub is_on_stack: bool,
-}
-
-impl Site {
-    pub fn place(&self, module: &Module) -> Option<Place> {
-        let body = module.body(self.function)?;
-        Some(Place::new(&module[self.function].name, body, body[self.call].loc))
-    }
-}
-
-pub(super) struct Finding {
-    pub outcome: Result<Proven, Refuted>,
-    /// The function's callers each get a site of their own for it.
-    pub is_offered: bool,
-}
-
-/// `offers` gives the sites that a callee leaves to its callers.
-pub(super) fn in_function<'o>(
+/// `offers` has, for each callee, those of the `known` sites that it leaves to its callers.
+pub(super) fn in_function(
     module: &Module,
     facts: &Facts,
-    offers: impl Fn(Symbol) -> &'o [(SiteId, Symbol)],
+    known: &[Site],
+    offers: &SecondaryMap<Symbol, Vec<SiteId>>,
 ) -> Vec<Site> {
     let body = facts.body;
-    let dominators = std::cell::LazyCell::new(|| Dominators::new(body, &facts.cfg));
+    let mut offers_left = LEAST_OFFERS_TAKEN + facts.size;
     let mut sites = Vec::new();
-    for (point, call) in points(body, &facts.cfg).filter(|&(_, inst)| {
-        matches!(body[inst].op, Op::Call(_)) && !has_hint(&body[inst], CallHints::IN_STORAGE)
-    }) {
-        let Some(callee) = body.direct_callee(call) else { continue };
-        let site = |inner, coroutine| {
-            let is_on_stack = facts.is_coroutine
-                && (facts.shape.is_exposed(point) || !facts.shape.has_begun(&dominators, point));
-            Site { function: facts.symbol, call, point, inner, coroutine, is_on_stack }
+    for (point, call) in points(body, &facts.cfg) {
+        let data = &body[call];
+        let is_plain_call =
+            matches!(data.op, Op::Call(_)) && !has_hint(data, CallHints::IN_STORAGE);
+        let Some(callee) = body.direct_callee(call).filter(|_| is_plain_call) else { continue };
+        let site = |inner, coroutine| Site {
+            function: facts.symbol,
+            call,
+            point,
+            place: Place::new(&module[facts.symbol].name, body, data.loc),
+            inner,
+            coroutine,
+            is_on_stack: facts.is_coroutine
+                && (facts.shape.is_exposed(point)
+                    || !facts.shape.has_begun(facts.dominators(), point)),
+            must_elide: has_hint(data, CallHints::MUST_ELIDE),
         };
         if is_coroutine(module, callee) {
             sites.push(site(None, callee));
-        } else if known_callee(module, body, call).is_some() {
+        } else if known_callee(module, body, call).is_some() && offers[callee].len() <= offers_left
+        {
+            offers_left -= offers[callee].len();
             sites.extend(
-                offers(callee).iter().map(|&(inner, coroutine)| site(Some(inner), coroutine)),
+                offers[callee].iter().map(|&inner| site(Some(inner), known[inner].coroutine)),
             );
         }
     }
     sites
+}
+
+/// For each coroutine whose address is taken, the first call through a pointer that could reach it. One that is marked
+/// `must_elide` goes before the others.
+pub(super) fn indirect(module: &Module, references: &References) -> Vec<IndirectSite> {
+    let mut functions: Vec<Symbol> = module.bodies().map(|(symbol, _)| symbol).collect();
+    functions.sort_by_key(|&symbol| &module[symbol].name);
+    let is_taken =
+        |&&symbol: &&Symbol| is_coroutine(module, symbol) && references.is_address_taken[symbol];
+    let taken: Vec<Symbol> = functions.iter().filter(is_taken).copied().collect();
+    if taken.is_empty() {
+        return Vec::new();
+    }
+    // Calls with one signature reach the same coroutines, so the first stands for them all.
+    let (mut calls, mut seen) = (Vec::new(), rustc_hash::FxHashSet::default());
+    for (function, body) in
+        functions.iter().filter_map(|&symbol| Some((symbol, module.body(symbol)?)))
+    {
+        for inst in body.live_insts().filter(|&inst| body.direct_callee(inst).is_none()) {
+            let must_elide = has_hint(&body[inst], CallHints::MUST_ELIDE);
+            if let Op::Call(call) = &body[inst].op
+                && seen.insert((&call.signature, must_elide))
+            {
+                let place = Place::new(&module[function].name, body, body[inst].loc);
+                calls.push((&call.signature, function, place, must_elide));
+            }
+        }
+    }
+    calls.sort_by_key(|&(.., must_elide)| !must_elide);
+    let returns_in_memory = |signature: &Signature| {
+        signature.params.first().is_some_and(|param| param.abi == Abi::StructReturn)
+    };
+    let site = |coroutine: Symbol| {
+        let own = module.function(coroutine).map(|function| &function.signature);
+        let fits = |call: &Signature| {
+            own.is_some_and(|own| {
+                call.passes_like(own) && returns_in_memory(call) == returns_in_memory(own)
+            })
+        };
+        let (function, place, must_elide) = match calls.iter().find(|call| fits(call.0)) {
+            Some((_, function, place, must_elide)) => (*function, place.clone(), *must_elide),
+            None => {
+                let frames = vec![(module[coroutine].name.clone(), module[coroutine].loc)];
+                (coroutine, Place { frames }, false)
+            }
+        };
+        IndirectSite { coroutine, function, place, must_elide }
+    };
+    taken.into_iter().map(site).collect()
 }
 
 pub(super) fn is_coroutine(module: &Module, symbol: Symbol) -> bool {
@@ -72,37 +109,30 @@ pub(super) fn is_coroutine(module: &Module, symbol: Symbol) -> bool {
 pub(super) struct References {
     pub calls: SecondaryMap<Symbol, u32>,
     pub is_address_taken: SecondaryMap<Symbol, bool>,
-    /// Some call names it, but does not pass what it takes.
-    pub has_odd_calls: SecondaryMap<Symbol, bool>,
 }
 
 impl References {
     pub fn new(module: &Module) -> Self {
         let (mut calls, mut all) =
             (SecondaryMap::<Symbol, u32>::new(), SecondaryMap::<Symbol, u32>::new());
-        module
-            .symbols()
-            .for_each(|(symbol, _)| module.for_each_reference(symbol, |to| all[to] += 1));
-        for symbol in module.hooks().map(|hook| hook.function) {
-            all[symbol] += 1;
+        for (symbol, _) in module.symbols() {
+            module.for_each_reference(symbol, |to| all[to] += 1);
         }
-        let mut has_odd_calls = SecondaryMap::new();
+        for hook in module.hooks() {
+            all[hook.function] += 1;
+        }
         for (_, body) in module.bodies() {
-            for (inst, callee) in
-                body.live_insts().filter_map(|inst| Some((inst, body.direct_callee(inst)?)))
-            {
+            for callee in body.live_insts().filter_map(|inst| body.direct_callee(inst)) {
                 calls[callee] += 1;
-                has_odd_calls[callee] |= known_callee(module, body, inst).is_none();
             }
-            body.slots
-                .values()
-                .filter_map(|slot| slot.frame)
-                .for_each(|frame| all[frame.coroutine] -= 1);
+            for frame in body.slots.values().filter_map(|slot| slot.frame) {
+                all[frame.coroutine] -= 1;
+            }
         }
         let mut is_address_taken = SecondaryMap::new();
-        module
-            .symbols()
-            .for_each(|(symbol, _)| is_address_taken[symbol] = all[symbol] > calls[symbol]);
-        Self { calls, is_address_taken, has_odd_calls }
+        for (symbol, _) in module.symbols() {
+            is_address_taken[symbol] = all[symbol] > calls[symbol];
+        }
+        Self { calls, is_address_taken }
     }
 }

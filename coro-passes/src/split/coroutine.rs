@@ -3,50 +3,53 @@
 
 use coro_ir::cfg::Cfg;
 use coro_ir::dominators::Dominators;
-use coro_ir::runtime::RuntimeFunction;
 use coro_ir::{
     Body, Definition, Edge, FrameInfo, Function, Inst, Intrinsic, Linkage, Module, Op,
-    SecondaryMap, Signature, SourceError, Symbol, Type, Value, limits,
+    SecondaryMap, Signature, Slot, SourceError, Symbol, Type, Value, limits,
 };
 
 use super::crossing::{self, Content, Crossing};
 use super::parts::Plan;
-use super::{checker, describe, layout, protocol, storage};
+use super::{checker, describe, layout, protocol};
+use crate::Options;
 use crate::analysis::coroutine::Shape;
 use crate::analysis::pointers::slots_behind;
 use crate::analysis::spills::Spills;
 use crate::analysis::walk::points;
 use crate::edit::copy::compact;
-use crate::edit::emit::Emitter;
 use crate::edit::handles::call_through_headers;
 use crate::edit::variant;
+use crate::plan::EntryId;
+use crate::remark::FrameLayout;
 
-use crate::{Options, Report};
-
-#[derive(Default)]
-pub(super) struct Parts {
+/// What a coroutine was split into.
+pub(crate) struct Parts {
     /// In the order in which to optimise them.
     pub functions: Vec<Symbol>,
+    pub ramp: Symbol,
+    /// The ramp that takes storage.
     pub in_storage: Option<Symbol>,
+    pub frame_size: u64,
+    /// It is described only if the options ask for explanations.
+    pub layout: Option<FrameLayout>,
+    /// The elided frames that live across no suspend, and so did not move into this one.
+    pub children_on_stack: Vec<EntryId>,
+    /// For [`Spills`].
     pub spills: Vec<(i64, Type)>,
     pub on_heap: Option<i64>,
 }
 
-pub(super) fn split(
+pub(crate) fn split(
     module: &mut Module,
     symbol: Symbol,
     takes_storage: bool,
     known: &Spills,
     options: &Options,
-    report: &mut Report,
 ) -> Result<Parts, SourceError> {
-    let Some(function) = module.function_mut(symbol) else { return Ok(Parts::default()) };
+    let function = module.function_mut(symbol).expect("only a function is a coroutine");
     let (signature, hints, align) = (function.signature.clone(), function.hints, function.align);
     let mut whole = *function.body.take().unwrap_or_default();
     let storage = takes_storage.then(|| whole.add_param(whole.entry(), Type::Ptr));
-    if options.count_frames {
-        count_frame(module, &mut whole, storage);
-    }
     let (on_heap, slack) = protocol::lower_allocation(&mut whole, storage);
     protocol::isolate_continuations(&mut whole);
 
@@ -55,10 +58,9 @@ pub(super) fn split(
     let shape = Shape::new(&whole, &cfg);
     let is_early = early_insts(&whole, &cfg, &shape);
     let suspends: Vec<_> = shape.suspends.iter().map(|suspend| suspend.block).collect();
-    let mut resumed = protocol::resumed_part(module, &whole, &suspends);
+    let resumed = protocol::resumed_part(module, &whole, &suspends);
     let crossing = crossing::find(module, &whole, &cfg, &shape, &resumed, &is_early);
     refuse_unsupported(module, &whole, &shape, &crossing, &is_early)?;
-    storage::correct_placements(module, [&mut whole, &mut resumed], &crossing.residents, report);
     let layout = layout::arrange(
         &crossing.residents,
         shape.promise(&whole).map(|slot| &whole[slot]),
@@ -79,16 +81,8 @@ pub(super) fn split(
             )
         })?;
     }
-    if options.explain {
-        report.layouts.push(describe::frame(
-            module,
-            symbol,
-            &whole,
-            &shape,
-            &crossing.residents,
-            &layout,
-        ));
-    }
+    let describe = || describe::frame(module, symbol, &whole, &shape, &crossing.residents, &layout);
+    let description = options.explain.then(describe);
 
     let resume = add_part(module, symbol, "resume", Function::declared(Signature::tail()));
     let destroy = add_part(module, symbol, "destroy", Function::declared(Signature::tail()));
@@ -112,7 +106,11 @@ pub(super) fn split(
     let in_storage = takes_storage.then(|| variant::with_storage(module, symbol, 1));
     Ok(Parts {
         functions: [destroy, resume].into_iter().chain(in_storage).chain([symbol]).collect(),
+        ramp: symbol,
         in_storage,
+        frame_size: layout.size,
+        layout: description,
+        children_on_stack: children_on_stack(&whole, &crossing),
         on_heap: crossing
             .residents
             .iter()
@@ -145,13 +143,15 @@ fn define(module: &mut Module, symbol: Symbol, mut body: Body) {
     }
 }
 
-fn count_frame(module: &mut Module, body: &mut Body, storage: Option<Value>) {
-    let hook = RuntimeFunction::StatsFrame.declare_in(module);
-    let storage = storage.unwrap_or_else(|| body.null());
-    let mut out = Emitter::at_entry(body);
-    let size = out.value(Op::Intrinsic(Intrinsic::CoroSize), &[], Type::I64);
-    out.call(hook, &RuntimeFunction::StatsFrame.declaration().signature, &[storage, size]);
-    out.insert_at_entry();
+fn children_on_stack(body: &Body, crossing: &Crossing) -> Vec<EntryId> {
+    let mut is_in_frame = SecondaryMap::<Slot, bool>::new();
+    for resident in &crossing.residents {
+        if let Content::Slot(slot) = resident.content {
+            is_in_frame[slot] = true;
+        }
+    }
+    let on_stack = body.slots.iter().filter(|&(slot, _)| !is_in_frame[slot]);
+    on_stack.filter_map(|(_, data)| data.frame?.site).collect()
 }
 
 /// The instructions that can run before the frame exists.

@@ -36,6 +36,9 @@ pub struct Remark {
     pub frame: Option<FrameSize>,
     /// For an elided frame, the points that make the proof. For a heap frame, the witness, in order.
     pub path: Vec<Step>,
+    /// Whether post-dominance sufficed for the proof: the handle is one value, and its destroys lie on every way
+    /// out of the caller.
+    pub by_post_dominance: bool,
     /// Whether the frame is on the heap only because the analysis could not tell what becomes of it.
     pub inconclusive: bool,
     /// The changes that would get a heap frame elided, one on each line.
@@ -161,6 +164,7 @@ coded_enum! {
         UnknownCallee = "unknown-callee", "The coroutine or its owner is reached through code that is out of sight.";
         NoAllocGuard = "no-alloc-guard", "The coroutine allocates without asking `coro.alloc`.";
         Disabled = "disabled", "Elision is switched off.";
+        TooComplex = "too-complex", "The analysis used up its budget for the caller.";
     }
 }
 
@@ -229,6 +233,7 @@ impl Remark {
             message,
             frame: remark.frame.map(|(size, align)| FrameSize { size, align }),
             path,
+            by_post_dominance: remark.by_post_dominance,
             inconclusive,
             help,
             must_elide: remark.must_elide,
@@ -291,6 +296,7 @@ impl Verdict {
                     inner::Reason::Returned => Reason::Returned,
                     inner::Reason::UnknownCallee => Reason::UnknownCallee,
                     inner::Reason::NoAllocGuard => Reason::NoAllocGuard,
+                    inner::Reason::TooComplex => Reason::TooComplex,
                     inner::Reason::Disabled => Reason::Disabled,
                 },
             },

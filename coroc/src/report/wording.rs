@@ -64,10 +64,11 @@ impl<'a> Wording<'a> {
                     | Event::OwnerPassedTo(_)
                     | Event::OwnerStored
                     | Event::Computed
+                    | Event::OutOfBudget
             )
         };
         match self.remark.verdict {
-            Verdict::Heap(Reason::UnknownCallee) => true,
+            Verdict::Heap(Reason::UnknownCallee | Reason::TooComplex) => true,
             Verdict::Heap(
                 Reason::Escapes | Reason::NotDestroyed | Reason::Unwinds | Reason::Overlaps,
             ) => self.events().any(lost),
@@ -105,6 +106,7 @@ impl<'a> Wording<'a> {
             }
             Reason::UnknownCallee => "the call may reach code that is out of sight".to_owned(),
             Reason::NoAllocGuard => "it allocates without asking `coro.alloc`".to_owned(),
+            Reason::TooComplex => format!("the analysis used up its budget for {caller}"),
             Reason::Disabled => "elision is switched off".to_owned(),
         };
         format!("the frame of {coroutine} stays on the heap: {why}")
@@ -228,6 +230,7 @@ impl<'a> Wording<'a> {
             Event::Holds(child) => {
                 format!("{} holds the frame of {}, created here", holder(&step.place), quoted(child))
             }
+            Event::OutOfBudget => format!("the analysis has used up its budget for {}, and stops here", self.caller),
             Event::CreatedAgain => "created again here, while the last one is alive".to_owned(),
         }
     }
@@ -282,6 +285,9 @@ impl<'a> Wording<'a> {
             },
             Reason::NoAllocGuard => format!(
                 "in {coroutine}, allocate only if `coro.alloc` is true, and free only what `coro.free` gives"
+            ),
+            Reason::TooComplex => format!(
+                "split {caller} into smaller functions, or keep the owner of {coroutine} in a local that is never moved from"
             ),
             Reason::Disabled => "compile without `--no-elide` and `-O0`".to_owned(),
         })

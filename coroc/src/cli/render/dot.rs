@@ -4,9 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::fmt::Write;
 
 use coro_ir::cfg::Cfg;
-use coro_ir::dominators::immediate_dominators;
-use coro_ir::{Block, Body, Effects, EntityRef, Inst, Intrinsic, Op, SecondaryMap, Symbol};
-use coro_passes::remark::{self as inner, Event};
+use coro_ir::{Block, Body, EntityRef, Intrinsic, Op, SecondaryMap, Symbol};
+use coro_passes::remark::{self as inner, BlockSummary, Event, Exit, PostDominator};
 
 use super::{grounds, printable};
 use crate::{Remark, names};
@@ -72,9 +71,9 @@ impl Site {
 }
 
 pub struct Drawing<'a> {
-    ir: &'a coro_ir::Module,
     body: &'a Body,
-    cfg: Cfg,
+    /// The reachable blocks.
+    blocks: Vec<BlockSummary>,
     /// The graph up to its edges.
     head: String,
     witness_edges: HashSet<(Block, Block)>,
@@ -131,26 +130,12 @@ impl<'a> Drawing<'a> {
                 roles[*block].fill()
             );
         }
-        Self { ir, body, cfg, head, witness_edges }
-    }
-
-    /// How control leaves the function from a block, if it can.
-    fn exit(&self, block: Block) -> Option<&'static str> {
-        let may_throw_out = |&inst: &Inst| {
-            !self.body[inst].has_handler()
-                && !self.ir.effects(self.body, inst).contains(Effects::NO_UNWIND)
-        };
-        match self.body[self.body.terminator(block)].op {
-            Op::Return => Some("return"),
-            Op::Rethrow => Some("rethrow"),
-            Op::TailCall => Some("tail call"),
-            _ => self.body[block].insts.iter().any(may_throw_out).then_some("may throw"),
-        }
+        Self { body, blocks: coro_passes::post_dominator_tree(ir, function), head, witness_edges }
     }
 
     pub fn control_flow(&self) -> String {
         let mut dot = self.head.clone();
-        for &block in self.cfg.order() {
+        for &BlockSummary { block, exit, .. } in &self.blocks {
             let terminator = &self.body[self.body.terminator(block)];
             for (index, edge) in terminator.edges.iter().enumerate() {
                 let label = match &terminator.op {
@@ -173,7 +158,7 @@ impl<'a> Drawing<'a> {
                     edge.block.index()
                 );
             }
-            if let Some(how) = self.exit(block) {
+            if let Some(how) = exit.map(exit_label) {
                 _ = writeln!(dot, "  b{} -> exit [label=\"{how}\" color=gray50]", block.index());
             }
         }
@@ -182,31 +167,27 @@ impl<'a> Drawing<'a> {
 
     /// Each block points to the nearest block that every path from it to an exit passes.
     pub fn post_dominators(&self) -> String {
-        let exit = self.body.blocks.len();
-        let mut after = vec![Vec::new(); exit + 1];
-        let mut before = after.clone();
-        for &block in self.cfg.order() {
-            let successors = self.body.edges(block).iter().map(|edge| edge.block.index());
-            for next in successors.chain(self.exit(block).map(|_| exit)) {
-                after[block.index()].push(next);
-                before[next].push(block.index());
-            }
-        }
-        let parents = immediate_dominators(
-            exit + 1,
-            exit,
-            |node| before[node].iter().copied(),
-            |node| after[node].iter().copied(),
-        );
         let mut dot = self.head.clone();
-        for block in self.cfg.order().iter().map(|block| block.index()) {
-            _ = match parents[block].map(|parent| parent as usize) {
-                Some(parent) if parent != exit => writeln!(dot, "  b{block} -> b{parent}"),
-                Some(_) => writeln!(dot, "  b{block} -> exit"),
-                None => writeln!(dot, "  b{block} -> exit [label=\"never exits\" style=dotted]"),
+        for summary in &self.blocks {
+            let parent = match summary.parent {
+                PostDominator::Block(parent) => format!("b{}", parent.index()),
+                PostDominator::Exit => "exit".to_owned(),
+                PostDominator::None => "exit [label=\"never exits\" style=dotted]".to_owned(),
             };
+            _ = writeln!(dot, "  b{} -> {parent}", summary.block.index());
         }
         dot + "}\n"
+    }
+}
+
+fn exit_label(exit: Exit) -> &'static str {
+    match exit {
+        Exit::Return => "return",
+        Exit::TailCall => "tail call",
+        Exit::Rethrow => "rethrow",
+        Exit::Unwind => "may throw",
+        Exit::EndOfThread => "may end the thread",
+        Exit::FrameEnds => "frame ends",
     }
 }
 

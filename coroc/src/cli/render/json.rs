@@ -65,6 +65,7 @@ fn site(remark: &Remark, severity: Severity) -> Value {
         "verdict": verdict,
         "placement": placement,
         "proof": proof,
+        "post_dominance": remark.by_post_dominance,
         "reason": remark.reason().map(|reason| reason.code()),
         "inconclusive": remark.inconclusive,
         "error": severity == Severity::Error,

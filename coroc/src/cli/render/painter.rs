@@ -90,6 +90,11 @@ impl Painter {
         if remark.is_elided() {
             notes.push(format!("proof: {}", as_clause(meaning)));
         }
+        if remark.by_post_dominance {
+            notes.push(
+                "post-dominance suffices: those destroys post-dominate the creation".to_owned(),
+            );
+        }
         notes.extend(remark.frame.map(|frame| {
             format!("the frame takes {} bytes, aligned to {}", frame.size, frame.align)
         }));

@@ -7,7 +7,7 @@ use coro_ir::{Module, SecondaryMap, Symbol};
 
 use crate::Options;
 use crate::analysis::recursion::{self, Recursion};
-use crate::remark::{Budget, Placement, Remark, Verdict};
+use crate::remark::{Budget, Placement};
 
 /// The elided frames of one function may together take this many times the limit for one frame.
 const FUNCTION_FACTOR: u64 = 4;
@@ -30,6 +30,7 @@ pub(super) struct Request {
     pub size: u64,
     pub placement: Placement,
     pub is_likely: bool,
+    pub has_many_parents: bool,
     /// The source insists on it, and so answers for the depth of a recursion and for the number of parents.
     pub must_elide: bool,
 }
@@ -43,22 +44,20 @@ pub(super) struct Account {
     in_callees: u64,
 }
 
-pub(super) struct Budgets {
+pub(crate) struct Budgets {
     one_frame: u64,
     recursion: SecondaryMap<Symbol, Recursion>,
-    is_numerous: SecondaryMap<Symbol, bool>,
     /// The most that elided frames add to the stack during a call of each function that is finished.
     stack_use: SecondaryMap<Symbol, u64>,
 }
 
 impl Budgets {
-    pub fn new(module: &Module, options: &Options, remarks: &[Remark]) -> Self {
+    pub fn new(module: &Module, options: &Options) -> Self {
         let has_frames =
             module.bodies().any(|(_, body)| body.slots.values().any(|slot| slot.frame.is_some()));
         Self {
             one_frame: options.max_elided_size,
             recursion: if has_frames { recursion::find(module) } else { SecondaryMap::new() },
-            is_numerous: numerous_coroutines(module, remarks),
             stack_use: SecondaryMap::new(),
         }
     }
@@ -83,7 +82,7 @@ impl Budgets {
     }
 
     /// `total` is what the function's frames take already.
-    pub fn open(&self, module: &Module, function: Symbol, total: u64) -> Account {
+    pub(super) fn open(&self, module: &Module, function: Symbol, total: u64) -> Account {
         let mut in_callees = 0;
         module.for_each_reference(function, |callee| {
             in_callees = self.stack_use[callee].max(in_callees)
@@ -92,7 +91,11 @@ impl Budgets {
     }
 
     /// Books the frame, or gives the budget that it would exceed with its limit.
-    pub fn grant(&self, account: &mut Account, request: &Request) -> Result<(), (Budget, u64)> {
+    pub(super) fn grant(
+        &self,
+        account: &mut Account,
+        request: &Request,
+    ) -> Result<(), (Budget, u64)> {
         let within = |bytes: u64, budget, limit: u64| {
             if bytes <= limit { Ok(()) } else { Err((budget, limit)) }
         };
@@ -113,7 +116,7 @@ impl Budgets {
             Placement::Parent if !request.is_likely => {
                 within(size, Budget::RareChild, self.scaled(RARE_CHILD_BYTES))?
             }
-            Placement::Parent if self.is_numerous[account.function] => {
+            Placement::Parent if request.has_many_parents => {
                 within(size, Budget::ChildOfMany, self.scaled(CHILD_OF_MANY_BYTES))?
             }
             Placement::Parent => {}
@@ -128,32 +131,8 @@ impl Budgets {
         Ok(())
     }
 
-    pub fn close(&mut self, account: Account) {
+    pub(super) fn close(&mut self, account: Account) {
         let known = &mut self.stack_use[account.function];
         *known = (*known).max(account.on_stack + account.in_callees);
     }
-}
-
-/// The coroutines of which any number can be alive at once: those that may be made on the heap, here or by another
-/// file, and those whose frames lie inside theirs. The frames of the others are bounded by the limits for the stack.
-fn numerous_coroutines(module: &Module, remarks: &[Remark]) -> SecondaryMap<Symbol, bool> {
-    let exported = module.bodies().map(|(symbol, _)| symbol);
-    let mut worklist: Vec<Symbol> = exported.filter(|&it| !module[it].is_discardable()).collect();
-    let mut children = SecondaryMap::<Symbol, Vec<Symbol>>::new();
-    for remark in remarks {
-        let Some(coroutine) = module.lookup(&remark.coroutine) else { continue };
-        match (remark.verdict, module.lookup(&remark.caller)) {
-            (Verdict::Heap(_), _) => worklist.push(coroutine),
-            (Verdict::Elided { placement: Placement::Parent, .. }, Some(parent)) => {
-                children[parent].push(coroutine)
-            }
-            (Verdict::Elided { .. }, _) => {}
-        }
-    }
-    let mut is_numerous = SecondaryMap::new();
-    while let Some(symbol) = worklist.pop() {
-        is_numerous[symbol] = true;
-        worklist.append(&mut children[symbol]);
-    }
-    is_numerous
 }

@@ -1,0 +1,254 @@
+//! Tries the proofs on every site, cheapest first.
+//!
+//! Functions are taken callees first. A site that fails in a plain function, and whose frame its caller can reach, is
+//! *offered*: each call of the function becomes a site for that frame.
+
+use std::cell::LazyCell;
+
+use coro_ir::{CallHints, Convention, SecondaryMap, Symbol};
+
+use super::confined::{Confinement, Reach};
+use super::exits::Exits;
+use super::facts::{AllFacts, Facts};
+use super::handles::Handles;
+use super::paths::{Effort, Tracker};
+use super::points_to::{LazyPointsTo, Node};
+use super::post_dominance::PostDominance;
+use super::sites::{self, References, is_coroutine};
+use crate::analysis::call_graph::Group;
+use crate::analysis::operands::{has_hint, known_callee};
+use crate::plan::{Failure, Note, Plan, Site, SiteId, Success};
+use crate::remark::{Event, Proof, Reason};
+
+struct Prover<'a> {
+    all: &'a AllFacts<'a>,
+    exits: &'a Exits<'a>,
+    points_to: &'a LazyPointsTo<'a>,
+    handles: Handles<'a>,
+    tracker: Tracker<'a>,
+    plan: &'a mut Plan,
+    is_offered: Vec<bool>,
+    /// The sites that each finished function offers.
+    offers: SecondaryMap<Symbol, Vec<SiteId>>,
+}
+
+/// Fills in the plan's sites and verdicts, and says which sites are offered.
+pub(super) fn prove_all(
+    all: &AllFacts,
+    references: &References,
+    groups: &[Group],
+    plan: &mut Plan,
+) -> Vec<bool> {
+    let exits = Exits::new(all, references);
+    let points_to = LazyPointsTo::new(all, groups, references);
+    let mut prover = Prover {
+        all,
+        exits: &exits,
+        points_to: &points_to,
+        handles: Handles::new(all, &exits),
+        tracker: Tracker::new(all, &points_to, &exits),
+        plan,
+        is_offered: Vec::new(),
+        offers: SecondaryMap::new(),
+    };
+    for group in groups {
+        prover.group(group);
+    }
+    prover.is_offered
+}
+
+impl<'a> Prover<'a> {
+    /// Within a cycle of calls only coroutines take offers, from plain functions, so their order does not matter.
+    fn group(&mut self, group: &Group) {
+        let (coroutines, plain): (Vec<Symbol>, Vec<Symbol>) =
+            group.functions.iter().partition(|&&symbol| is_coroutine(self.all.module, symbol));
+        let own_sites: Vec<_> = plain.iter().map(|&symbol| self.function(symbol)).collect();
+        for (symbol, sites) in plain.into_iter().zip(own_sites) {
+            self.offers[symbol] = sites.filter(|&site| self.is_offered[site]).collect();
+        }
+        let own_sites: Vec<_> = coroutines.iter().map(|&symbol| self.function(symbol)).collect();
+        for (symbol, sites) in coroutines.into_iter().zip(own_sites) {
+            if self.all.has_dead_hints && !self.holds_reachable_child(symbol, sites) {
+                self.tracker.trusts_dead[symbol] = true;
+            }
+        }
+    }
+
+    /// Finds and judges the function's sites.
+    fn function(&mut self, symbol: Symbol) -> std::ops::Range<SiteId> {
+        let (facts, first) = (self.all.of(symbol), self.plan.sites.len());
+        let found = sites::in_function(self.all.module, facts, &self.plan.sites, &self.offers);
+        self.plan.sites.extend(found);
+        let own = first..self.plan.sites.len();
+
+        let mut open = Vec::new();
+        for id in own.clone() {
+            let refusal = self.refusal(facts, &self.plan.sites[id]);
+            open.extend(refusal.is_none().then_some(id));
+            // An open site keeps this verdict only if the budget allows no walk at all.
+            self.plan.verdicts.push(Err(Failure::new(refusal.unwrap_or(Reason::TooComplex))));
+        }
+        self.tracker.start(facts);
+        let proofs = [
+            Self::by_post_dominance,
+            Self::by_quick_walk,
+            Self::by_confinement,
+            Self::by_thorough_walks,
+        ];
+        for proof in proofs {
+            if !open.is_empty() {
+                proof(self, facts, &open);
+                open.retain(|&id| self.plan.verdicts[id].is_err());
+            }
+        }
+
+        let can_offer = self.can_take_storage(facts);
+        for id in own.clone() {
+            let runs_once = facts.cycle(self.plan.sites[id].point.block).is_none();
+            let reaches_caller =
+                self.plan.verdicts[id].as_ref().is_err_and(|failure| failure.reaches_caller);
+            self.is_offered.push(can_offer && runs_once && reaches_caller);
+        }
+        own
+    }
+
+    /// Why no proof can help, if none can.
+    fn refusal(&self, facts: &Facts, site: &Site) -> Option<Reason> {
+        if facts.is_cut_short || known_callee(self.all.module, facts.body, site.call).is_none() {
+            return Some(Reason::UnknownCallee);
+        }
+        (!self.all.of(site.coroutine).has_alloc_guard()).then_some(Reason::NoAllocGuard)
+    }
+
+    fn can_take_storage(&self, facts: &Facts) -> bool {
+        let module = self.all.module;
+        let signature = module.function(facts.symbol).map(|function| &function.signature);
+        signature.is_some_and(|signature| {
+            signature.fixed.is_none() && signature.convention == Convention::C
+        }) && !facts.is_coroutine
+            && module.trusted_body(facts.symbol).is_some()
+    }
+
+    fn by_post_dominance(&mut self, facts: &'a Facts<'a>, open: &[SiteId]) {
+        let handles = self.handles.in_function(facts);
+        if handles.is_empty() {
+            return;
+        }
+        let Plan { sites, verdicts, .. } = &mut *self.plan;
+        let tried: Vec<SiteId> =
+            open.iter().copied().filter(|&id| !sites[id].is_on_stack).collect();
+        let proof = PostDominance::new(facts, self.exits, &handles, |symbol| {
+            self.tracker.trusts_dead[symbol]
+        });
+        let outcomes = proof.prove(&tried.iter().map(|&id| &sites[id]).collect::<Vec<_>>());
+        for (id, success) in tried.into_iter().zip(outcomes) {
+            if let Some(success) = success {
+                verdicts[id] = Ok(success);
+            }
+        }
+    }
+
+    /// It comes before confinement because it also finds where the slots end, which lets frames share their bytes.
+    fn by_quick_walk(&mut self, _: &'a Facts<'a>, open: &[SiteId]) {
+        let Plan { sites, verdicts, .. } = &mut *self.plan;
+        let (on_stack, others): (Vec<SiteId>, Vec<SiteId>) =
+            open.iter().partition(|&&id| sites[id].is_on_stack);
+        for tracked in [others, on_stack] {
+            let outcomes = self.tracker.follow(sites, &tracked, Effort::Quick);
+            for (id, outcome) in tracked.into_iter().zip(outcomes.into_iter().flatten()) {
+                verdicts[id] = outcome;
+            }
+        }
+    }
+
+    /// Also takes the word of an `elide_safe`. Neither says where the slot ends, so it lasts as long as the function.
+    fn by_confinement(&mut self, facts: &'a Facts<'a>, open: &[SiteId]) {
+        let mut confinement = self.confinement(facts.symbol);
+        for &id in open {
+            let site = &self.plan.sites[id];
+            if site.is_on_stack {
+                continue;
+            }
+            let proof = if site.inner.is_none()
+                && has_hint(&facts.body[site.call], CallHints::ELIDE_SAFE)
+            {
+                Proof::Promised
+            } else {
+                let found = confinement.as_mut().zip(self.frame_node(site));
+                match found.map(|(confinement, frame)| confinement.reach(frame, site.point.block)) {
+                    Some(Reach::Confined) => Proof::Confined,
+                    reach => {
+                        if let Err(failure) = &mut self.plan.verdicts[id] {
+                            failure.reaches_caller |= reach == Some(Reach::Caller);
+                        }
+                        continue;
+                    }
+                }
+            };
+            let crosses_suspend = facts.may_suspend_after(site.point.block);
+            let (ends, notes) = (Vec::new(), Vec::new());
+            self.plan.verdicts[id] =
+                Ok(Success { proof, by_post_dominance: false, ends, crosses_suspend, notes });
+        }
+    }
+
+    /// A frame that is returned alive is for the callers to prove.
+    fn by_thorough_walks(&mut self, _: &'a Facts<'a>, open: &[SiteId]) {
+        let Plan { sites, verdicts, .. } = &mut *self.plan;
+        for &id in open {
+            let Err(earlier) = &mut verdicts[id] else { continue };
+            if earlier.is_returned {
+                continue;
+            }
+            match self
+                .tracker
+                .follow(sites, &[id], Effort::Thorough)
+                .and_then(|mut only| only.pop())
+            {
+                Some(Ok(success)) => verdicts[id] = Ok(success),
+                Some(Err(failure)) => {
+                    *earlier = Failure {
+                        reaches_caller: failure.reaches_caller || earlier.reaches_caller,
+                        ..failure
+                    };
+                }
+                None => earlier.notes.push(Note::new(
+                    sites[id].function,
+                    sites[id].point,
+                    Event::OutOfBudget,
+                )),
+            }
+        }
+    }
+
+    fn confinement(&self, function: Symbol) -> Option<Confinement<'a>> {
+        Some(Confinement::new(
+            self.all.module,
+            self.all.of(function),
+            self.points_to.graph(function)?,
+        ))
+    }
+
+    /// The site's frame in the points-to graph of its function.
+    fn frame_node(&self, site: &Site) -> Option<Node> {
+        let chain: Vec<&Site> =
+            std::iter::successors(Some(site), |site| Some(&self.plan.sites[site.inner?])).collect();
+        let own_frame = self.points_to.graph(site.coroutine)?.own_frame()?;
+        let in_caller = |node, site: &&Site| {
+            self.points_to.graph(site.function)?.made_by(site.call, Some(node))
+        };
+        chain.iter().rev().try_fold(own_frame, in_caller)
+    }
+
+    /// `coro.dead` speaks of one coroutine, and says nothing of a child in its frame that others can still reach.
+    fn holds_reachable_child(&self, coroutine: Symbol, sites: std::ops::Range<SiteId>) -> bool {
+        let confinement = LazyCell::new(|| self.confinement(coroutine));
+        let is_inside = |&id: &SiteId| {
+            self.plan.verdicts[id].as_ref().is_ok_and(|success| success.crosses_suspend)
+        };
+        sites.filter(is_inside).any(|id| {
+            let found = confinement.as_ref().zip(self.frame_node(&self.plan.sites[id]));
+            found.is_none_or(|(confinement, frame)| confinement.is_reached_from_outside(frame))
+        })
+    }
+}

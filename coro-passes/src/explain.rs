@@ -1,0 +1,91 @@
+//! The remarks, as a view of the plan. No pass reads them.
+
+use coro_ir::Module;
+
+use crate::plan::{Entry, EntryId, IndirectSite, Moved, NO_ENTRY, Note, Plan, Site};
+use crate::remark::{Event, Place, Placement, Reason, Remark, Step, Verdict};
+
+/// One remark for each entry, in order, and then one for each indirect site. `module` is the one that was proven.
+/// Without `with_steps`, the remarks have only their verdicts.
+pub(crate) fn remarks(module: &Module, plan: &Plan, with_steps: bool) -> Vec<Remark> {
+    let direct = plan.entries.iter().map(|entry| of_entry(module, plan, entry, with_steps));
+    direct.chain(plan.indirect.iter().map(|site| of_indirect_site(module, site))).collect()
+}
+
+fn of_entry(module: &Module, plan: &Plan, entry: &Entry, with_steps: bool) -> Remark {
+    let (site, outcome) = (&plan.sites[entry.site], &plan.verdicts[entry.site]);
+    let (verdict, notes) = match outcome {
+        Ok(success) => {
+            let placement =
+                if success.crosses_suspend { Placement::Parent } else { Placement::Stack };
+            (Verdict::Elided { placement, proof: success.proof }, &success.notes)
+        }
+        Err(failure) => (Verdict::Heap(failure.reason), &failure.notes),
+    };
+    let mut remark = Remark {
+        coroutine: module[site.coroutine].name.clone(),
+        caller: module[site.function].name.clone(),
+        calls: Vec::new(),
+        counted_as: entry.counted_as,
+        frame: None,
+        must_elide: entry.must_elide,
+        by_post_dominance: outcome.as_ref().is_ok_and(|success| success.by_post_dominance),
+        verdict,
+        steps: Vec::new(),
+    };
+    if with_steps {
+        remark.calls = plan.chain(entry.site).map(|site| site.place.clone()).collect();
+        let created = Note::new(site.function, site.point, Event::Created);
+        remark.steps =
+            [&created].into_iter().chain(notes).map(|note| step(module, site, note)).collect();
+    }
+    remark
+}
+
+fn step(module: &Module, site: &Site, note: &Note) -> Step {
+    let mut place = Place::default();
+    for &(function, point) in &note.points {
+        if let Some(body) = module.body(function) {
+            let inst = body[point.block].insts[point.index];
+            place.frames.extend(body[inst].loc.frames(&module[function].name, body));
+        }
+    }
+    let in_caller = note.points.last().filter(|&&(function, _)| function == site.function);
+    Step { place, event: note.event.clone(), block: in_caller.map(|(_, point)| point.block) }
+}
+
+fn of_indirect_site(module: &Module, site: &IndirectSite) -> Remark {
+    Remark {
+        coroutine: module[site.coroutine].name.clone(),
+        caller: module[site.function].name.clone(),
+        calls: vec![site.place.clone()],
+        counted_as: NO_ENTRY,
+        frame: None,
+        must_elide: site.must_elide,
+        by_post_dominance: false,
+        verdict: Verdict::Heap(Reason::UnknownCallee),
+        steps: vec![Step { place: site.place.clone(), event: Event::Created, block: None }],
+    }
+}
+
+/// Adds what is known only once coroutines are split: the sizes of their frames, and where those went.
+pub(crate) fn complete(module: &Module, moves: &[(EntryId, Moved)], remarks: &mut [Remark]) {
+    for &(id, moved) in moves {
+        let Some(remark) = remarks.get_mut(id as usize) else { continue };
+        match (moved, &mut remark.verdict) {
+            (Moved::ToStack, Verdict::Elided { placement, .. }) => *placement = Placement::Stack,
+            (Moved::ToStack, Verdict::Heap(_)) => {}
+            (Moved::ToHeap { budget, limit }, verdict) => {
+                *verdict = Verdict::Heap(Reason::TooLarge { budget, limit });
+                remark.by_post_dominance = false;
+                remark.steps.retain(|step| step.event == Event::Created);
+            }
+        }
+    }
+    for remark in remarks {
+        let function = module.lookup(&remark.coroutine).and_then(|symbol| module.function(symbol));
+        if let Some(frame) = function.and_then(|function| function.frame) {
+            remark.frame = Some((frame.size, frame.align));
+        }
+    }
+}

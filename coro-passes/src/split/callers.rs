@@ -1,0 +1,77 @@
+//! Brings a function up to date with the coroutines that have been split: their frames have sizes now, and a call
+//! that brings storage goes to the ramp that takes it.
+
+use std::sync::Arc;
+
+use coro_ir::{Body, CallHints, FrameFlags, Inst, Module, Op, SecondaryMap, Symbol, Type};
+
+use super::Parts;
+use crate::analysis::operands::has_hint;
+use crate::edit::with_body;
+
+#[derive(Default)]
+pub(crate) struct Callers {
+    /// The coroutines to which some call brings storage.
+    bring_storage: SecondaryMap<Symbol, bool>,
+    /// For those of them that are split, the ramp that takes it.
+    ramps: SecondaryMap<Symbol, Option<Symbol>>,
+}
+
+fn calls_with_storage(body: &Body) -> impl Iterator<Item = (Inst, Symbol)> {
+    let calls = body.live_insts().filter(|&inst| has_hint(&body[inst], CallHints::IN_STORAGE));
+    calls.filter_map(|inst| Some((inst, body.direct_callee(inst)?)))
+}
+
+impl Callers {
+    pub fn new(module: &Module) -> Self {
+        let mut callers = Self::default();
+        for (_, callee) in module.bodies().flat_map(|(_, body)| calls_with_storage(body)) {
+            callers.bring_storage[callee] = true;
+        }
+        callers
+    }
+
+    pub fn bring_storage_to(&self, coroutine: Symbol) -> bool {
+        self.bring_storage[coroutine]
+    }
+
+    pub fn learn(&mut self, parts: &Parts) {
+        self.ramps[parts.ramp] = parts.in_storage;
+    }
+
+    /// Returns whether the function has changed.
+    pub fn update(&self, module: &mut Module, symbol: Symbol) -> bool {
+        with_body(module, symbol, |module, body| {
+            size_slots(module, body) | self.redirect_calls(body)
+        }) == Some(true)
+    }
+
+    fn redirect_calls(&self, body: &mut Body) -> bool {
+        let calls: Vec<(Inst, Symbol)> = calls_with_storage(body)
+            .filter_map(|(inst, callee)| Some((inst, self.ramps[callee]?)))
+            .collect();
+        for &(inst, ramp) in &calls {
+            body[inst].args[0] = body.symbol_address(ramp);
+            if let Op::Call(call) = &mut body[inst].op {
+                call.hints -= CallHints::IN_STORAGE;
+                Arc::make_mut(&mut call.signature).params.push(Type::Ptr.into());
+            }
+        }
+        !calls.is_empty()
+    }
+}
+
+fn size_slots(module: &Module, body: &mut Body) -> bool {
+    let mut changed = false;
+    for slot in body.slots.values_mut() {
+        if let Some(frame) = &mut slot.frame
+            && let Some(info) = module.function(frame.coroutine).and_then(|function| function.frame)
+            && info.size > slot.size
+        {
+            (slot.size, slot.align) = (info.size, info.align);
+            frame.flags.set(FrameFlags::UNPLACED, frame.site.is_some());
+            changed = true;
+        }
+    }
+    changed
+}
