@@ -42,7 +42,7 @@ fn no_folder(error: std::io::Error) -> Error {
 ///
 /// The linker is asked, since it alone knows where the libraries are, and it can read another target's. A library
 /// defines the name if a reference to it links against nothing else.
-pub(super) fn is_in_own_library(
+pub(crate) fn is_in_own_library(
     name: &str,
     target: Target,
     options: &Options,

@@ -22,7 +22,7 @@ use crate::program::{self, Program, Role};
 use crate::section::Section;
 use crate::startup::by_priority;
 use crate::unwind::Pointers;
-use crate::{Error, Options, Target, c_library};
+use crate::{Error, Options, Target, c_library, linker_driver};
 
 /// The priority of a constructor or destructor that was given none.
 const DEFAULT_PRIORITY: u32 = 65535;
@@ -35,7 +35,7 @@ pub(crate) fn prepare(mut module: Module, options: &Options) -> Result<Program, 
     let target = Target::choose(options.target, &module)?;
     program::settle_copies(&mut module, program::is_left_to_linker);
     for import in c_library::namesakes(&module) {
-        if !link::is_in_own_library(&module[import].name, target, options)? {
+        if !linker_driver::is_in_own_library(&module[import].name, target, options)? {
             // A linker does not resolve a protected reference to a shared library.
             module[import].visibility = module[import].visibility.max(Visibility::Protected);
         }

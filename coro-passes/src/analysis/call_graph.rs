@@ -53,3 +53,36 @@ pub(crate) fn bottom_up(module: &Module) -> Vec<Group> {
     };
     components(functions.len(), edges).into_iter().map(group).collect()
 }
+
+/// How the functions of a module are named.
+pub(crate) struct References {
+    pub calls: SecondaryMap<Symbol, u32>,
+    /// It is named other than as a callee, or as the coroutine of a slot.
+    pub is_address_taken: SecondaryMap<Symbol, bool>,
+}
+
+impl References {
+    pub fn new(module: &Module) -> Self {
+        let (mut calls, mut all) =
+            (SecondaryMap::<Symbol, u32>::new(), SecondaryMap::<Symbol, u32>::new());
+        for (symbol, _) in module.symbols() {
+            module.for_each_reference(symbol, |to| all[to] += 1);
+        }
+        for hook in module.hooks() {
+            all[hook.function] += 1;
+        }
+        for (_, body) in module.bodies() {
+            for callee in body.live_insts().filter_map(|inst| body.direct_callee(inst)) {
+                calls[callee] += 1;
+            }
+            for frame in body.slots.values().filter_map(|slot| slot.frame) {
+                all[frame.coroutine] -= 1;
+            }
+        }
+        let mut is_address_taken = SecondaryMap::new();
+        for (symbol, _) in module.symbols() {
+            is_address_taken[symbol] = all[symbol] > calls[symbol];
+        }
+        Self { calls, is_address_taken }
+    }
+}

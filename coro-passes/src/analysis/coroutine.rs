@@ -164,6 +164,26 @@ impl LateCode {
     }
 }
 
+/// The blocks that the call which makes the coroutine can run.
+pub(crate) fn ramp_blocks(body: &Body) -> BlockSet {
+    BlockSet::reached([body.entry()], |block| successors_now(body, block))
+}
+
+/// The blocks that can run after these edges of a suspend, and before the resume or destroy returns.
+pub(crate) fn resumed_blocks(body: &Body, edges: std::ops::Range<usize>) -> BlockSet {
+    let suspends = body
+        .live_blocks()
+        .filter(|&block| matches!(body[body.terminator(block)].op, Op::Suspend { .. }));
+    let starts =
+        suspends.flat_map(|block| &body.edges(block)[edges.clone()]).map(|edge| edge.block);
+    BlockSet::reached(starts, |block| {
+        let ends = body[block].insts.iter().any(|&inst| body[inst].is(Intrinsic::CoroEnd));
+        let only = branch_outside_ramp(body, block).map(|index| body.edges(block)[index].block);
+        successors_now(body, block)
+            .filter(move |&next| !ends && only.is_none_or(|only| only == next))
+    })
+}
+
 /// The edge that a block's branch takes outside the ramp, if the block asks `coro.in_ramp` for its condition.
 pub(crate) fn branch_outside_ramp(body: &Body, block: Block) -> Option<usize> {
     let branch = Some(&body[body.terminator(block)]).filter(|data| data.op == Op::Branch)?;

@@ -16,4 +16,5 @@ pub(crate) mod recursion;
 pub(crate) mod slot_lives;
 pub(crate) mod span;
 pub(crate) mod spills;
+pub(crate) mod unwinding;
 pub(crate) mod walk;

@@ -23,7 +23,7 @@ use coro_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use super::call_graph::components;
+use super::call_graph::{References, components};
 use super::library;
 use super::origins::{Makers, Origins};
 use super::walk::{BlockSet, successors_now};
@@ -150,7 +150,7 @@ impl<'a> CallGraph<'a> {
             self.add(unknown, handle, Recursion::Possible);
             self.add(handle, in_headers, Recursion::Possible);
         }
-        let is_address_taken = address_taken(module);
+        let is_address_taken = References::new(module).is_address_taken;
         for (symbol, _) in module.bodies() {
             let Some(function) = module.function(symbol) else { continue };
             if is_address_taken[symbol] {
@@ -232,24 +232,4 @@ fn parts_of(module: &Module, symbol: Symbol, body: &Body) -> Vec<(Part, Vec<Bloc
         BlockSet::reached(starts, |block| successors_now(body, block)).members().to_vec()
     };
     PARTS.into_iter().zip(starts.map(run)).collect()
-}
-
-/// The symbols that are named other than as a callee, or as the coroutine of a slot.
-fn address_taken(module: &Module) -> SecondaryMap<Symbol, bool> {
-    let mut uses = SecondaryMap::<Symbol, i64>::new();
-    for (symbol, _) in module.symbols() {
-        module.for_each_reference(symbol, |to| uses[to] += 1);
-    }
-    for (_, body) in module.bodies() {
-        let callees = body.live_insts().filter_map(|inst| body.direct_callee(inst));
-        let framed = body.slots.values().filter_map(|slot| Some(slot.frame?.coroutine));
-        for symbol in callees.chain(framed) {
-            uses[symbol] -= 1;
-        }
-    }
-    let mut is_taken = SecondaryMap::new();
-    for (symbol, &count) in uses.iter() {
-        is_taken[symbol] = count > 0;
-    }
-    is_taken
 }

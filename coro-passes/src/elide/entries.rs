@@ -7,8 +7,8 @@ use coro_ir::{Module, SecondaryMap, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::facts::AllFacts;
-use super::sites::References;
 use crate::analysis::call_graph::Group;
+use crate::analysis::call_graph::References;
 use crate::plan::{Entry, EntryId, NO_ENTRY, Plan, SiteId};
 use crate::remark::Reason;
 
@@ -110,13 +110,16 @@ fn share_counts(plan: &Plan, entries: &mut [Entry]) {
 /// that may. The limits for the stack bound the number of the others.
 fn find_many_parents(module: &Module, plan: &Plan, entries: &mut [Entry]) {
     let functions = module.bodies().map(|(symbol, _)| symbol);
-    let mut worklist: Vec<Symbol> = functions.filter(|&symbol| !module[symbol].is_discardable()).collect();
+    let mut worklist: Vec<Symbol> =
+        functions.filter(|&symbol| !module[symbol].is_discardable()).collect();
     worklist.extend(plan.indirect.iter().map(|site| site.coroutine));
     let mut children = SecondaryMap::<Symbol, Vec<usize>>::new();
     for (position, entry) in entries.iter().enumerate() {
         let site = &plan.sites[entry.site];
         match &plan.verdicts[entry.site] {
-            Ok(success) => children[site.function].extend(success.crosses_suspend.then_some(position)),
+            Ok(success) => {
+                children[site.function].extend(success.crosses_suspend.then_some(position))
+            }
             Err(_) => worklist.push(site.coroutine),
         }
     }

@@ -3,10 +3,10 @@
 use coro_ir::{Edge, Inst, Intrinsic, Module, Op, Symbol};
 
 use super::facts::{AllFacts, Facts};
-use super::sites::References;
 use super::thread_exits::ThreadExits;
-use super::unwinding::{Entry, Unwinding};
+use crate::analysis::call_graph::References;
 use crate::analysis::operands::can_bypass_handler;
+use crate::analysis::unwinding::{Entry, Unwinding};
 use crate::analysis::walk::Point;
 use crate::remark::Exit;
 
@@ -25,7 +25,7 @@ impl<'a> Exits<'a> {
                 references.is_address_taken[symbol] && module.function(symbol).is_some()
             })
             .collect();
-        let unwinding = Unwinding::new(all, &address_taken);
+        let unwinding = Unwinding::new(module, references);
         let thread_exits = ThreadExits::new(all, &unwinding, &address_taken);
         Self { module, unwinding, thread_exits }
     }
@@ -47,7 +47,7 @@ impl<'a> Exits<'a> {
             Op::Suspend { .. } => return facts.frees_when_suspended().then_some(Exit::FrameEnds),
             _ => {}
         }
-        let entry = self.entry(facts, inst, coroutine)?;
+        let entry = Entry::of(body, inst, coroutine)?;
         if self.may_unwind(facts, inst, entry) && can_bypass_handler(body, &body[inst]) {
             return Some(Exit::Unwind);
         }
@@ -78,25 +78,12 @@ impl<'a> Exits<'a> {
             Op::Suspend { is_final } => {
                 edge == Edge::DESTROY || (edge == Edge::RESUME && !is_final)
             }
-            _ if edge == Edge::UNWIND && facts.body[inst].has_handler() => self
-                .entry(facts, inst, coroutine)
-                .is_none_or(|entry| self.may_unwind(facts, inst, entry)),
+            _ if edge == Edge::UNWIND && facts.body[inst].has_handler() => {
+                Entry::of(facts.body, inst, coroutine)
+                    .is_none_or(|entry| self.may_unwind(facts, inst, entry))
+            }
             _ => true,
         }
-    }
-
-    /// The code that the instruction runs.
-    fn entry(&self, facts: &Facts, inst: Inst, coroutine: Option<Symbol>) -> Option<Entry> {
-        Some(match facts.body[inst].op {
-            Op::Call(_) => facts.body.direct_callee(inst).map_or(Entry::AnyCall, Entry::Call),
-            Op::Intrinsic(Intrinsic::CoroResume) => {
-                coroutine.map_or(Entry::AnyHandle, Entry::Resume)
-            }
-            Op::Intrinsic(Intrinsic::CoroDestroy) => {
-                coroutine.map_or(Entry::AnyHandle, Entry::Destroy)
-            }
-            _ => return None,
-        })
     }
 
     fn may_unwind(&self, facts: &Facts, inst: Inst, entry: Entry) -> bool {

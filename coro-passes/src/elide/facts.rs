@@ -13,7 +13,7 @@ use coro_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::call_graph::components;
-use crate::analysis::coroutine::{Shape, branch_outside_ramp};
+use crate::analysis::coroutine::{Shape, ramp_blocks, resumed_blocks};
 use crate::analysis::frequency::likely_blocks;
 use crate::analysis::operands::{is_cut_short, is_lifetime_marker};
 use crate::analysis::slot_lives::SlotLives;
@@ -106,7 +106,7 @@ impl<'m> Facts<'m> {
         let is_coroutine = module.function(symbol).is_some_and(|function| function.is_coroutine);
         let cfg = Cfg::new(body);
         let shape = Shape::of(body, &cfg, is_coroutine);
-        let resumed = resumed_blocks(body, &shape, Edge::RESUME..Edge::SUSPENDED);
+        let resumed = resumed_blocks(body, Edge::RESUME..Edge::SUSPENDED);
         let is_cut_short = is_cut_short(body);
         Self {
             symbol,
@@ -260,9 +260,7 @@ impl<'m> Facts<'m> {
 
     /// Whether the call that makes the coroutine can run the block.
     pub fn is_in_ramp(&self, block: Block) -> bool {
-        let find =
-            || BlockSet::reached([self.body.entry()], |block| successors_now(self.body, block));
-        self.lazy.ramp.get_or_init(find).contains(block)
+        self.lazy.ramp.get_or_init(|| ramp_blocks(self.body)).contains(block)
     }
 
     fn suspended_insts(&self) -> Vec<Inst> {
@@ -394,23 +392,4 @@ impl<'m> Facts<'m> {
         }
         Some(count)
     }
-}
-
-/// The blocks that can run after these edges of a suspend, and before the resume or destroy returns.
-pub(super) fn resumed_blocks(
-    body: &Body,
-    shape: &Shape,
-    edges: std::ops::Range<usize>,
-) -> BlockSet {
-    let starts = shape
-        .suspends
-        .iter()
-        .flat_map(|suspend| &body.edges(suspend.block)[edges.clone()])
-        .map(|edge| edge.block);
-    BlockSet::reached(starts, |block| {
-        let ends = body[block].insts.iter().any(|&inst| body[inst].is(Intrinsic::CoroEnd));
-        let only = branch_outside_ramp(body, block).map(|index| body.edges(block)[index].block);
-        successors_now(body, block)
-            .filter(move |&next| !ends && only.is_none_or(|only| only == next))
-    })
 }

@@ -16,7 +16,6 @@ mod prover;
 mod rewrite;
 mod sites;
 mod thread_exits;
-mod unwinding;
 
 use coro_ir::{Module, SecondaryMap, Symbol};
 
@@ -25,9 +24,10 @@ use self::facts::AllFacts;
 use self::handles::Handles;
 use self::post_dominance::PostDominance;
 pub(crate) use self::rewrite::rewrite;
-use self::sites::{References, is_coroutine};
+use self::sites::is_coroutine;
 use crate::Options;
 use crate::analysis::call_graph;
+use crate::analysis::call_graph::References;
 use crate::plan::{EntryId, Failure, Plan};
 use crate::remark::{BlockSummary, Reason};
 

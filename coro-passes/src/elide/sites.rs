@@ -3,6 +3,7 @@
 use coro_ir::{Abi, CallHints, Module, Op, SecondaryMap, Signature, Symbol};
 
 use super::facts::Facts;
+use crate::analysis::call_graph::References;
 use crate::analysis::operands::{has_hint, known_callee};
 use crate::analysis::walk::points;
 use crate::plan::{IndirectSite, Site, SiteId};
@@ -103,36 +104,4 @@ pub(super) fn indirect(module: &Module, references: &References) -> Vec<Indirect
 
 pub(super) fn is_coroutine(module: &Module, symbol: Symbol) -> bool {
     module.function(symbol).is_some_and(|function| function.is_coroutine && function.body.is_some())
-}
-
-/// How the functions of a module are named.
-pub(super) struct References {
-    pub calls: SecondaryMap<Symbol, u32>,
-    pub is_address_taken: SecondaryMap<Symbol, bool>,
-}
-
-impl References {
-    pub fn new(module: &Module) -> Self {
-        let (mut calls, mut all) =
-            (SecondaryMap::<Symbol, u32>::new(), SecondaryMap::<Symbol, u32>::new());
-        for (symbol, _) in module.symbols() {
-            module.for_each_reference(symbol, |to| all[to] += 1);
-        }
-        for hook in module.hooks() {
-            all[hook.function] += 1;
-        }
-        for (_, body) in module.bodies() {
-            for callee in body.live_insts().filter_map(|inst| body.direct_callee(inst)) {
-                calls[callee] += 1;
-            }
-            for frame in body.slots.values().filter_map(|slot| slot.frame) {
-                all[frame.coroutine] -= 1;
-            }
-        }
-        let mut is_address_taken = SecondaryMap::new();
-        for (symbol, _) in module.symbols() {
-            is_address_taken[symbol] = all[symbol] > calls[symbol];
-        }
-        Self { calls, is_address_taken }
-    }
 }

@@ -15,8 +15,8 @@ use coro_ir::{Block, Body, Edge, Effects, Inst, Intrinsic, Module, Op, Secondary
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::facts::AllFacts;
-use super::unwinding::{Entry, Unwinding};
 use crate::analysis::library;
+use crate::analysis::unwinding::{Entry, Unwinding};
 use crate::analysis::walk::{BlockSet, Point, predecessors};
 
 #[derive(Default)]

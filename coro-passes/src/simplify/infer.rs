@@ -2,7 +2,7 @@
 //!
 //! **Algorithm.** Bottom-up over the call graph, with one scan of each body. A function starts with every promise that
 //! can be inferred, and each instruction takes away those that it breaks. The functions of a cycle share one result.
-//! Parameters are left to the local pointer analysis.
+//! Unwinding is left to its own analysis, and parameters to the local pointer analysis.
 //!
 //! **Invariant and soundness.** A promise is added only if every instruction of the cycle keeps it, calls within the
 //! cycle apart. By induction on the depth of calls, those keep it too. That argument does not show that a recursion
@@ -16,11 +16,9 @@ use coro_ir::{Body, Effects, Guarantees, Inst, Linkage, Module, Op, Symbol, Type
 
 use crate::analysis::alias::{Object, Region};
 use crate::analysis::call_graph::Group;
-use crate::analysis::operands::{
-    can_bypass_handler, is_cut_short, is_lifetime_marker, pointer_use,
-};
+use crate::analysis::operands::{is_cut_short, is_lifetime_marker, pointer_use};
 use crate::analysis::pointers::{ParamFacts, Pointers};
-use crate::analysis::walk::{BlockSet, successors_now};
+use crate::analysis::unwinding;
 
 const INFERRED: Effects = Effects::SIMPLE.union(Effects::NO_MEMORY);
 
@@ -43,12 +41,14 @@ pub(crate) fn run(module: &mut Module, group: &Group) {
         let in_group =
             |inst| body.direct_callee(inst).is_some_and(|callee| in_group.contains(&callee));
         if function.is_coroutine {
-            effects &= ramp_effects(module, body, in_group);
+            // A call of a coroutine sets up what later resumes do, so all that can be said is whether it unwinds.
+            effects &= Effects::NO_UNWIND;
         } else {
             effects &= body_effects(module, body, &cfg, in_group);
             guarantees.push((symbol, param_guarantees(module, body, &cfg)));
         }
     }
+    effects.set(Effects::NO_UNWIND, !unwinding::can_leave(module, &in_group));
     for function in members {
         if let Some(function) = module.function_mut(function) {
             function.effects |= effects;
@@ -79,21 +79,6 @@ fn is_exact(module: &Module, symbol: Symbol) -> bool {
         && module.trusted_body(symbol).is_some_and(|body| !is_cut_short(body))
 }
 
-fn lets_exceptions_out(module: &Module, body: &Body, inst: Inst) -> bool {
-    module.effects(body, inst).may_unwind() && can_bypass_handler(body, &body[inst])
-}
-
-/// A call to a coroutine sets up what later resumes do, so all that can be said is whether it unwinds.
-fn ramp_effects(module: &Module, body: &Body, in_group: impl Fn(Inst) -> bool) -> Effects {
-    let ramp = BlockSet::reached([body.entry()], |block| successors_now(body, block));
-    let mut insts = ramp.members().iter().flat_map(|&block| &body[block].insts);
-    if insts.any(|&inst| !in_group(inst) && lets_exceptions_out(module, body, inst)) {
-        Effects::empty()
-    } else {
-        Effects::NO_UNWIND
-    }
-}
-
 fn body_effects(
     module: &Module,
     body: &Body,
@@ -110,8 +95,7 @@ fn body_effects(
             .iter()
             .filter(|&&inst| !in_group(inst) && !is_lifetime_marker(&body[inst]))
         {
-            let mut own = module.effects(body, inst);
-            own.set(Effects::NO_UNWIND, !lets_exceptions_out(module, body, inst));
+            let own = module.effects(body, inst);
             effects &= if own.contains(Effects::NO_MEMORY) && !matches!(body[inst].op, Op::Call(_))
             {
                 own

@@ -15,9 +15,9 @@ use coro_ir::{Edge, Effects, Inst, Intrinsic};
 use super::state::{Instance, Known, Name, Object, Phase, State, Writers};
 use super::walk::{ExitKind, Outcomes, Role, Walk};
 use crate::analysis::span::Span;
+use crate::analysis::unwinding::Entry;
 use crate::analysis::walk::Point;
 use crate::elide::points_to::Bytes;
-use crate::elide::unwinding::Entry;
 use crate::plan::Note;
 use crate::remark::Event;
 

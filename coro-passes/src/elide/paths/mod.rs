@@ -46,7 +46,7 @@ use super::exits::Exits;
 use super::facts::{AllFacts, Facts};
 use super::points_to::LazyPointsTo;
 use super::thread_exits::ThreadExits;
-use super::unwinding::Unwinding;
+use crate::analysis::unwinding::Unwinding;
 use crate::plan::{End, Failure, Site, SiteId, Success};
 use crate::remark::{Event, Proof, Reason};
 

@@ -377,7 +377,9 @@ impl<'w, 'a> Walk<'w, 'a> {
         if self.is_idle(edge.block, &state) {
             return;
         }
-        if let Some(point) = self.tracker.thread_exits.endless_loop_entry(self.facts.symbol, inst, index) {
+        if let Some(point) =
+            self.tracker.thread_exits.endless_loop_entry(self.facts.symbol, inst, index)
+        {
             self.exit(point, state.clone(), ExitKind::EndOfThread, Event::MayEndThread(None));
         }
         let passed: SmallVec<[Known; 4]> =

@@ -50,8 +50,9 @@ pub(super) use self::graph::Graph;
 pub(super) use self::solver::Node;
 use self::summary::{Summaries, Summary};
 use super::facts::AllFacts;
-use super::sites::{References, is_coroutine};
+use super::sites::is_coroutine;
 use crate::analysis::call_graph::Group;
+use crate::analysis::call_graph::References;
 
 /// The budgets grow with a function's size, counted in instructions and operands. The least size is added to it,
 /// since a small function may call large ones.
