@@ -5,6 +5,7 @@
 mod clang;
 pub mod process;
 mod programs;
+pub mod stability;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

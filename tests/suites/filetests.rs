@@ -10,6 +10,7 @@ use coro_ir::{Module, SourceError};
 use coro_passes::remark::{Remark, Verdict};
 use coro_passes::{Options, Pass, Report};
 use coro_tests::process::{finish, succeed};
+use coro_tests::stability::verdicts_are_stable;
 use coro_tests::{MODES, Result, coroc, files_below, has_extension, headers, read, tests_dir};
 use filecheck::{CheckerBuilder, NO_VARIABLES};
 use libtest_mimic::{Arguments, Trial};
@@ -125,6 +126,9 @@ fn after_passes(path: &Path, source: &str, passes: &str) -> Result<String> {
         }
     };
 
+    if passes.contains(&Pass::Elide) {
+        verdicts_are_stable(&module, &passes, &options)?;
+    }
     let mut soundness = verify_and_round_trip(&module, "reading");
     let report = coro_passes::run_passes(&mut module, &passes, &options, &mut |pass, module| {
         if soundness.is_ok() {
@@ -175,7 +179,8 @@ fn describe_remark(remark: &Remark) -> String {
     };
     let steps: String =
         remark.steps.iter().map(|step| format!(" {}", kebab(&step.event))).collect();
-    format!("remark {} in {}: {verdict};{steps}\n", remark.coroutine, remark.caller)
+    let how = if remark.by_post_dominance { "; by post-dominance" } else { "" };
+    format!("remark {} in {}: {verdict};{steps}{how}\n", remark.coroutine, remark.caller)
 }
 
 /// A variant's name, as in `not-destroyed`.

@@ -128,6 +128,31 @@ fn every_json_field_is_in_the_manual() {
     }
 }
 
+#[test]
+fn each_proof_has_an_example_that_gets_it() {
+    let page = read(&root_dir().join("docs/elision.md")).unwrap();
+    let prelude = blocks(&page, "coro").next().unwrap();
+    for (title, proof) in [
+        ("`destroyed`, by post-dominance", "destroyed"),
+        ("`destroyed`, by paths", "destroyed"),
+        ("`completes`", "completes"),
+        ("`confined`", "confined"),
+        ("`promised`", "promised"),
+    ] {
+        let section = page.split_once(&format!("\n### {title}\n")).unwrap().1;
+        let example = blocks(section, "coro").next().unwrap();
+        let explained = Sandbox::with("a.coro", format!("{prelude}{example}"))
+            .coroc("explain --format json a.coro")
+            .json();
+        assert_eq!(explained["sites"][0]["proof"], proof, "{title}");
+        assert_eq!(
+            explained["sites"][0]["post_dominance"],
+            title.contains("post-dominance"),
+            "{title}"
+        );
+    }
+}
+
 /// Each reason's section has a diff: its old side gets that reason, and its new side is elided.
 #[test]
 fn each_reason_has_an_example_whose_fix_works() {

@@ -79,5 +79,5 @@ fn @main(%argc: i32) -> i32 {
     let expected: String = numbers.map(|number| format!("{number}\n")).collect();
     assert_eq!(sandbox.coroc("run --verify-each --require-elision a.coro").ok(), expected);
     assert_eq!(sandbox.coroc("check a.coro").ok(), expected);
-    assert_contains(sandbox.coroc("explain --format json a.coro").ok(), "\"confined\"");
+    assert_contains(sandbox.coroc("explain --format json a.coro").ok(), "\"post_dominance\": true");
 }

@@ -22,6 +22,8 @@ use crate::worker::Worker;
 const DISCARDED: &str = "seeds that gave no valid program";
 
 const EXPECTED: &[&str] = &[
+    "elided by post-dominance",
+    "elided without post-dominance",
     "elided by proof Completes",
     "elided by proof Confined",
     "elided by proof Destroyed",

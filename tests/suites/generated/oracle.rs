@@ -6,6 +6,7 @@ use coro_interp::{Config, End, Outcome};
 use coro_ir::Module;
 use coro_passes::remark::Verdict;
 use coro_passes::{Options, Pass, Report};
+use coro_tests::stability::verdicts_are_stable;
 
 use crate::campaign::{Counts, Failure, compare};
 use crate::native;
@@ -106,6 +107,15 @@ pub fn modes(seed: u64) -> [(&'static str, Options); 2] {
     ]
 }
 
+/// For some seeds, the steps that `split` interleaves first run alone a few times.
+fn passes(seed: u64, options: &Options) -> Vec<Pass> {
+    let mut passes = Pass::pipeline(options);
+    if let (6, Some(split)) = (seed % 8, passes.iter().position(|&pass| pass == Pass::Split)) {
+        passes.splice(split..split, [Pass::SplitLeaves, Pass::Place, Pass::Inline].repeat(2));
+    }
+    passes
+}
+
 impl Oracle<'_> {
     pub fn count(&mut self, what: impl Into<String>, times: u64) {
         *self.counts.entry(what.into()).or_default() += times;
@@ -121,6 +131,12 @@ impl Oracle<'_> {
     }
 
     pub fn check(&mut self, program: &Valid, seed: u64) -> Result<(), Failure> {
+        if seed.is_multiple_of(8) {
+            let options = Options::default();
+            let compare =
+                || verdicts_are_stable(&program.module, &Pass::pipeline(&options), &options);
+            self.step("the verdicts".to_owned(), compare)?;
+        }
         for (mode, options) in modes(seed) {
             let mut module = program.module.clone();
             let mut first_wrong = Ok(());
@@ -135,7 +151,7 @@ impl Oracle<'_> {
                 };
                 let report = coro_passes::run_passes(
                     &mut module,
-                    &Pass::pipeline(&options),
+                    &passes(seed, &options),
                     &options,
                     &mut after_each,
                 );
@@ -157,6 +173,8 @@ impl Oracle<'_> {
                 Verdict::Elided { placement, proof } => {
                     self.count(format!("elided by proof {proof:?}"), 1);
                     self.count(format!("elided to {placement:?}"), 1);
+                    let how = if remark.by_post_dominance { "by" } else { "without" };
+                    self.count(format!("elided {how} post-dominance"), 1);
                 }
                 Verdict::Heap(reason) => {
                     let reason = format!("{reason:?}");
