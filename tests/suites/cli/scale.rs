@@ -81,3 +81,80 @@ fn @main(%argc: i32) -> i32 {
     assert_eq!(sandbox.coroc("check a.coro").ok(), expected);
     assert_contains(sandbox.coroc("explain --format json a.coro").ok(), "\"post_dominance\": true");
 }
+
+/// `statements` runs in a coroutine with the parameter `%x`, which is 1, until its final suspend.
+fn check_coroutine(statements: &str, expected: impl Iterator<Item = u64>) {
+    let text = format!(
+        "internal global @cell = i64 0
+internal fn @opaque(%x: i64) -> i64 noinline {{
+  store %x, @cell volatile
+  %y = load i64 @cell volatile
+  return %y
+}}
+internal coro @run(%x: i64) {{
+{statements}  suspend final
+}}
+fn @main(%argc: i32) -> i32 {{
+  %one = zext %argc to i64
+  %h = call @run(%one)
+  jump test
+test:
+  %done = coro.done %h
+  branch %done, end, next
+next:
+  coro.resume %h
+  jump test
+end:
+  coro.destroy %h
+  return 0
+}}"
+    );
+    let expected: String = expected.map(|number| format!("{number}\n")).collect();
+    let sandbox = Sandbox::with("a.coro", text);
+    assert_eq!(sandbox.coroc("run --verify-each a.coro").ok(), expected);
+    assert_eq!(sandbox.coroc("check a.coro").ok(), expected);
+}
+
+#[test]
+fn values_that_cross_hundreds_of_suspends_survive() {
+    const COUNT: u64 = 300;
+    let mut text = String::new();
+    for i in 0..COUNT {
+        text += &format!("  %v{i} = call @opaque({i})\n");
+    }
+    for i in 0..COUNT {
+        text += &format!("  suspend\n  call @coro_print_i64(%v{i})\n");
+    }
+    check_coroutine(&text, 0..COUNT);
+}
+
+#[test]
+fn slots_that_leave_many_holes_in_the_frame_stay_apart() {
+    const COUNT: u64 = 60;
+    let mut text = String::new();
+    for i in 0..COUNT {
+        text += &format!("  $wide{i} = slot 9 align 8\n  $byte{i} = slot i8\n");
+    }
+    for i in 0..COUNT {
+        text +=
+            &format!("  store i64 {i}, $wide{i}+1 volatile\n  store i8 255, $byte{i} volatile\n");
+    }
+    text += "  suspend\n";
+    for i in 0..COUNT {
+        text += &format!("  %v{i} = load i64 $wide{i}+1 volatile\n  call @coro_print_i64(%v{i})\n");
+    }
+    check_coroutine(&text, 0..COUNT);
+}
+
+#[test]
+fn a_large_slot_can_start_many_times() {
+    const COUNT: u64 = 100;
+    let mut text = format!("  $array = slot {} align 8\n", 8 * COUNT);
+    for i in 0..COUNT {
+        let cell = format!("$array+{}", 8 * i);
+        text += &format!("  lifetime.start $array\n  %v{i} = add %x, {i}\n  store %v{i}, {cell}\n");
+        text += &format!("  suspend\n  %w{i} = load i64 {cell}\n  lifetime.end $array\n");
+        text += &format!("  call @coro_print_i64(%w{i})\n");
+    }
+    check_coroutine(&text, 1..=COUNT);
+}
