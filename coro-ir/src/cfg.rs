@@ -179,7 +179,9 @@ impl Body {
         let mut passed: Values =
             params.iter().map(|&param| self.add_param(pad, self.ty(param))).collect();
         passed.extend_from_slice(&self[relanding].results);
-        taken.iter().for_each(|&value| self.values[value].def = ValueDef::Param(code));
+        for &value in &taken {
+            self.values[value].def = ValueDef::Param(code);
+        }
         self[code].params = taken;
         self.terminate(pad, Op::Jump, &[], vec![Edge::new(code, &passed)], loc);
         code

@@ -1,4 +1,14 @@
 //! Builds SSA form for variables that are assigned in several places.
+//!
+//! **Algorithm.** SSA construction on demand, after Braun et al. A query climbs from a block through its predecessors
+//! until it meets an assignment. Each join on the way gets a block parameter, whose arguments are further queries.
+//!
+//! **State.** The variable's value at the end of each block that assigns it, and at the start of each block that a query
+//! has passed.
+//!
+//! **Invariant and soundness.** On every path to a block, the value recorded for its start equals the last assignment,
+//! or is undef if there is none. A join's parameter is recorded before its arguments are sought, so a query that goes
+//! round a loop stops there, and each block is climbed once.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
@@ -94,11 +104,15 @@ impl Variable {
 pub fn defining_blocks(body: &Body) -> SecondaryMap<Value, Option<Block>> {
     let mut blocks = SecondaryMap::with_capacity(body.values.len());
     for (block, data) in body.blocks.iter() {
-        data.params.iter().for_each(|&param| blocks[param] = Some(block));
+        for &param in &data.params {
+            blocks[param] = Some(block);
+        }
         for &inst in &data.insts {
             let inst = &body[inst];
             let home = inst.edges.first().map_or(block, |normal| normal.block);
-            inst.results.iter().for_each(|&result| blocks[result] = Some(home));
+            for &result in &inst.results {
+                blocks[result] = Some(home);
+            }
         }
     }
     blocks
@@ -125,14 +139,15 @@ pub fn repair_dominance(body: &mut Body) {
                 let variable = variables.entry(value).or_insert_with(|| {
                     let mut variable =
                         Variable::new(body.ty(value), body.names.get(&value).cloned());
-                    homes[value].into_iter().for_each(|home| variable.assign(home, value));
+                    if let Some(home) = homes[value] {
+                        variable.assign(home, value);
+                    }
                     variable
                 });
                 let mended = variable.on_entry(body, &cfg, block);
-                body[inst]
-                    .uses_mut()
-                    .filter(|used| **used == value)
-                    .for_each(|used| *used = mended);
+                for used in body[inst].uses_mut().filter(|used| **used == value) {
+                    *used = mended;
+                }
             }
         }
     }

@@ -6,7 +6,6 @@ use coro_ir::{Body, Const, Edge, Inst, Intrinsic, Module, Op, Signature, Symbol,
 use rustc_hash::FxHashMap;
 
 use crate::analysis::coroutine::{LateCode, Shape};
-
 use crate::analysis::operands::is_lifetime_marker;
 use crate::analysis::pointers::slots_behind;
 use crate::analysis::walk::points;

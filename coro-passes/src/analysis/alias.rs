@@ -184,11 +184,19 @@ impl<'a> AliasAnalysis<'a> {
         }
     }
 
-    /// What an instruction may write, or with `reads`, what it may read.
-    pub fn footprint(&self, body: &Body, inst: Inst, reads: bool) -> Footprint {
+    pub fn read_by(&self, body: &Body, inst: Inst) -> Footprint {
+        self.footprint(body, inst, true)
+    }
+
+    pub fn written_by(&self, body: &Body, inst: Inst) -> Footprint {
+        self.footprint(body, inst, false)
+    }
+
+    fn footprint(&self, body: &Body, inst: Inst, reads: bool) -> Footprint {
         let effects = self.module.effects(body, inst);
         let mut footprint = Footprint::default();
-        if if reads { effects.may_read() } else { effects.may_write() } {
+        let has_effect = if reads { effects.may_read() } else { effects.may_write() };
+        if has_effect {
             footprint.shared = !effects.contains(coro_ir::Effects::ARG_MEMORY);
         } else if !(reads && matches!(body[inst].op, Op::Call(_))) {
             // A call copies its by-value arguments whatever its effects say.

@@ -25,8 +25,12 @@ pub(crate) fn remove_redundant(body: &mut Body, cfg: &Cfg) -> bool {
     }
     // None means that no value has reached the parameter yet, and itself means that several have.
     let mut sources = SecondaryMap::<Value, Option<Value>>::with_capacity(body.values.len());
-    if !(0..MAX_SWEEPS).any(|_| !sweep(body, cfg, &blocks, &mut sources)) {
-        return remove_plainly_redundant(body, cfg, &blocks);
+    let mut sweeps = 0;
+    while sweep(body, cfg, &blocks, &mut sources) {
+        sweeps += 1;
+        if sweeps == MAX_SWEEPS {
+            return remove_plainly_redundant(body, cfg, &blocks);
+        }
     }
     let mut changed = false;
     for &block in &blocks {
@@ -43,6 +47,7 @@ pub(crate) fn remove_redundant(body: &mut Body, cfg: &Cfg) -> bool {
     changed
 }
 
+/// Whether any source changed.
 fn sweep(
     body: &Body,
     cfg: &Cfg,

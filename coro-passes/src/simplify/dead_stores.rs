@@ -43,9 +43,8 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &Cfg) {
         if body[body.terminator(block)].op == Op::Return && !context.is_coroutine {
             dead.extend(body.slots.keys().take(MAX_SLOTS_AT_RETURN).map(|slot| whole(body, slot)));
         }
-        let mut insts = std::mem::take(&mut body[block].insts);
-        insts.reverse();
-        insts.retain(|&inst| {
+        let mut kept = Vec::with_capacity(body[block].insts.len());
+        for &inst in body[block].insts.iter().rev() {
             let written = match body[inst].op {
                 Op::Store(access) if access.is_plain() => Region::accessed_by(body, inst),
                 Op::Intrinsic(Intrinsic::LifetimeEnd) => {
@@ -54,26 +53,25 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &Cfg) {
                 _ => None,
             };
             if let Some(written) = written {
-                if dead.iter().any(|region| region.covers(&written)) {
-                    return !matches!(body[inst].op, Op::Store(_));
+                if !dead.iter().any(|region| region.covers(&written)) {
+                    dead.drain(..dead.len().saturating_sub(MAX_REGIONS));
+                    dead.push(written);
+                } else if matches!(body[inst].op, Op::Store(_)) {
+                    continue;
                 }
-                dead.drain(..dead.len().saturating_sub(MAX_REGIONS));
-                dead.push(written);
             } else if !dead.is_empty() {
-                let read = aliases.footprint(body, inst, true);
-                let goes_on = context
-                    .module
-                    .effects(body, inst)
-                    .contains(Effects::NO_UNWIND | Effects::WILL_RETURN);
+                let read = aliases.read_by(body, inst);
+                let effects = context.module.effects(body, inst);
+                let goes_on = effects.contains(Effects::NO_UNWIND | Effects::WILL_RETURN);
                 dead.retain(|region| {
                     !aliases.touches(&read, region)
                         && (goes_on || matches!(region.object, Object::Slot(_)))
                 });
             }
-            true
-        });
-        insts.reverse();
-        body[block].insts = insts;
+            kept.push(inst);
+        }
+        kept.reverse();
+        body[block].insts = kept;
         dead_on_entry[block] = dead;
     }
 }

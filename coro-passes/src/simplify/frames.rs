@@ -2,9 +2,8 @@
 
 use coro_ir::{Body, Module, SlotData, Symbol, Type, Value, header};
 
-use crate::edit::emit::Emitter;
-
 use crate::analysis::library;
+use crate::edit::emit::Emitter;
 use crate::edit::rewrite_insts;
 
 /// Where a resume or destroy of a frame in a slot is inlined, stores two values that the frame must hold already: the

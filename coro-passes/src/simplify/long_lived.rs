@@ -34,6 +34,7 @@ impl Accesses {
     }
 }
 
+/// Whether the function is large enough for the search to be worth its time.
 pub(super) fn may_exist(body: &Body, variables: usize) -> bool {
     body.blocks.len() * variables >= MIN_VARIABLE_BLOCK_PAIRS
 }
@@ -43,12 +44,14 @@ pub(super) fn find(cfg: &Cfg, variables: &[Accesses]) -> Vec<bool> {
     let (mut writers, mut live) = (BlockSet::default(), BlockSet::default());
     let is_long_lived = |accesses: &Accesses| {
         writers.fill(accesses.writers.iter().copied(), |_| None);
-        let mut budget = 0..accesses.count * BLOCKS_PER_ACCESS;
-        live.fill(accesses.readers.iter().copied(), |block| {
-            let ways_in = budget.next().map(|_| predecessors(cfg, block));
-            ways_in.into_iter().flatten().filter(|&from| !writers.contains(from))
-        });
-        budget.is_empty()
+        live.fill(accesses.readers.iter().copied(), |_| None);
+        for visited in 0..accesses.count * BLOCKS_PER_ACCESS {
+            let Some(&block) = live.members().get(visited) else { return false };
+            for from in predecessors(cfg, block).filter(|&from| !writers.contains(from)) {
+                live.insert(from);
+            }
+        }
+        true
     };
     variables.iter().map(is_long_lived).collect()
 }

@@ -21,7 +21,8 @@
 //! `lifetime.start` makes the contents undefined, and so resets the slot's cells.
 //!
 //! **Bound.** SSA construction takes time in the blocks where a cell is live. In a large function, `long_lived` keeps
-//! that within a constant for each access. [`MAX_RESET_FACTOR`] does the same for the resets.
+//! that within a constant for each access, except for cells that only the entry block assigns. [`MAX_RESET_FACTOR`]
+//! bounds the resets.
 
 use coro_ir::ssa::Variable;
 use coro_ir::{
@@ -139,17 +140,19 @@ fn plan(context: &Context, body: &Body, pointers: &Pointers) -> Plan {
     }
     accesses.sort_unstable();
     let mut plan = Plan::default();
-    let is_spill = |slot, offset, ty| context.spills.contains(body, slot, offset, ty);
     let mut rest = &accesses[..];
     while let Some(&(slot, start, first_ty, _)) = rest.first() {
-        let mut end = start + 1;
-        let overlaps = |&&(other, offset, ty, _): &&(Slot, i64, Type, Inst)| {
-            let is_apart = is_spill(slot, start, first_ty) && (offset, ty) != (start, first_ty);
-            let overlaps = other == slot && offset < end && !is_apart;
-            end = if overlaps { end.max(offset + ty.bytes() as i64) } else { end };
-            overlaps
-        };
-        let (group, later) = rest.split_at(rest.iter().take_while(overlaps).count());
+        // A spill is a cell of its own. Any other cell grows over all the accesses that overlap it.
+        let is_spill = context.spills.contains(body, slot, start, first_ty);
+        let (mut end, mut count) = (start + 1, 0);
+        for &(other, offset, ty, _) in rest {
+            if other != slot || offset >= end || (is_spill && (offset, ty) != (start, first_ty)) {
+                break;
+            }
+            end = end.max(offset + ty.bytes() as i64);
+            count += 1;
+        }
+        let (group, later) = rest.split_at(count);
         rest = later;
         let size = (end - start) as u64;
         let stores = || group.iter().filter(|access| matches!(body[access.3].op, Op::Store(_)));
@@ -170,9 +173,9 @@ fn plan(context: &Context, body: &Body, pointers: &Pointers) -> Plan {
         for &(_, offset, _, inst) in group {
             plan.accesses[inst] = Some((index as u32, (offset - start) as u8));
         }
-        plan.cells_of[slot] =
-            if plan.cells_of[slot].is_empty() { index } else { plan.cells_of[slot].start }
-                ..index + 1;
+        let earlier = &plan.cells_of[slot];
+        let first = if earlier.is_empty() { index } else { earlier.start };
+        plan.cells_of[slot] = first..index + 1;
         let has_partial_stores = stores().any(|access| access.2.bytes() != ty.bytes());
         let (stores, on_exit, on_entry) = Default::default();
         plan.cells.push(Cell {
@@ -218,8 +221,7 @@ fn leave_long_lived_cells(body: &Body, cfg: &KeptCfg, plan: &mut Plan) {
     let mut stays = long_lived::find(cfg, &accesses);
     for ((stays, stores), cell) in stays.iter_mut().zip(&stores).zip(&plan.cells) {
         // Clang's copies of the parameters are always promoted, so that other passes see what becomes of those.
-        let is_set_on_entry = body[cell.slot].frame.is_none()
-            && stores.iter().all(|&(block, _)| block == body.entry());
+        let is_set_on_entry = stores.iter().all(|&(block, _)| block == body.entry());
         // A number needs neither a register nor block parameters, however long it lives.
         let is_number = !cell.has_partial_stores
             && matches!(stores[..], [(_, only)] if body.as_bits(only).is_some() && body.ty(only) == cell.ty);
@@ -357,11 +359,12 @@ fn connect(context: &Context, body: &mut Body, cfg: &KeptCfg, cell: &Cell) {
         (None, Some(name)) if cell.offset != 0 => Some(format!("{name}.{}", cell.offset).into()),
         (None, name) => name.clone(),
     };
-    for (&(_, value), name) in cell.stores.iter().filter_map(|store| Some((store, name.as_ref()?)))
-    {
-        let value = body.resolve(value);
-        if body.as_const(value).is_none() {
-            body.names.entry(value).or_insert_with(|| name.clone());
+    if let Some(name) = &name {
+        for &(_, value) in &cell.stores {
+            let value = body.resolve(value);
+            if body.as_const(value).is_none() {
+                body.names.entry(value).or_insert_with(|| name.clone());
+            }
         }
     }
     let mut variable = None;

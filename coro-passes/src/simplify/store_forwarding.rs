@@ -128,21 +128,21 @@ impl<'a> KnownMemory<'a> {
 
     /// Forgets what the blocks that lead back to `header` may overwrite.
     fn forget_cycle(&mut self, body: &Body, header: Block) {
-        let (cfg, on_exit) = (self.cfg, &self.on_exit);
-        let mut budget = Some(MAX_CYCLE_INSTS);
-        self.cycle.fill(
-            predecessors(cfg, header).filter(|&from| on_exit[from].is_none()),
-            |block| {
-                // Meeting a block that the walk has passed means that the cycle has a second entry. Give up then too.
-                budget = budget
-                    .and_then(|left| left.checked_sub(body[block].insts.len()))
-                    .filter(|_| on_exit[block].is_none());
-                let goes_on = budget.is_some() && block != header;
-                goes_on.then(|| predecessors(cfg, block)).into_iter().flatten()
-            },
-        );
-        if budget.is_none() {
-            return self.cells.clear();
+        let latches = predecessors(self.cfg, header).filter(|&from| self.on_exit[from].is_none());
+        self.cycle.fill(latches, |_| None);
+        let (mut visited, mut insts) = (0, 0);
+        while let Some(&block) = self.cycle.members().get(visited) {
+            visited += 1;
+            insts += body[block].insts.len();
+            // Meeting a block that GVN has passed means that the cycle has a second entry.
+            if insts > MAX_CYCLE_INSTS || self.on_exit[block].is_some() {
+                return self.cells.clear();
+            }
+            if block != header {
+                for from in predecessors(self.cfg, block) {
+                    self.cycle.insert(from);
+                }
+            }
         }
         for index in 0..self.cycle.members().len() {
             for &inst in &body[self.cycle.members()[index]].insts {
@@ -162,7 +162,7 @@ impl<'a> KnownMemory<'a> {
         ) {
             return self.cells.clear();
         }
-        let written = self.aliases.footprint(body, inst, false);
+        let written = self.aliases.written_by(body, inst);
         if !written.is_empty() {
             self.cells.retain(|cell| !self.aliases.touches(&written, &cell.region));
         }

@@ -105,7 +105,7 @@ pub(super) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
             effects.suspends |= shape.has_exposed_code(block)
                 || matches!(body[body.terminator(block)].op, Op::Suspend { .. });
             for &inst in &body[block].insts {
-                effects.add(&aliases.footprint(body, inst, false));
+                effects.add(&aliases.written_by(body, inst));
             }
         }
         if let Some(parent) = this.parent.map(|parent| &mut summaries[parent]) {
@@ -121,15 +121,14 @@ pub(super) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
         let mut hoisted = Vec::new();
         for &block in &this.own_blocks {
             let mut is_sure_to_run = block == this.header;
-            let mut insts = std::mem::take(&mut body[block].insts);
-            insts.retain(|&inst| {
+            for inst in std::mem::take(&mut body[block].insts) {
                 let is_invariant = |value| {
                     homes[value].is_none_or(|home| !dominators.dominates(this.header, home))
                 };
                 let moves = body[inst].args.iter().all(|&value| is_invariant(value))
                     && is_movable(context, body, inst)
                     && (is_sure_to_run || is_safe_anywhere(context, body, inst))
-                    && !effects.disturbs(&aliases, &aliases.footprint(body, inst, true));
+                    && !effects.disturbs(&aliases, &aliases.read_by(body, inst));
                 if moves {
                     if !is_sure_to_run {
                         speculate(body, inst);
@@ -138,14 +137,14 @@ pub(super) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
                         homes[result] = Some(preheader);
                     }
                     hoisted.push(inst);
+                } else {
+                    body[block].insts.push(inst);
                 }
                 is_sure_to_run &= context
                     .module
                     .effects(body, inst)
                     .contains(Effects::NO_UNWIND | Effects::WILL_RETURN);
-                !moves
-            });
-            body[block].insts = insts;
+            }
         }
         insert_before_terminator(body, preheader, hoisted);
     }
