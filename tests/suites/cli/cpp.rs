@@ -91,7 +91,7 @@ fn a_long_build_shows_progress_only_on_a_terminal() {
     let script = format!("{build} 2> plain & TERM=xterm script -qec '{build}' /dev/null; wait");
     let shown = sandbox.shell(&script).ok().to_owned();
     assert_contains(&shown, " s: clang");
-    assert!(shown.ends_with("\r\x1b[K"), "the line is not erased: {shown:?}");
+    assert!(shown.ends_with("\r\x1b[2K"), "the line is not erased: {shown:?}");
     assert_eq!(sandbox.read("plain"), b"");
 }
 
