@@ -36,6 +36,7 @@ fn text_shows_the_proof_and_the_witness() {
            |   --------------- destroyed here
            |
            = note: proof: every way out of the caller destroys the coroutine or declares it dead
+           = note: post-dominance suffices: those destroys post-dominate the creation
            = note: the frame takes 24 bytes, aligned to 8
 
         heap[escapes]: the frame of `count` stays on the heap: its handle can outlive `park`
