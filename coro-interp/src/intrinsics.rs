@@ -43,6 +43,15 @@ impl Machine<'_> {
             CoroPromise => args[0].offset(promise_offset()),
             CoroFromPromise => args[0].offset(-promise_offset()),
             CoroNoop => self.noop_frame()?,
+            CoroSizeOf | CoroAlignOf => {
+                let code =
+                    body.as_symbol(data.args[0]).and_then(|coroutine| self.code_of(coroutine));
+                let code = code.expect("the verifier has seen that it is a coroutine");
+                let unsplit = (code.shape.frame_size, code.shape.frame_align);
+                let (size, align) =
+                    code.function.frame.map_or(unsplit, |frame| (frame.size, frame.align));
+                Scalar::new(if op == CoroSizeOf { size } else { align })
+            }
             CoroFrame => {
                 if self.memory.find(args[0].word()).is_ok() {
                     self.memory[args[0].word()].holds_frame = true;

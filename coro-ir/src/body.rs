@@ -60,6 +60,10 @@ bitflags::bitflags! {
         const UNPLACED = 1 << 4;
         /// It has the code that counts or checks it at run time.
         const INSTRUMENTED = 1 << 5;
+        /// It would contain its holder, so it has to go on a side stack.
+        const RECURSIVE = 1 << 6;
+        /// If it is over budget, it goes to the heap.
+        const NO_SIDE_STACK = 1 << 7;
     }
 }
 

@@ -108,6 +108,8 @@ intrinsics! {
     CoroFree = "coro.free" (Is(Token), Is(Ptr)) -> (Is(Ptr)) BARRIER;
     /// Returns from a resume or destroy. The ramp goes on.
     CoroEnd = "coro.end" () -> () BARRIER;
+    /// The storage that the caller brought, or null.
+    CoroStorage = "coro.storage" () -> (Is(Ptr)) PINNED;
     /// Whether the call that made the coroutine is running this, and not a resume or destroy.
     CoroInRamp = "coro.in_ramp" () -> (Is(I1)) PINNED;
     CoroResume = "coro.resume" (Handle) -> () ANYTHING;
@@ -124,6 +126,9 @@ intrinsics! {
     CoroSubfnAddr = "coro.subfn.addr" (Read, Immediate) -> (Is(Ptr)) READS_ARGS;
     /// Promises that nothing touches this coroutine's frame again.
     CoroDead = "coro.dead" (Named) -> () TOUCHES_ARGS;
+    /// The size of the storage that this coroutine's frame needs.
+    CoroSizeOf = "coro.size_of" (Symbol) -> (Is(I64)) PURE;
+    CoroAlignOf = "coro.align_of" (Symbol) -> (Is(I64)) PURE;
     /// Gives back its pointer, and records that it is a frame of this split coroutine.
     CoroFrame = "coro.frame" (Is(Ptr), Symbol) -> (Is(Ptr)) PURE;
 

@@ -29,6 +29,30 @@ pub fn link(modules: Vec<Module>) -> Result<Module, SourceError> {
     Ok(linked)
 }
 
+/// Adds a module whose definitions are all internal, and gives the place of each of its symbols. Its declarations
+/// yield to whatever the first module says of them.
+pub fn absorb(linked: &mut Module, mut other: Module) -> impl Fn(Symbol) -> Symbol + use<> {
+    let mut renaming = Renaming::default();
+    for (file, path) in other.files() {
+        renaming.files[file] = Some(linked.add_file(path));
+    }
+    let mut arrivals = Vec::new();
+    for (symbol, data) in other.symbols() {
+        let known = linked.lookup(&data.name).filter(|_| !data.is_defined());
+        let place =
+            known.unwrap_or_else(|| linked.add(&data.name, data.linkage, data.definition.clone()));
+        renaming.symbols[symbol] = Some(place);
+        arrivals.extend(known.is_none().then_some((symbol, place)));
+    }
+    for (symbol, place) in arrivals {
+        let mut definition = std::mem::replace(&mut other[symbol].definition, Definition::Removed);
+        renaming.apply(&mut definition);
+        (linked[place].loc, linked[place].definition) =
+            (renaming.loc(other[symbol].loc), definition);
+    }
+    move |symbol| renaming.symbols[symbol].expect("it was a symbol of that module")
+}
+
 /// Makes every definition internal that `keep` does not claim, as is right when no other code can name it.
 ///
 /// A COMDAT group with a claimed member stays whole, since another copy may replace it. The others are dissolved.

@@ -19,6 +19,8 @@ bitflags::bitflags! {
         const COLD = 1 << 2;
         /// Whatever its name, it is not a function of the C or C++ library.
         const NO_BUILTIN = 1 << 3;
+        /// Storage for this coroutine's frame has to hold, at offset 8, a link to a side stack or null.
+        const SIDE_STACK = 1 << 4;
     }
 }
 

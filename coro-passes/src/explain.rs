@@ -2,8 +2,8 @@
 
 use coro_ir::Module;
 
-use crate::plan::{Entry, EntryId, IndirectSite, Moved, NO_ENTRY, Note, Plan, Site};
-use crate::remark::{Event, Place, Placement, Reason, Remark, Step, Verdict};
+use crate::plan::{Entry, EntryId, IndirectSite, Moved, NO_ENTRY, Note, Plan, Site, Success};
+use crate::remark::{Budget, Event, Place, Placement, Reason, Remark, Step, Verdict};
 
 /// One remark for each entry, in order, and then one for each indirect site. `module` is the one that was proven.
 /// Without `with_steps`, the remarks have only their verdicts.
@@ -16,8 +16,11 @@ fn of_entry(module: &Module, plan: &Plan, entry: &Entry, with_steps: bool) -> Re
     let (site, outcome) = (&plan.sites[entry.site], &plan.verdicts[entry.site]);
     let (verdict, notes) = match outcome {
         Ok(success) => {
-            let placement =
-                if success.crosses_suspend { Placement::Parent } else { Placement::Stack };
+            let placement = match success {
+                Success { is_recursive: true, .. } => Placement::SideStack,
+                Success { crosses_suspend: true, .. } => Placement::Parent,
+                _ => Placement::Stack,
+            };
             (Verdict::Elided { placement, proof: success.proof }, &success.notes)
         }
         Err(failure) => (Verdict::Heap(failure.reason), &failure.notes),
@@ -69,23 +72,39 @@ fn of_indirect_site(module: &Module, site: &IndirectSite) -> Remark {
 }
 
 /// Adds what is known only once coroutines are split: the sizes of their frames, and where those went.
-pub(crate) fn complete(module: &Module, moves: &[(EntryId, Moved)], remarks: &mut [Remark]) {
+pub(crate) fn complete(
+    module: &Module,
+    moves: &[(EntryId, Moved)],
+    max_elided_size: u64,
+    remarks: &mut [Remark],
+) {
     for &(id, moved) in moves {
-        let Some(remark) = remarks.get_mut(id as usize) else { continue };
-        match (moved, &mut remark.verdict) {
-            (Moved::ToStack, Verdict::Elided { placement, .. }) => *placement = Placement::Stack,
-            (Moved::ToStack, Verdict::Heap(_)) => {}
-            (Moved::ToHeap { budget, limit }, verdict) => {
-                *verdict = Verdict::Heap(Reason::TooLarge { budget, limit });
-                remark.by_post_dominance = false;
-                remark.steps.retain(|step| step.event == Event::Created);
-            }
+        if let Some(remark) = remarks.get_mut(id as usize) {
+            record_move(remark, moved);
         }
     }
     for remark in remarks {
         let function = module.lookup(&remark.coroutine).and_then(|symbol| module.function(symbol));
-        if let Some(frame) = function.and_then(|function| function.frame) {
-            remark.frame = Some((frame.size, frame.align));
+        let Some(frame) = function.and_then(|function| function.frame) else { continue };
+        remark.frame = Some((frame.size, frame.align));
+        // A frame in a recursion got its place before it had a size. Its holder tests the size, and takes no block.
+        if matches!(remark.verdict, Verdict::Elided { placement: Placement::SideStack, .. })
+            && frame.size > max_elided_size
+        {
+            record_move(remark, Moved::ToHeap { budget: Budget::Frame, limit: max_elided_size });
+        }
+    }
+}
+
+fn record_move(remark: &mut Remark, moved: Moved) {
+    let Verdict::Elided { placement, .. } = &mut remark.verdict else { return };
+    match moved {
+        Moved::ToStack => *placement = Placement::Stack,
+        Moved::ToSideStack => *placement = Placement::SideStack,
+        Moved::ToHeap { budget, limit } => {
+            remark.verdict = Verdict::Heap(Reason::TooLarge { budget, limit });
+            remark.by_post_dominance = false;
+            remark.steps.retain(|step| step.event == Event::Created);
         }
     }
 }

@@ -45,7 +45,7 @@ pub(crate) fn announce_sites(module: &mut Module, plan: &Plan) {
 /// Instruments the frames that have been placed in this function since it was last instrumented.
 pub(crate) fn frames(module: &mut Module, symbol: Symbol, options: &Options) {
     let is_due = |slot: &SlotData| {
-        let done_or_early = FrameFlags::INSTRUMENTED | FrameFlags::UNPLACED;
+        let done_or_early = FrameFlags::INSTRUMENTED | FrameFlags::UNPLACED | FrameFlags::RECURSIVE;
         slot.size > 0
             && slot
                 .frame

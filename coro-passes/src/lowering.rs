@@ -9,7 +9,7 @@ use coro_ir::{Module, SecondaryMap, SourceError, Symbol};
 use crate::analysis::call_graph::{self, Group};
 use crate::edit::handles::call_through_headers;
 use crate::edit::{defined_functions, with_body};
-use crate::place::{self, Budgets};
+use crate::place::{self, Placer};
 use crate::plan::Moved;
 use crate::simplify::{self, Inliner, infer};
 use crate::split::{self, Callers};
@@ -19,28 +19,18 @@ pub(crate) struct Lowering<'a> {
     module: &'a mut Module,
     options: &'a Options,
     report: &'a mut Report,
-    budgets: Budgets,
+    placer: Placer<'a>,
     callers: Callers,
     inliner: Inliner,
-    moves: Vec<(crate::plan::EntryId, Moved)>,
     /// The functions that have changed, and those that name one. Only they can gain from more inlining.
     is_changed: SecondaryMap<Symbol, bool>,
 }
 
 impl<'a> Lowering<'a> {
     pub fn new(module: &'a mut Module, options: &'a Options, report: &'a mut Report) -> Self {
-        let (budgets, callers, inliner) =
-            (Budgets::new(module, options), Callers::new(module), Inliner::new(module));
-        Self {
-            module,
-            options,
-            report,
-            budgets,
-            callers,
-            inliner,
-            moves: Vec::new(),
-            is_changed: SecondaryMap::new(),
-        }
+        let (placer, callers, inliner) =
+            (Placer::new(module, options), Callers::new(module), Inliner::new(module));
+        Self { module, options, report, placer, callers, inliner, is_changed: SecondaryMap::new() }
     }
 
     /// Splits every coroutine. Without `optimizes`, nothing is inlined.
@@ -69,7 +59,7 @@ impl<'a> Lowering<'a> {
                 }
             }
         }
-        explain::complete(self.module, &self.moves, &mut self.report.remarks);
+        self.complete_remarks();
         self.module.remove_unreachable_symbols();
         Ok(())
     }
@@ -77,7 +67,7 @@ impl<'a> Lowering<'a> {
     /// Places, instruments and inlines the coroutines that this function uses and that are split.
     fn absorb_children(&mut self, symbol: Symbol, optimizes: bool) {
         let mut changed = self.is_changed[symbol] | self.callers.update(self.module, symbol);
-        changed |= place::run(self.module, symbol, &mut self.budgets, &mut self.moves);
+        changed |= self.place(symbol);
         instrument::frames(self.module, symbol, self.options);
         changed |=
             with_body(self.module, symbol, |_, body| call_through_headers(body)) == Some(true);
@@ -88,8 +78,31 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    fn place(&mut self, symbol: Symbol) -> bool {
+        let known = self.placer.added_functions().len();
+        if !self.placer.run(self.module, symbol) {
+            return false;
+        }
+        for &added in &self.placer.added_functions()[known..] {
+            self.inliner.offer(self.module, added);
+        }
+        // It may have asked for the size of a coroutine that is split.
+        self.callers.update(self.module, symbol);
+        true
+    }
+
+    fn complete_remarks(&mut self) {
+        explain::complete(
+            self.module,
+            &self.placer.moves,
+            self.options.max_elided_size,
+            &mut self.report.remarks,
+        );
+    }
+
     fn inline(&mut self, symbol: Symbol) {
-        let stack_bytes = self.budgets.recursion_limit(symbol).map_or(u64::MAX, |(_, bytes)| bytes);
+        let stack_bytes =
+            self.placer.budgets.recursion_limit(symbol).map_or(u64::MAX, |(_, bytes)| bytes);
         simplify::optimize(self.module, symbol, &self.inliner, stack_bytes);
     }
 
@@ -106,10 +119,10 @@ impl<'a> Lowering<'a> {
         instrument::parts(self.module, &parts, self.options);
         self.callers.learn(&parts);
         for &part in &parts.functions {
-            self.budgets.add_part(coroutine, part);
+            self.placer.budgets.add_part(coroutine, part);
             self.is_changed[part] = true;
         }
-        self.moves.extend(parts.children_on_stack.iter().map(|&id| (id, Moved::ToStack)));
+        self.placer.moves.extend(parts.children_on_stack.iter().map(|&id| (id, Moved::ToStack)));
         self.report.layouts.extend(parts.layout);
         self.inliner.spills.values[coroutine] = parts.spills;
         self.inliner.spills.on_heap[coroutine] = parts.on_heap;
@@ -128,7 +141,7 @@ impl<'a> Lowering<'a> {
     pub fn split_leaves(mut self) -> Result<(), SourceError> {
         let waits = |slot: &coro_ir::SlotData| {
             let holds_unsplit = slot.frame.is_some_and(|frame| self.is_coroutine(frame.coroutine));
-            place::is_unplaced(slot) || (holds_unsplit && !slot.outside_frame)
+            place::is_due(slot) || (holds_unsplit && !slot.outside_frame)
         };
         let mut leaves = self.callees_first();
         leaves.retain(|&symbol| {
@@ -143,15 +156,15 @@ impl<'a> Lowering<'a> {
         for symbol in defined_functions(self.module) {
             self.callers.update(self.module, symbol);
         }
-        explain::complete(self.module, &self.moves, &mut self.report.remarks);
+        self.complete_remarks();
         Ok(())
     }
 
     pub fn place_all(mut self) {
         for symbol in self.callees_first() {
-            place::run(self.module, symbol, &mut self.budgets, &mut self.moves);
+            self.place(symbol);
         }
-        explain::complete(self.module, &self.moves, &mut self.report.remarks);
+        self.complete_remarks();
     }
 
     /// Unlike `simplify`, it also inlines the functions that make coroutines.

@@ -7,6 +7,8 @@ pub struct Options {
     pub elide: bool,
     /// No frame larger than this many bytes is elided.
     pub max_elided_size: u64,
+    /// Whether frames that recurse, or are large and rarely made, go on a side stack and not on the heap.
+    pub side_stack: bool,
     /// Whether remarks get their places and steps, and frame layouts are kept.
     pub explain: bool,
     /// Whether generated code reports each frame that it makes to the runtime.
@@ -23,6 +25,7 @@ impl Default for Options {
             optimize: true,
             elide: true,
             max_elided_size: 64 << 10,
+            side_stack: true,
             explain: false,
             count_frames: false,
             check_frames: false,

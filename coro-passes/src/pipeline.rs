@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use coro_ir::{Body, Module, SourceError};
+use coro_ir::{Body, FrameFlags, Module, SourceError};
 
 use crate::analysis::call_graph;
 use crate::analysis::kept_cfg::KeptCfg;
@@ -124,7 +124,9 @@ pub fn run_passes(
 }
 
 fn has_unplaced_frames(module: &Module) -> bool {
-    module.bodies().any(|(_, body)| body.slots.values().any(place::is_unplaced))
+    module.bodies().any(|(_, body)| {
+        body.slots.values().any(|slot| place::has_flag(slot, FrameFlags::UNPLACED))
+    })
 }
 
 fn run_pass(

@@ -27,6 +27,8 @@ pub(crate) struct Plan {
     pub verdicts: Vec<Result<Success, Failure>>,
     pub entries: Vec<Entry>,
     pub indirect: Vec<IndirectSite>,
+    /// Whether any frame may go on a side stack.
+    pub has_side_stack: bool,
 }
 
 /// A call that makes a coroutine: itself, or through factories that hand it back.
@@ -81,6 +83,8 @@ pub(crate) struct Success {
     pub ends: Vec<End>,
     /// The frame may be in use across a suspend of its caller.
     pub crosses_suspend: bool,
+    /// The frame would contain its caller's, so it needs a side stack.
+    pub is_recursive: bool,
     pub notes: Vec<Note>,
 }
 
@@ -121,6 +125,8 @@ pub(crate) enum Moved {
     ToHeap { budget: Budget, limit: u64 },
     /// It turned out to live across no suspend.
     ToStack,
+    /// A fixed slot would have cost too much.
+    ToSideStack,
 }
 
 impl Plan {

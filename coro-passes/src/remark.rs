@@ -57,6 +57,8 @@ pub enum Placement {
     Stack,
     /// Inside the frame of the remark's caller, which is a coroutine.
     Parent,
+    /// In a block that the remark's caller takes from a side stack.
+    SideStack,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -15,6 +15,9 @@ pub struct Options {
     pub elide: bool,
     /// No frame larger than this many bytes is elided. The default is 64 KiB.
     pub max_elided_size: u64,
+    /// Whether frames that recurse, or are large and rarely made, go on a side stack and not on the heap. On by
+    /// default.
+    pub side_stack: bool,
     /// Whether the [`Report`](crate::Report) gets remarks and frame layouts. Off by default.
     pub remarks: bool,
     /// Makes it an error if a site that [matches](crate::Remark::matches) this pattern keeps its
@@ -37,6 +40,7 @@ impl Default for Options {
             optimize: passes.optimize,
             elide: passes.elide,
             max_elided_size: passes.max_elided_size,
+            side_stack: passes.side_stack,
             remarks: passes.explain,
             require_elision: None,
             target: None,
@@ -54,6 +58,7 @@ impl Options {
             optimize: self.optimize,
             elide: self.elide,
             max_elided_size: self.max_elided_size,
+            side_stack: self.side_stack,
             explain: self.remarks || self.require_elision.is_some(),
             count_frames: self.count_frames,
             check_frames: self.check_frames,

@@ -106,6 +106,7 @@ fn after_passes(path: &Path, source: &str, passes: &str) -> Result<String> {
         match flag.split_once('=').unwrap_or((flag, "")) {
             ("-O0", "") => options.optimize = false,
             ("--no-elide", "") => options.elide = false,
+            ("--no-side-stack", "") => options.side_stack = false,
             ("--stats", "") => options.count_frames = true,
             ("--whole-program", "") => {
                 coro_ir::link::internalize(&mut module, |s| &*s.name == "main")

@@ -186,6 +186,7 @@ impl<'m> Machine<'m> {
             Intrinsic::CoroEnd if !self.run_mut().in_ramp => {
                 return self.return_from_call(Default::default());
             }
+            Intrinsic::CoroStorage => Scalar::new(self.instance().storage),
             Intrinsic::CoroInRamp => Scalar::new(self.run_mut().in_ramp),
             _ => Scalar::ZERO,
         };

@@ -56,6 +56,7 @@ impl Words for FunctionHints {
         ("alwaysinline", Self::ALWAYS_INLINE),
         ("cold", Self::COLD),
         ("nobuiltin", Self::NO_BUILTIN),
+        ("side_stack", Self::SIDE_STACK),
     ];
 }
 
@@ -74,6 +75,8 @@ impl Words for FrameFlags {
         ("rare", Self::RARE),
         ("many_parents", Self::MANY_PARENTS),
         ("must_elide", Self::MUST_ELIDE),
+        ("recursive", Self::RECURSIVE),
+        ("no_side_stack", Self::NO_SIDE_STACK),
         ("unplaced", Self::UNPLACED),
         ("instrumented", Self::INSTRUMENTED),
     ];

@@ -212,6 +212,13 @@ impl Verifier<'_> {
                 let is_split = function.is_some_and(|function| function.frame.is_some());
                 require!(is_split, "`coro.frame` needs a coroutine that has been split");
             }
+            Intrinsic::CoroSizeOf | Intrinsic::CoroAlignOf => {
+                let function = symbol.and_then(|symbol| self.module.function(symbol));
+                let has_frame = function.is_some_and(|function| {
+                    function.frame.is_some() || (function.is_coroutine && function.body.is_some())
+                });
+                require!(has_frame, "this needs a coroutine that the module defines");
+            }
             Intrinsic::TlsAddr => {
                 let global = symbol.and_then(|symbol| self.module.global(symbol));
                 let is_thread_local = global.is_some_and(|global| global.thread_local);

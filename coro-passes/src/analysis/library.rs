@@ -168,3 +168,8 @@ pub(crate) fn heap_role(module: &Module, symbol: Symbol) -> Option<HeapRole> {
         _ => None,
     }
 }
+
+/// Whether the module names C++'s plain `operator new`.
+pub(crate) fn uses_operator_new(module: &Module) -> bool {
+    module.lookup("_Znwm").is_some()
+}

@@ -4,9 +4,11 @@
 //! passing the header. Headers are visited in postorder, so inner loops come first. The backward search of an outer loop
 //! steps over each inner one by a union-find structure, so every block is claimed once and the time is nearly linear.
 
+use super::call_graph::components;
+use super::walk::successors;
 use coro_ir::cfg::Cfg;
 use coro_ir::dominators::Dominators;
-use coro_ir::{Block, SecondaryMap};
+use coro_ir::{Block, Body, EntityRef, SecondaryMap};
 
 use super::walk::predecessors;
 
@@ -64,4 +66,27 @@ impl Loops {
         }
         Self { loops, innermost }
     }
+}
+
+/// For each block that is on a cycle, a number for the largest such cycle.
+pub(crate) fn cycles(body: &Body, cfg: &Cfg) -> SecondaryMap<Block, Option<u32>> {
+    let mut cycles = SecondaryMap::new();
+    if !cfg.has_cycle() {
+        return cycles;
+    }
+    let edges = cfg
+        .order()
+        .iter()
+        .flat_map(|&from| successors(body, from).map(move |to| (from.index(), to.index())));
+    for (members, number) in components(body.blocks.len(), edges).into_iter().zip(0..) {
+        let first = Block::new(members[0]);
+        if members.len() > 1
+            || (cfg.is_reachable(first) && successors(body, first).any(|next| next == first))
+        {
+            for member in members {
+                cycles[Block::new(member)] = Some(number);
+            }
+        }
+    }
+    cycles
 }

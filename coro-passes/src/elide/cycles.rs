@@ -1,4 +1,5 @@
-//! Frames that would contain one another have no size, so one of each cycle stays on the heap.
+//! Frames that would contain one another have no size, so one of each cycle goes on a side stack, or else stays
+//! on the heap.
 //!
 //! It is the one that closes the cycle in a depth-first search. The search starts from the coroutines that plain code
 //! makes, and goes by names.
@@ -14,7 +15,7 @@ use crate::remark::{Event, Reason};
 const MAX_NOTES: usize = 8;
 
 pub(super) fn cut(module: &Module, plan: &mut Plan) {
-    let Plan { sites, verdicts, .. } = plan;
+    let Plan { sites, verdicts, has_side_stack, .. } = plan;
     let mut inside = SecondaryMap::<Symbol, Vec<SiteId>>::new();
     for (id, site) in sites.iter().enumerate() {
         if verdicts[id].as_ref().is_ok_and(|success| success.crosses_suspend) {
@@ -43,7 +44,10 @@ pub(super) fn cut(module: &Module, plan: &mut Plan) {
                 };
                 let notes =
                     stack[depth..stack.len() - 1].iter().take(MAX_NOTES).map(holds).collect();
-                verdicts[site] = Err(Failure { notes, ..Failure::new(Reason::Recursive) });
+                match &mut verdicts[site] {
+                    Ok(success) if *has_side_stack => success.is_recursive = true,
+                    verdict => *verdict = Err(Failure { notes, ..Failure::new(Reason::Recursive) }),
+                }
             } else if seen.insert(child) {
                 stack.push((child, 0));
             }

@@ -117,6 +117,7 @@ fn find_many_parents(module: &Module, plan: &Plan, entries: &mut [Entry]) {
     for (position, entry) in entries.iter().enumerate() {
         let site = &plan.sites[entry.site];
         match &plan.verdicts[entry.site] {
+            Ok(success) if success.is_recursive => worklist.push(site.coroutine),
             Ok(success) => {
                 children[site.function].extend(success.crosses_suspend.then_some(position))
             }

@@ -7,14 +7,13 @@ use coro_ir::cfg::Cfg;
 use coro_ir::dominators::Dominators;
 use coro_ir::ssa::defining_blocks;
 use coro_ir::{
-    Block, Body, Edge, EntityRef, Inst, IntCond, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol,
-    Value,
+    Block, Body, Edge, Inst, IntCond, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Value,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::call_graph::components;
 use crate::analysis::coroutine::{Shape, ramp_blocks, resumed_blocks};
 use crate::analysis::frequency::likely_blocks;
+use crate::analysis::loops::cycles;
 use crate::analysis::operands::{is_cut_short, is_lifetime_marker};
 use crate::analysis::slot_lives::SlotLives;
 use crate::analysis::walk::{BlockSet, Point, points, predecessors, successors, successors_now};
@@ -199,25 +198,7 @@ impl<'m> Facts<'m> {
 
     /// A number for the largest cycle that the block is on, if it is on one.
     pub fn cycle(&self, block: Block) -> Option<u32> {
-        self.lazy.cycles.get_or_init(|| {
-            let mut cycles = SecondaryMap::new();
-            if self.cfg.has_cycle() {
-                let edges = self.cfg.order().iter().flat_map(|&from| {
-                    successors(self.body, from).map(move |to| (from.index(), to.index()))
-                });
-                for (members, number) in
-                    components(self.body.blocks.len(), edges).into_iter().zip(0..)
-                {
-                    let first = Block::new(members[0]);
-                    if members.len() > 1 || successors(self.body, first).any(|next| next == first) {
-                        for member in members {
-                            cycles[Block::new(member)] = Some(number);
-                        }
-                    }
-                }
-            }
-            cycles
-        })[block]
+        self.lazy.cycles.get_or_init(|| cycles(self.body, &self.cfg))[block]
     }
 
     pub fn may_suspend_after(&self, block: Block) -> bool {

@@ -17,7 +17,8 @@ mod rewrite;
 mod sites;
 mod thread_exits;
 
-use coro_ir::{Module, SecondaryMap, Symbol};
+use crate::analysis::operands::has_hint;
+use coro_ir::{Body, CallHints, Module, SecondaryMap, Symbol};
 
 use self::exits::Exits;
 use self::facts::AllFacts;
@@ -53,6 +54,11 @@ pub(crate) fn prove(module: &Module, options: &Options, first_id: EntryId) -> Pl
         plan.verdicts.resize_with(plan.sites.len(), || Err(Failure::new(Reason::Disabled)));
         vec![false; plan.sites.len()]
     };
+    // Storage that the input brings itself holds no link to a side stack.
+    let brings_storage =
+        |body: &Body| body.live_insts().any(|inst| has_hint(&body[inst], CallHints::IN_STORAGE));
+    plan.has_side_stack =
+        options.side_stack && !module.bodies().any(|(_, body)| brings_storage(body));
     cycles::cut(module, &mut plan);
     plan.entries = entries::list(&all, &references, &groups, &plan, &is_offered, first_id);
     plan.indirect = sites::indirect(module, &references);

@@ -159,7 +159,14 @@ impl<'a> PostDominance<'a> {
         let note =
             |(point, event): &(Point, Event)| Note::new(site.function, *point, event.clone());
         let notes = deaths.iter().map(note).collect();
-        Success { proof: Proof::Destroyed, by_post_dominance: true, ends, crosses_suspend, notes }
+        Success {
+            proof: Proof::Destroyed,
+            by_post_dominance: true,
+            is_recursive: false,
+            ends,
+            crosses_suspend,
+            notes,
+        }
     }
 
     /// The graph's exits and its tree, by blocks.

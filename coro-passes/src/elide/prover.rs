@@ -188,8 +188,14 @@ impl<'a> Prover<'a> {
             };
             let crosses_suspend = facts.may_suspend_after(site.point.block);
             let (ends, notes) = (Vec::new(), Vec::new());
-            self.plan.verdicts[id] =
-                Ok(Success { proof, by_post_dominance: false, ends, crosses_suspend, notes });
+            self.plan.verdicts[id] = Ok(Success {
+                proof,
+                by_post_dominance: false,
+                is_recursive: false,
+                ends,
+                crosses_suspend,
+                notes,
+            });
         }
     }
 

@@ -54,7 +54,7 @@ pub(crate) fn rewrite(module: &mut Module, plan: &Plan) {
             let mut lives = Vec::new();
             for &(entry, success) in &own.held {
                 let site = &plan.sites[entry.site];
-                let slot = add_slot(body, site, entry, success);
+                let slot = add_slot(body, plan, entry, success);
                 storage.push((entry.site, body.slot_address(slot)));
                 lives.push((site.call, &success.ends[..], slot));
             }
@@ -82,8 +82,10 @@ fn forget_ids_from(module: &mut Module, first: u32) {
     }
 }
 
-fn add_slot(body: &mut Body, site: &Site, entry: &Entry, success: &Success) -> Slot {
-    let mut flags = FrameFlags::empty();
+fn add_slot(body: &mut Body, plan: &Plan, entry: &Entry, success: &Success) -> Slot {
+    let (site, mut flags) = (&plan.sites[entry.site], FrameFlags::empty());
+    flags.set(FrameFlags::RECURSIVE, success.is_recursive);
+    flags.set(FrameFlags::NO_SIDE_STACK, !plan.has_side_stack);
     flags.set(FrameFlags::ON_STACK, !success.crosses_suspend);
     flags.set(FrameFlags::RARE, entry.is_rare);
     flags.set(FrameFlags::MANY_PARENTS, entry.has_many_parents);

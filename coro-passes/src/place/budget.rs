@@ -119,7 +119,7 @@ impl Budgets {
             Placement::Parent if request.has_many_parents => {
                 within(size, Budget::ChildOfMany, self.scaled(CHILD_OF_MANY_BYTES))?
             }
-            Placement::Parent => {}
+            Placement::Parent | Placement::SideStack => {}
             Placement::Stack => {
                 let limit = self
                     .scaled(Options::default().max_elided_size)

@@ -1,43 +1,90 @@
 //! Placement: a proof says that a frame may take its slot, and this pass decides whether it should.
 //!
-//! It reads only the IR. Split has given each such slot its size and marked it `unplaced`. A frame that is over budget
-//! goes back to the heap: its call gets null for storage, which makes the coroutine allocate.
+//! It reads only the IR. Split has given each such slot its size and marked it `unplaced`, and elision has marked
+//! `recursive` those that can have no size. A frame that is over budget goes to a side stack, or back to the heap: its
+//! call then gets null for storage, which makes the coroutine allocate.
 
 mod budget;
+mod side_stack;
 
 use coro_ir::{Body, FrameFlags, Module, SecondaryMap, Slot, SlotData, Symbol};
 
 pub(crate) use self::budget::Budgets;
-use self::budget::Request;
+use self::budget::{Account, Request};
+use self::side_stack::Runtime;
+use crate::Options;
 use crate::analysis::operands::is_lifetime_marker;
 use crate::edit::{rewrite_insts, with_body};
 use crate::plan::{EntryId, Moved};
-use crate::remark::Placement;
+use crate::remark::{Budget, Placement};
 
-pub(crate) fn is_unplaced(slot: &SlotData) -> bool {
-    slot.frame.is_some_and(|frame| frame.flags.contains(FrameFlags::UNPLACED))
+pub(crate) fn has_flag(slot: &SlotData, flags: FrameFlags) -> bool {
+    slot.frame.is_some_and(|frame| frame.flags.intersects(flags))
 }
 
-/// Places one function's frames, smallest first. Its callees should be done. Returns whether it had any to place.
-pub(crate) fn run(
-    module: &mut Module,
-    symbol: Symbol,
-    budgets: &mut Budgets,
-    moves: &mut Vec<(EntryId, Moved)>,
-) -> bool {
-    let is_coroutine = module.function(symbol).is_some_and(|function| function.is_coroutine);
-    let slots = module.body(symbol).into_iter().flat_map(|body| body.slots.values());
-    let placed = slots.filter(|slot| slot.frame.is_some() && !is_unplaced(slot));
-    let mut account = budgets.open(module, symbol, placed.map(|slot| slot.size).sum());
-    let had_any = with_body(module, symbol, |_, body| {
+/// Whether placement has yet to see the slot, and can.
+pub(crate) fn is_due(slot: &SlotData) -> bool {
+    has_flag(slot, FrameFlags::UNPLACED | FrameFlags::RECURSIVE)
+}
+
+pub(crate) struct Placer<'a> {
+    options: &'a Options,
+    pub budgets: Budgets,
+    pub moves: Vec<(EntryId, Moved)>,
+    runtime: Option<Runtime>,
+}
+
+impl<'a> Placer<'a> {
+    pub fn new(module: &Module, options: &'a Options) -> Self {
+        Self { options, budgets: Budgets::new(module, options), moves: Vec::new(), runtime: None }
+    }
+
+    /// The side stack's functions, once some frame has needed them.
+    pub fn added_functions(&self) -> &[Symbol] {
+        self.runtime.as_ref().map_or(&[], |runtime| &runtime.functions)
+    }
+
+    /// Places one function's frames. Its callees should be done. Returns whether it had any to place.
+    pub fn run(&mut self, module: &mut Module, symbol: Symbol) -> bool {
+        let is_coroutine = module.function(symbol).is_some_and(|function| function.is_coroutine);
+        let slots = || module.body(symbol).into_iter().flat_map(|body| body.slots.values());
+        let had_any = slots().any(is_due);
+        let placed = slots().filter(|slot| slot.frame.is_some() && !is_due(slot));
+        let mut account = self.budgets.open(module, symbol, placed.map(|slot| slot.size).sum());
+        let decide = |module: &Module, body: &mut Body| {
+            self.decide(module, body, is_coroutine, &mut account)
+        };
+        let aside = with_body(module, symbol, decide).unwrap_or_default();
+        self.budgets.close(account);
+        if !(aside.moved.is_empty() && aside.linked.is_empty()) {
+            let runtime = self.runtime.get_or_insert_with(|| Runtime::add_to(module));
+            let is_recursive = self.budgets.recursion_limit(symbol).is_some();
+            side_stack::lower(module, symbol, &aside, is_recursive, runtime, self.options);
+        }
+        had_any
+    }
+
+    /// The smallest frames get their room first.
+    fn decide(
+        &mut self,
+        module: &Module,
+        body: &mut Body,
+        is_coroutine: bool,
+        account: &mut Account,
+    ) -> side_stack::Slots {
         let mut waiting: Vec<Slot> =
-            body.slots.keys().filter(|&slot| is_unplaced(&body[slot])).collect();
+            body.slots.keys().filter(|&slot| is_due(&body[slot])).collect();
         waiting.sort_by_key(|&slot| body[slot].size);
-        let mut is_refused = SecondaryMap::<Slot, bool>::new();
+        let (mut aside, mut is_refused) =
+            (side_stack::Slots::default(), SecondaryMap::<Slot, bool>::new());
         for &slot in &waiting {
             let data = &mut body[slot];
             let Some(frame) = &mut data.frame else { continue };
             frame.flags -= FrameFlags::UNPLACED;
+            if frame.flags.contains(FrameFlags::RECURSIVE) {
+                aside.moved.push(slot);
+                continue;
+            }
             let is_in_parent =
                 is_coroutine && !data.outside_frame && !frame.flags.contains(FrameFlags::ON_STACK);
             let request = Request {
@@ -47,18 +94,31 @@ pub(crate) fn run(
                 has_many_parents: frame.flags.contains(FrameFlags::MANY_PARENTS),
                 must_elide: frame.flags.contains(FrameFlags::MUST_ELIDE),
             };
-            if let Err((budget, limit)) = budgets.grant(&mut account, &request) {
-                moves.extend(frame.site.map(|id| (id, Moved::ToHeap { budget, limit })));
+            let Err((budget, limit)) = self.budgets.grant(account, &request) else {
+                aside
+                    .linked
+                    .extend(side_stack::reads_link(module, frame.coroutine).then_some(slot));
+                continue;
+            };
+            // These budgets guard against many holders, each with room that it does not use. The others are the user's.
+            let can_move = !matches!(budget, Budget::Frame | Budget::Function | Budget::CallChain)
+                && data.size <= self.options.max_elided_size
+                && self.options.side_stack
+                && !frame.flags.contains(FrameFlags::NO_SIDE_STACK)
+                && !(is_coroutine && data.outside_frame);
+            let moved = if can_move { Moved::ToSideStack } else { Moved::ToHeap { budget, limit } };
+            self.moves.extend(frame.site.map(|id| (id, moved)));
+            if can_move {
+                aside.moved.push(slot);
+            } else {
                 (*data, is_refused[slot]) = (SlotData::new(0, 1), true);
             }
         }
         if waiting.iter().any(|&slot| is_refused[slot]) {
             withdraw(body, &is_refused);
         }
-        !waiting.is_empty()
-    });
-    budgets.close(account);
-    had_any.unwrap_or(false)
+        aside
+    }
 }
 
 /// Passes null in place of these slots.

@@ -3,11 +3,13 @@
 
 use std::sync::Arc;
 
-use coro_ir::{Body, CallHints, FrameFlags, Inst, Module, Op, SecondaryMap, Symbol, Type};
+use coro_ir::{
+    Body, CallHints, FrameFlags, Inst, Intrinsic, Module, Op, SecondaryMap, Symbol, Type,
+};
 
 use super::Parts;
 use crate::analysis::operands::has_hint;
-use crate::edit::with_body;
+use crate::edit::{rewrite_insts, with_body};
 
 #[derive(Default)]
 pub(crate) struct Callers {
@@ -42,7 +44,7 @@ impl Callers {
     /// Returns whether the function has changed.
     pub fn update(&self, module: &mut Module, symbol: Symbol) -> bool {
         with_body(module, symbol, |module, body| {
-            size_slots(module, body) | self.redirect_calls(body)
+            size_slots(module, body) | answer_size_queries(module, body) | self.redirect_calls(body)
         }) == Some(true)
     }
 
@@ -74,4 +76,27 @@ fn size_slots(module: &Module, body: &mut Body) -> bool {
         }
     }
     changed
+}
+
+fn answer_size_queries(module: &Module, body: &mut Body) -> bool {
+    let answer = |body: &Body, inst: Inst| {
+        let Op::Intrinsic(query @ (Intrinsic::CoroSizeOf | Intrinsic::CoroAlignOf)) = body[inst].op
+        else {
+            return None;
+        };
+        let frame = module.function(body.as_symbol(body[inst].args[0])?)?.frame?;
+        Some(if query == Intrinsic::CoroSizeOf { frame.size } else { frame.align })
+    };
+    if !body.live_insts().any(|inst| answer(body, inst).is_some()) {
+        return false;
+    }
+    rewrite_insts(body, |out, inst| match answer(out.body, inst) {
+        Some(bytes) => {
+            let bytes = out.int(bytes);
+            out.stand_for(inst, bytes);
+        }
+        None => out.keep(inst),
+    });
+    body.resolve_aliases();
+    true
 }

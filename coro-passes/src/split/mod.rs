@@ -12,7 +12,7 @@ mod parts;
 mod protocol;
 mod transfer;
 
-use coro_ir::{Module, SourceError, Symbol};
+use coro_ir::{FrameFlags, Module, SourceError, Symbol};
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::callers::Callers;
@@ -30,7 +30,9 @@ pub(crate) fn children_first(
         let held = body
             .slots
             .values()
-            .filter(|slot| !slot.outside_frame)
+            .filter(|slot| {
+                !slot.outside_frame && !crate::place::has_flag(slot, FrameFlags::RECURSIVE)
+            })
             .filter_map(|slot| index.get(&slot.frame?.coroutine));
         edges.extend(held.map(|&child| (parent, child)));
     }

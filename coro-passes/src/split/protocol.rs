@@ -39,6 +39,7 @@ pub(super) fn lower_allocation(body: &mut Body, storage: Option<Value>) -> (Opti
             let answer = on_heap.unwrap_or_else(|| out.body.int(Type::I1, 1));
             out.stand_for(inst, answer);
         }
+        Op::Intrinsic(Intrinsic::CoroStorage) => out.stand_for(inst, storage.unwrap_or(null)),
         Op::Intrinsic(Intrinsic::CoroFree) => {
             let owned = memory.filter(|_| slack != 0).unwrap_or(out.body[inst].args[1]);
             let answer = either(out, owned, null);

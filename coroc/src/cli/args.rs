@@ -28,6 +28,10 @@ pub struct PipelineArgs {
     #[arg(default_value_t = Options::default().max_elided_size)]
     max_elided_size: u64,
 
+    /// Keep on the heap the frames that recurse, or are large and rarely made
+    #[arg(long)]
+    no_side_stack: bool,
+
     /// Report on stderr where the compilation's time went
     #[arg(long)]
     time_passes: bool,
@@ -48,6 +52,7 @@ impl PipelineArgs {
             optimize: self.level > 0,
             elide: !self.no_elide,
             max_elided_size: self.max_elided_size,
+            side_stack: !self.no_side_stack,
             verify: self.verify_each,
             threads: self.threads.map_or(0, usize::from),
             ..Options::default()

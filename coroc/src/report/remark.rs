@@ -89,7 +89,7 @@ pub struct FrameSize {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// The frame needs no allocation.
+    /// The frame needs no allocation of its own.
     #[non_exhaustive]
     Elided {
         /// Where it is instead.
@@ -138,6 +138,7 @@ coded_enum! {
     Placement {
         Stack = "stack", "The frame is on the caller's stack.";
         Parent = "parent", "The frame is inside the frame of the caller, which is a coroutine.";
+        SideStack = "side-stack", "The frame is on a side stack, which grows in chunks and is freed when its chain ends.";
     }
 }
 
@@ -169,7 +170,7 @@ coded_enum! {
 }
 
 impl Remark {
-    /// Whether the frame needs no allocation.
+    /// Whether the frame needs no allocation of its own.
     pub fn is_elided(&self) -> bool {
         matches!(self.verdict, Verdict::Elided { .. })
     }
@@ -276,6 +277,7 @@ impl Verdict {
             inner::Verdict::Elided { placement, proof } => Self::Elided {
                 placement: match placement {
                     inner::Placement::Stack => Placement::Stack,
+                    inner::Placement::SideStack => Placement::SideStack,
                     inner::Placement::Parent => Placement::Parent,
                 },
                 proof: match proof {

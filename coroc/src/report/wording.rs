@@ -85,6 +85,9 @@ impl<'a> Wording<'a> {
             Verdict::Elided { placement: Placement::Parent, .. } => {
                 return format!("the frame of {coroutine} is inside the frame of {caller}");
             }
+            Verdict::Elided { placement: Placement::SideStack, .. } => {
+                return format!("the frame of {coroutine} is on the side stack of {caller}");
+            }
             Verdict::Heap(reason) => reason,
         };
         let can = if self.is_inconclusive() { "may" } else { "can" };

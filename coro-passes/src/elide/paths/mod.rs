@@ -145,6 +145,7 @@ impl<'a> Tracker<'a> {
                     Proof::Destroyed
                 },
                 by_post_dominance: false,
+                is_recursive: false,
                 ends: ends.remove(&name).unwrap_or_default(),
                 crosses_suspend: findings.cross_suspend.contains(&name),
                 notes,

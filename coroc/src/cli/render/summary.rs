@@ -9,8 +9,33 @@ use super::sources::display_location;
 use super::{Table, counted};
 use crate::{Placement, Reason, Remark, Verdict, names};
 
-fn is_in_parent(remark: &Remark) -> bool {
-    matches!(remark.verdict, Verdict::Elided { placement: Placement::Parent, .. })
+/// How many sites or frames are in each place.
+#[derive(Default)]
+struct Places {
+    stack: u64,
+    parent: u64,
+    side_stack: u64,
+}
+
+impl Places {
+    /// Storage that has no remark is the input's own, and counts as stack.
+    fn add(&mut self, remark: Option<&Remark>, count: u64) {
+        *match remark.map(|remark| remark.verdict) {
+            Some(Verdict::Elided { placement: Placement::Parent, .. }) => &mut self.parent,
+            Some(Verdict::Elided { placement: Placement::SideStack, .. }) => &mut self.side_stack,
+            _ => &mut self.stack,
+        } += count;
+    }
+}
+
+impl std::fmt::Display for Places {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} on the stack, {} inside a parent", self.stack, self.parent)?;
+        if self.side_stack > 0 {
+            write!(f, ", {} on a side stack", self.side_stack)?;
+        }
+        Ok(())
+    }
 }
 
 /// `shown` of the remarks passed the filters.
@@ -18,18 +43,19 @@ pub fn summary(remarks: &[Remark], shown: usize) -> String {
     if remarks.is_empty() {
         return "no coroutine is created here\n".to_owned();
     }
-    let mut reasons = BTreeMap::<Reason, usize>::new();
-    remarks
-        .iter()
-        .filter_map(Remark::reason)
-        .for_each(|reason| *reasons.entry(reason).or_default() += 1);
+    let (mut reasons, mut places) = (BTreeMap::<Reason, usize>::new(), Places::default());
+    for remark in remarks {
+        match remark.reason() {
+            Some(reason) => *reasons.entry(reason).or_default() += 1,
+            None => places.add(Some(remark), 1),
+        }
+    }
     let on_heap: usize = reasons.values().sum();
     let elided = remarks.len() - on_heap;
-    let in_parent = remarks.iter().filter(|remark| is_in_parent(remark)).count();
 
     let mut text = format!("{}: {elided} elided", counted(remarks.len() as u64, "site"));
     if elided > 0 {
-        text += &format!(" ({} on the stack, {in_parent} inside a parent)", elided - in_parent);
+        text += &format!(" ({places})");
     }
     text += &format!(", {on_heap} on the heap");
     if on_heap > 0 {
@@ -46,16 +72,12 @@ pub fn summary(remarks: &[Remark], shown: usize) -> String {
 /// The frames of one run, and its allocating sites with the costliest first.
 pub fn stats(counts: &[SiteCount], remarks: &[Remark]) -> String {
     let remark_of = |count: &SiteCount| remarks.get(count.site as usize);
-    let (mut on_heap, mut on_stack, mut in_parent) = (0, 0, 0);
+    let (mut on_heap, mut places) = (0, Places::default());
     for count in counts {
         on_heap += count.heap.frames;
-        let place =
-            if remark_of(count).is_some_and(is_in_parent) { &mut in_parent } else { &mut on_stack };
-        *place += count.storage.frames;
+        places.add(remark_of(count), count.storage.frames);
     }
-    let totals = format!(
-        "frames: {on_heap} on the heap, {on_stack} on the stack, {in_parent} inside a parent\n"
-    );
+    let totals = format!("frames: {on_heap} on the heap, {places}\n");
     if on_heap == 0 {
         return totals;
     }

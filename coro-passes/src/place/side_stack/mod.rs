@@ -1,0 +1,378 @@
+//! The side stack: storage for proven frames that a fixed slot cannot or should not hold.
+//!
+//! **Representation.** Such a slot becomes a pointer. Its holder takes a block from a side stack where the slot starts,
+//! and gives it back where the slot ends, or at the latest where the holder does. The coroutine sees ordinary storage.
+//!
+//! A side stack lies in a *cell* of the root of its chain, and so follows the chain from thread to thread. Each frame
+//! below finds the cell through a *link* in the second word of its storage, which a coroutine that is marked
+//! `side_stack` reads before its frame begins. A coroutine that gets no link is a root, and uses a cell of its own. The
+//! plain functions of a recursion pass nothing to one another, so they share their thread's cell.
+//!
+//! **Why it is sound.** A block is held for at least as long as the slot that it stands for, so the proof of the slot
+//! holds for the block. A link points to a cell of a holder, direct or not, and each holder outlasts its slots. A stack
+//! is freed only when none of its blocks is held. Siblings may run on several threads, so a cell has a lock.
+//!
+//! ```text
+//! lifetime.start $f                      %p = call @take(%link, coro.size_of @fib, coro.align_of @fib, site)
+//! %h = call @fib(%n, $f) in_storage  ─►  %h = call @fib(%n, %p) in_storage
+//! lifetime.end $f                        call @give(%link, %p, ...)
+//! ```
+
+mod runtime;
+
+use coro_ir::cfg::{Cfg, EdgeId};
+use coro_ir::runtime::RuntimeFunction;
+use coro_ir::{
+    Block, Body, FrameFlags, FrameSlot, FunctionHints, Inst, IntCond, Intrinsic, Module, Op,
+    SecondaryMap, Slot, SlotData, Symbol, Type, Value,
+};
+
+pub(crate) use self::runtime::Runtime;
+use crate::Options;
+use crate::analysis::coroutine::Shape;
+use crate::analysis::loops::cycles;
+use crate::analysis::operands::is_lifetime_marker;
+use crate::analysis::walk::{BlockSet, points, predecessors, successors};
+use crate::edit::emit::Emitter;
+use crate::edit::{rewrite_insts, with_body};
+
+/// Where a frame's storage holds the link. The first word holds its site.
+const LINK_OFFSET: i64 = 8;
+
+/// The slots of one function that have to do with a side stack.
+#[derive(Default)]
+pub(super) struct Slots {
+    /// They move onto it.
+    pub moved: Vec<Slot>,
+    /// They stay, but their coroutines read a link.
+    pub linked: Vec<Slot>,
+}
+
+pub(super) fn reads_link(module: &Module, coroutine: Symbol) -> bool {
+    module
+        .function(coroutine)
+        .is_some_and(|function| function.hints.contains(FunctionHints::SIDE_STACK))
+}
+
+/// The cell that a function uses unless it has inherited one.
+#[derive(Clone, Copy)]
+enum Cell {
+    Own(Slot),
+    OfThread,
+}
+
+#[derive(Clone, Copy)]
+struct Child {
+    frame: FrameSlot,
+    /// For a slot that moves, the variable that holds its block, or null.
+    block: Option<Slot>,
+}
+
+struct Holder<'a> {
+    runtime: &'a Runtime,
+    options: &'a Options,
+    check_end: Option<Symbol>,
+    is_coroutine: bool,
+    cell: Cell,
+    inherited: Option<Value>,
+    children: SecondaryMap<Slot, Option<Child>>,
+    moved: Vec<Child>,
+}
+
+pub(super) fn lower(
+    module: &mut Module,
+    symbol: Symbol,
+    slots: &Slots,
+    is_recursive: bool,
+    runtime: &Runtime,
+    options: &Options,
+) {
+    let check_end = options.check_frames.then(|| RuntimeFunction::CheckEnd.declare_in(module));
+    let Some(function) = module.function_mut(symbol) else { return };
+    let is_coroutine = function.is_coroutine;
+    function.hints.set(
+        FunctionHints::SIDE_STACK,
+        is_coroutine || function.hints.contains(FunctionHints::SIDE_STACK),
+    );
+    with_body(module, symbol, |module, body| {
+        let mut children = SecondaryMap::new();
+        for (list, moves) in [(&slots.moved, true), (&slots.linked, false)] {
+            for &slot in list {
+                let block = moves.then(|| body.slots.push(SlotData::new(8, 8)));
+                children[slot] = body[slot].frame.map(|frame| Child { frame, block });
+            }
+        }
+        let starts = starts(body, &children);
+        let in_cycle = cycles(body, &Cfg::new(body));
+        if !is_coroutine
+            && slots.moved.is_empty()
+            && starts.iter().all(|&block| in_cycle[block].is_none())
+        {
+            // The child is made once, so it may as well be the root.
+            return link_to_nothing(body, &children);
+        }
+        if !is_coroutine {
+            let after_starts =
+                BlockSet::reached(starts.iter().copied(), |block| successors(body, block));
+            body.land_every_exception(module, after_starts.members());
+        }
+        let cell = match !is_coroutine && is_recursive && !slots.moved.is_empty() {
+            true => Cell::OfThread,
+            false => Cell::Own(body.slots.push(SlotData::new(8, 8))),
+        };
+        let moved = slots.moved.iter().filter_map(|&slot| children[slot]).collect();
+        let mut holder = Holder {
+            runtime,
+            options,
+            check_end,
+            is_coroutine,
+            cell,
+            inherited: None,
+            children,
+            moved,
+        };
+        holder.rewrite(body);
+        for &slot in &slots.moved {
+            body[slot] = SlotData::new(0, 1);
+        }
+    });
+}
+
+/// The child whose slot the instruction starts or ends, if it is such a marker.
+fn marked(
+    body: &Body,
+    inst: Inst,
+    children: &SecondaryMap<Slot, Option<Child>>,
+) -> Option<(Slot, Child)> {
+    let data = Some(&body[inst]).filter(|data| is_lifetime_marker(data))?;
+    let (slot, _) = body.as_slot(data.args[0])?;
+    Some((slot, children[slot]?))
+}
+
+/// The blocks in which a child's slot starts.
+fn starts(body: &Body, children: &SecondaryMap<Slot, Option<Child>>) -> Vec<Block> {
+    let is_start = |&inst: &Inst| {
+        body[inst].is(Intrinsic::LifetimeStart) && marked(body, inst, children).is_some()
+    };
+    body.live_blocks().filter(|&block| body[block].insts.iter().any(is_start)).collect()
+}
+
+fn link_to_nothing(body: &mut Body, children: &SecondaryMap<Slot, Option<Child>>) {
+    rewrite_insts(body, |out, inst| {
+        out.keep(inst);
+        if out.body[inst].is(Intrinsic::LifetimeStart) && marked(out.body, inst, children).is_some()
+        {
+            let (null, storage) = (out.body.null(), out.body[inst].args[0]);
+            out.store(null, storage, LINK_OFFSET);
+        }
+    });
+}
+
+impl Holder<'_> {
+    fn rewrite(&mut self, body: &mut Body) {
+        let cfg = Cfg::new(body);
+        let shape = Shape::of(body, &cfg, self.is_coroutine);
+        let starts = starts(body, &self.children);
+        // The stack is kept for as long as another child may be made.
+        let may_start_later = |&block: &Block| predecessors(&cfg, block);
+        let before_starts = BlockSet::reached(starts.iter().flat_map(may_start_later), |block| {
+            predecessors(&cfg, block)
+        });
+        let mut is_last_end = SecondaryMap::<Inst, bool>::new();
+        let mut may_start = (None, false);
+        for (point, inst) in points(body, &cfg).collect::<Vec<_>>().into_iter().rev() {
+            if may_start.0 != Some(point.block) {
+                may_start = (Some(point.block), before_starts.contains(point.block));
+            }
+            may_start.1 |= body[inst].is(Intrinsic::LifetimeStart)
+                && marked(body, inst, &self.children).is_some();
+            is_last_end[inst] = !may_start.1;
+        }
+        let loop_exits = self.loop_exits(body, &cfg, &shape, &starts, &before_starts);
+
+        if self.is_coroutine {
+            let mut out = Emitter::at_entry(body);
+            let storage = out.value(Op::Intrinsic(Intrinsic::CoroStorage), &[], Type::Ptr);
+            self.inherited = self.runtime.inherit.call(&mut out, &[storage]);
+            out.insert_at_entry();
+        }
+        rewrite_insts(body, |out, inst| self.instruction(out, inst, is_last_end[inst]));
+        for edge in loop_exits {
+            let middle = body.split_edge(edge);
+            let mut out = Emitter::new(body, body[body.terminator(edge.from)].loc);
+            self.trim(&mut out);
+            out.insert_before_terminator(middle);
+        }
+        if !self.is_coroutine {
+            let mut out = Emitter::at_entry(body);
+            self.begin(&mut out);
+            out.insert_at_entry();
+        }
+    }
+
+    /// The edges on which the function leaves the last loop that makes a child.
+    fn loop_exits(
+        &self,
+        body: &Body,
+        cfg: &Cfg,
+        shape: &Shape,
+        starts: &[Block],
+        before_starts: &BlockSet,
+    ) -> Vec<EdgeId> {
+        let in_cycle = cycles(body, cfg);
+        let loops: rustc_hash::FxHashSet<u32> =
+            starts.iter().filter_map(|&block| in_cycle[block]).collect();
+        let starts = BlockSet::reached(starts.iter().copied(), |_| None);
+        let mut exits = Vec::new();
+        for &from in cfg
+            .order()
+            .iter()
+            .filter(|&&block| in_cycle[block].is_some_and(|cycle| loops.contains(&cycle)))
+        {
+            if body[body.terminator(from)].op == Op::Branch && !shape.has_exposed_code(from) {
+                let is_exit =
+                    |&(_, to): &(usize, Block)| !before_starts.contains(to) && !starts.contains(to);
+                exits.extend(
+                    successors(body, from)
+                        .enumerate()
+                        .filter(is_exit)
+                        .map(|(index, _)| EdgeId { from, index }),
+                );
+            }
+        }
+        exits
+    }
+
+    /// `is_last` says that no child can be made after the instruction.
+    fn instruction(&self, out: &mut Emitter, inst: Inst, is_last: bool) {
+        if let Some((slot, child)) = marked(out.body, inst, &self.children) {
+            return match out.body[inst].is(Intrinsic::LifetimeStart) {
+                true => self.start(out, inst, slot, child),
+                false => self.end(out, inst, slot, child, is_last),
+            };
+        }
+        let ends_holder = match out.body[inst].op {
+            Op::Intrinsic(Intrinsic::CoroFree) => true,
+            Op::Return | Op::Rethrow | Op::TailCall => !self.is_coroutine,
+            _ => false,
+        };
+        if ends_holder {
+            for &child in &self.moved {
+                self.give(out, child);
+            }
+            self.trim(out);
+        }
+        let mut operands: smallvec::SmallVec<[Value; 8]> = out.body[inst].uses().collect();
+        for operand in &mut operands {
+            if let Some((slot, offset)) = out.body.as_slot(*operand)
+                && let Some(block) = self.children[slot].and_then(|child| child.block)
+            {
+                let variable = out.body.slot_address(block);
+                let block = out.load(Type::Ptr, variable, 0);
+                *operand = out.offset(block, offset);
+            }
+        }
+        for (operand, new) in out.body[inst].uses_mut().zip(operands) {
+            *operand = new;
+        }
+        out.keep(inst);
+        if out.body[inst].is(Intrinsic::CoroBegin) {
+            self.begin(out);
+        }
+    }
+
+    fn begin(&self, out: &mut Emitter) {
+        let own = if let Cell::Own(slot) = self.cell { Some(slot) } else { None };
+        for slot in self.moved.iter().filter_map(|child| child.block).chain(own) {
+            let (null, variable) = (out.body.null(), out.body.slot_address(slot));
+            out.store(null, variable, 0);
+        }
+    }
+
+    fn start(&self, out: &mut Emitter, marker: Inst, slot: Slot, child: Child) {
+        let Some(block) = child.block else {
+            out.keep(marker);
+            let link = match self.inherited {
+                // The holder's frame may not exist while this child does.
+                _ if self.is_coroutine && out.body[slot].outside_frame => out.body.null(),
+                // Each of many holders would keep its child's stack for as long as it lives.
+                Some(inherited) if child.frame.flags.contains(FrameFlags::MANY_PARENTS) => {
+                    inherited
+                }
+                _ => self.link(out),
+            };
+            return out.store(link, out.body[marker].args[0], LINK_OFFSET);
+        };
+        self.give(out, child);
+        let ([size, align], link) = (size_and_align(out, child), self.link(out));
+        // The size of a frame in a recursion is not known yet.
+        let (limit, null) = (out.int(self.options.max_elided_size), out.body.null());
+        let is_allowed = out.value(Op::ICmp(IntCond::Ule), &[size, limit], Type::I1);
+        let (link, site) = (
+            out.select(is_allowed, link, null),
+            out.body.int(Type::I32, child.frame.site.unwrap_or(0)),
+        );
+        let storage = self.runtime.take.call(out, &[link, size, align, site]).unwrap_or(null);
+        let variable = out.body.slot_address(block);
+        out.store(storage, variable, 0);
+    }
+
+    fn end(&self, out: &mut Emitter, marker: Inst, slot: Slot, child: Child, is_last: bool) {
+        match child.block {
+            Some(_) => self.give(out, child),
+            None => out.keep(marker),
+        }
+        let flags = child.frame.flags;
+        let is_one_of_many =
+            flags.contains(FrameFlags::MANY_PARENTS) && !flags.contains(FrameFlags::RECURSIVE);
+        let may_be_exposed = self.is_coroutine && out.body[slot].outside_frame;
+        if (is_last || is_one_of_many) && !may_be_exposed {
+            self.trim(out);
+        }
+    }
+
+    fn give(&self, out: &mut Emitter, child: Child) {
+        let Some(slot) = child.block else { return };
+        let (variable, null) = (out.body.slot_address(slot), out.body.null());
+        let (block, [size, align]) = (out.load(Type::Ptr, variable, 0), size_and_align(out, child));
+        if let Some(check_end) = self.check_end {
+            let is_held = out.value(Op::ICmp(IntCond::Ne), &[block, null], Type::I1);
+            out.call(
+                check_end,
+                &RuntimeFunction::CheckEnd.declaration().signature,
+                &[block, size, is_held],
+            );
+        }
+        let link = self.link(out);
+        self.runtime.give.call(out, &[link, block, size, align]);
+        out.store(null, variable, 0);
+    }
+
+    fn trim(&self, out: &mut Emitter) {
+        let cell = self.cell(out);
+        self.runtime.trim.call(out, &[cell]);
+    }
+
+    fn cell(&self, out: &mut Emitter) -> Value {
+        match self.cell {
+            Cell::Own(slot) => out.body.slot_address(slot),
+            Cell::OfThread => {
+                let global = out.body.symbol_address(self.runtime.of_thread);
+                out.value(Op::Intrinsic(Intrinsic::TlsAddr), &[global], Type::Ptr)
+            }
+        }
+    }
+
+    fn link(&self, out: &mut Emitter) -> Value {
+        let cell = self.cell(out);
+        let Some(inherited) = self.inherited else { return cell };
+        let is_root = out.is_null(inherited);
+        out.select(is_root, cell, inherited)
+    }
+}
+
+fn size_and_align(out: &mut Emitter, child: Child) -> [Value; 2] {
+    let coroutine = out.body.symbol_address(child.frame.coroutine);
+    [Intrinsic::CoroSizeOf, Intrinsic::CoroAlignOf]
+        .map(|ask| out.value(Op::Intrinsic(ask), &[coroutine], Type::I64))
+}
