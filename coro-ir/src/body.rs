@@ -47,7 +47,7 @@ pub struct FrameSlot {
 bitflags::bitflags! {
     /// What the passes tell one another of an elided frame.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct FrameFlags: u8 {
+    pub struct FrameFlags: u16 {
         /// It is in use across no suspend of its holder.
         const ON_STACK = 1;
         /// A usual run of its holder does not make it.
@@ -64,6 +64,8 @@ bitflags::bitflags! {
         const RECURSIVE = 1 << 6;
         /// If it is over budget, it goes to the heap.
         const NO_SIDE_STACK = 1 << 7;
+        /// It must not lie on the stack, even if it is in use across no suspend.
+        const IN_FRAME = 1 << 8;
     }
 }
 

@@ -1,15 +1,21 @@
 //! The remarks, as a view of the plan. No pass reads them.
 
-use coro_ir::Module;
+use coro_ir::{FrameFlags, FrameSlot, Module};
 
-use crate::plan::{Entry, EntryId, IndirectSite, Moved, NO_ENTRY, Note, Plan, Site, Success};
-use crate::remark::{Budget, Event, Place, Placement, Reason, Remark, Step, Verdict};
+use crate::plan::{
+    Entry, EntryId, GivenFrame, IndirectSite, Moved, NO_ENTRY, Note, Plan, Site, Success,
+};
+use crate::remark::{Budget, Event, Place, Placement, Proof, Reason, Remark, Step, Verdict};
 
-/// One remark for each entry, in order, and then one for each indirect site. `module` is the one that was proven.
+/// One remark for each id, in order, and then one for each indirect site. `module` is the one that was proven.
 /// Without `with_steps`, the remarks have only their verdicts.
 pub(crate) fn remarks(module: &Module, plan: &Plan, with_steps: bool) -> Vec<Remark> {
     let direct = plan.entries.iter().map(|entry| of_entry(module, plan, entry, with_steps));
-    direct.chain(plan.indirect.iter().map(|site| of_indirect_site(module, site))).collect()
+    let given = plan.given.iter().map(|given| of_given_frame(module, given));
+    given
+        .chain(direct)
+        .chain(plan.indirect.iter().map(|site| of_indirect_site(module, site)))
+        .collect()
 }
 
 fn of_entry(module: &Module, plan: &Plan, entry: &Entry, with_steps: bool) -> Remark {
@@ -39,8 +45,15 @@ fn of_entry(module: &Module, plan: &Plan, entry: &Entry, with_steps: bool) -> Re
     if with_steps {
         remark.calls = plan.chain(entry.site).map(|site| site.place.clone()).collect();
         let created = Note::new(site.function, site.point, Event::Created);
-        remark.steps =
-            [&created].into_iter().chain(notes).map(|note| step(module, site, note)).collect();
+        let is_out_of_budget = outcome.as_ref().is_err_and(|failure| failure.is_out_of_budget);
+        let stop =
+            is_out_of_budget.then(|| Note::new(site.function, site.point, Event::OutOfBudget));
+        remark.steps = [&created]
+            .into_iter()
+            .chain(notes)
+            .chain(&stop)
+            .map(|note| step(module, site, note))
+            .collect();
     }
     remark
 }
@@ -55,6 +68,27 @@ fn step(module: &Module, site: &Site, note: &Note) -> Step {
     }
     let in_caller = note.points.last().filter(|&&(function, _)| function == site.function);
     Step { place, event: note.event.clone(), block: in_caller.map(|(_, point)| point.block) }
+}
+
+/// The input's word stands in for the proof.
+fn of_given_frame(module: &Module, given: &GivenFrame) -> Remark {
+    let GivenFrame { function, frame: FrameSlot { coroutine, flags, .. }, ref place, .. } = *given;
+    let is_coroutine = module.function(function).is_some_and(|function| function.is_coroutine);
+    let placement = match flags {
+        _ if flags.contains(FrameFlags::RECURSIVE) => Placement::SideStack,
+        _ if is_coroutine && !flags.contains(FrameFlags::ON_STACK) => Placement::Parent,
+        _ => Placement::Stack,
+    };
+    let site = IndirectSite {
+        coroutine,
+        function,
+        place: place.clone(),
+        must_elide: flags.contains(FrameFlags::MUST_ELIDE),
+    };
+    Remark {
+        verdict: Verdict::Elided { placement, proof: Proof::Promised },
+        ..of_indirect_site(module, &site)
+    }
 }
 
 fn of_indirect_site(module: &Module, site: &IndirectSite) -> Remark {

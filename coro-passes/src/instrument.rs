@@ -94,7 +94,8 @@ pub(crate) fn parts(module: &mut Module, parts: &Parts, options: &Options) {
                 .filter(|&inst| body.direct_callee(inst) == Some(check_place))
                 .collect();
             for inst in checks {
-                if let [_, frame, _, _, _] = body[inst].args[..]
+                // With no parent, the runtime expects the frame on the stack.
+                if let [_callee, frame, _size, _parent, _parent_size] = body[inst].args[..]
                     && body.as_slot(frame).is_some_and(|(_, offset)| offset == 0)
                 {
                     body[inst].args[3] = body.null();

@@ -140,7 +140,7 @@ fn run_pass(
         Pass::Prepare => {}
         Pass::Simplify => simplify::run(module),
         Pass::Elide => {
-            let plan = elide::prove(module, options, report.remarks.len() as u32);
+            let plan = elide::plan(module, options, report.remarks.len() as u32);
             report.remarks.extend(explain::remarks(module, &plan, options.explain));
             if options.count_frames {
                 instrument::announce_sites(module, &plan);

@@ -4,7 +4,7 @@
 //! points are those of the module as it was proven.
 
 use coro_ir::cfg::Point;
-use coro_ir::{Inst, Symbol};
+use coro_ir::{FrameSlot, Inst, Slot, Symbol};
 use smallvec::SmallVec;
 
 use crate::remark::{Budget, Event, Place, Proof, Reason};
@@ -25,6 +25,10 @@ pub(crate) struct Plan {
     pub sites: Vec<Site>,
     /// One for each site.
     pub verdicts: Vec<Result<Success, Failure>>,
+    /// The ids count from here through `given` and then `entries`.
+    pub first_id: EntryId,
+    pub given: Vec<GivenFrame>,
+    /// Those that are proven come first, so that their ids do not hang on how the others are explained.
     pub entries: Vec<Entry>,
     pub indirect: Vec<IndirectSite>,
     /// Whether any frame may go on a side stack.
@@ -42,7 +46,7 @@ pub(crate) struct Site {
     pub inner: Option<SiteId>,
     pub coroutine: Symbol,
     /// The caller is a coroutine whose frame may not exist here, so the slot cannot be in it.
-    pub is_on_stack: bool,
+    pub cannot_use_frame: bool,
     /// The call is marked `must_elide`.
     pub must_elide: bool,
 }
@@ -61,6 +65,14 @@ pub(crate) struct Entry {
     pub has_many_parents: bool,
     /// The slot has to be on the stack, although its function is a coroutine.
     pub outside_frame: bool,
+}
+
+/// A frame that an earlier run elided, and that has yet to be placed.
+pub(crate) struct GivenFrame {
+    pub function: Symbol,
+    pub slot: Slot,
+    pub frame: FrameSlot,
+    pub place: Place,
 }
 
 /// A coroutine whose address is taken, with a call through a pointer that may reach it, or else its definition.
@@ -83,12 +95,15 @@ pub(crate) struct Success {
     pub ends: Vec<End>,
     /// The frame may be in use across a suspend of its caller.
     pub crosses_suspend: bool,
+    /// It may be in use when the thread ends, so it has to lie in its caller's frame whether or not it crosses a suspend.
+    pub needs_frame: bool,
     /// The frame would contain its caller's, so it needs a side stack.
     pub is_recursive: bool,
     pub notes: Vec<Note>,
 }
 
 pub(crate) struct Failure {
+    /// Unless explanations are asked for, a walk's failure is just `Returned` or `NotDestroyed`.
     pub reason: Reason,
     /// The witness.
     pub notes: Vec<Note>,
@@ -96,11 +111,35 @@ pub(crate) struct Failure {
     pub reaches_caller: bool,
     /// It gets that on a path which returns with the coroutine alive.
     pub is_returned: bool,
+    /// Some analysis could not do all that it might have for this site.
+    pub is_out_of_budget: bool,
+}
+
+impl Success {
+    /// For a proof that says nothing of where the slot ends.
+    pub fn new(proof: Proof, crosses_suspend: bool) -> Self {
+        let (ends, notes) = Default::default();
+        Self {
+            proof,
+            by_post_dominance: false,
+            ends,
+            crosses_suspend,
+            needs_frame: false,
+            is_recursive: false,
+            notes,
+        }
+    }
 }
 
 impl Failure {
     pub fn new(reason: Reason) -> Self {
-        Self { reason, notes: Vec::new(), reaches_caller: false, is_returned: false }
+        Self {
+            reason,
+            notes: Vec::new(),
+            reaches_caller: false,
+            is_returned: false,
+            is_out_of_budget: false,
+        }
     }
 }
 

@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use coro_ir::{Loc, Name};
 
+/// Ends the name of an internal copy that elision makes of a function.
+pub const LOCAL_COPY_SUFFIX: &str = ".local";
+
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub remarks: Vec<Remark>,

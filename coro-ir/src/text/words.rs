@@ -72,6 +72,7 @@ impl Words for CallHints {
 impl Words for FrameFlags {
     const WORDS: &[(&str, Self)] = &[
         ("on_stack", Self::ON_STACK),
+        ("in_frame", Self::IN_FRAME),
         ("rare", Self::RARE),
         ("many_parents", Self::MANY_PARENTS),
         ("must_elide", Self::MUST_ELIDE),

@@ -59,6 +59,8 @@ pub(crate) struct References {
     pub calls: SecondaryMap<Symbol, u32>,
     /// It is named other than as a callee, or as the coroutine of a slot.
     pub is_address_taken: SecondaryMap<Symbol, bool>,
+    /// That, or other files can name it.
+    pub has_unseen_callers: SecondaryMap<Symbol, bool>,
 }
 
 impl References {
@@ -79,10 +81,12 @@ impl References {
                 all[frame.coroutine] -= 1;
             }
         }
-        let mut is_address_taken = SecondaryMap::new();
-        for (symbol, _) in module.symbols() {
+        let (mut is_address_taken, mut has_unseen_callers) =
+            (SecondaryMap::new(), SecondaryMap::new());
+        for (symbol, data) in module.symbols() {
             is_address_taken[symbol] = all[symbol] > calls[symbol];
+            has_unseen_callers[symbol] = is_address_taken[symbol] || data.is_seen_outside();
         }
-        Self { calls, is_address_taken }
+        Self { calls, is_address_taken, has_unseen_callers }
     }
 }

@@ -112,6 +112,11 @@ pub(crate) fn pointee_size(module: &Module, symbol: Symbol) -> Option<u64> {
         .then_some(Type::Ptr.bytes())
 }
 
+/// Whether this is `memcmp` or `bcmp`, which read no more bytes than their third argument says.
+pub(crate) fn compares_bytes(module: &Module, symbol: Symbol) -> bool {
+    !module[symbol].is_defined() && matches!(library_name(module, symbol), "memcmp" | "bcmp")
+}
+
 /// Whether nothing is ever stored in this symbol, and no pointer to writable memory can be read from it.
 pub(crate) fn is_inert(module: &Module, symbol: Symbol) -> bool {
     let Some(global) = module.global(symbol) else { return module.function(symbol).is_some() };

@@ -3,6 +3,7 @@
 pub(crate) mod alias;
 pub(crate) mod call_graph;
 pub(crate) mod coroutine;
+pub(crate) mod demanded_bits;
 pub(crate) mod evaluate;
 pub(crate) mod frequency;
 pub(crate) mod kept_cfg;

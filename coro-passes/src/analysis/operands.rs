@@ -108,6 +108,9 @@ pub(crate) fn touched_size(
         Op::Intrinsic(Intrinsic::CoroSubfnAddr) => Some(header::SIZE),
         Op::Call(call) => match call.signature.params.get(position.checked_sub(1)?)?.abi {
             Abi::ByValue { size, .. } => Some(size),
+            _ if library::compares_bytes(module, body.direct_callee(inst)?) => {
+                body.as_bits(*data.args.get(3)?).map(|size| size as u64)
+            }
             _ => library::pointee_size(module, body.direct_callee(inst)?),
         },
         _ => None,

@@ -86,6 +86,10 @@ impl PostDominators {
         Self { nodes, parents, subtrees }
     }
 
+    pub fn is_marked(&self, node: NodeId) -> bool {
+        self.nodes[node].is_marked
+    }
+
     pub fn parent(&self, node: NodeId) -> Parent {
         match self.parents[node].map(|parent| parent as NodeId) {
             Some(parent) if parent < self.nodes.len() => Parent::Node(parent),

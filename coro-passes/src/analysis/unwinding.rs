@@ -81,7 +81,7 @@ fn sources(module: &Module, body: &Body, blocks: &[Block]) -> Vec<Inst> {
         unhandled.partition(|&inst| body[inst].op == Op::Rethrow);
     if !rethrows.is_empty() {
         match were_caught_here(body, rethrows.iter().map(|&inst| body[inst].args[0]).collect()) {
-            // That may have been before a suspend, and so outside these blocks.
+            // A rethrow then unwinds only if a call with a handler can, perhaps before a suspend.
             true => sources.extend(body.live_insts().filter(|&inst| body[inst].has_handler())),
             false => sources.extend(rethrows),
         }

@@ -18,7 +18,6 @@ pub(super) fn list(
     groups: &[Group],
     plan: &Plan,
     is_offered: &[bool],
-    first_id: EntryId,
 ) -> Vec<Entry> {
     let mut group_of = SecondaryMap::<Symbol, usize>::new();
     for (index, group) in groups.iter().enumerate() {
@@ -40,13 +39,15 @@ pub(super) fn list(
             is_rare: is_in_parent
                 && !chain.all(|site| all.of(site.function).is_likely(all.module, site.point.block)),
             has_many_parents: false,
-            outside_frame: all.of(site.function).is_coroutine && (site.is_on_stack || is_unsized),
+            outside_frame: all.of(site.function).is_coroutine
+                && (site.cannot_use_frame || is_unsized),
         }
     };
+    let mut sites = final_sites(all, references, plan, is_offered);
+    sites.sort_by_key(|&site| plan.verdicts[site].is_err());
     let mut entries: Vec<Entry> =
-        (first_id..).zip(final_sites(all, references, plan, is_offered)).map(entry).collect();
+        (plan.first_id + plan.given.len() as EntryId..).zip(sites).map(entry).collect();
     share_counts(plan, &mut entries);
-    find_many_parents(all.module, plan, &mut entries);
     entries
 }
 
@@ -75,15 +76,15 @@ fn final_sites(
         }
     }
     // Callees first: whether every factory below did no more than return the frame.
-    let mut is_responsible = vec![false; count];
+    let mut reports_failure = vec![false; count];
     for (id, site) in plan.sites.iter().enumerate() {
         let was_returned =
-            |inner: SiteId| is_responsible[inner] && reason(inner) == Some(Reason::Returned);
-        is_responsible[id] = site.must_elide || site.inner.is_none_or(was_returned);
+            |inner: SiteId| reports_failure[inner] && reason(inner) == Some(Reason::Returned);
+        reports_failure[id] = site.must_elide || site.inner.is_none_or(was_returned);
     }
     let is_final = |&id: &SiteId| {
         reason(id).is_none_or(|reason| {
-            is_responsible[id]
+            reports_failure[id]
                 && stays_on_heap[id]
                 && (reason != Reason::Returned || has_unseen_callers[id])
         })
@@ -108,7 +109,8 @@ fn share_counts(plan: &Plan, entries: &mut [Entry]) {
 
 /// Any number of a coroutine can be alive if it may be made on the heap, here or by another file, or lies inside one
 /// that may. The limits for the stack bound the number of the others.
-fn find_many_parents(module: &Module, plan: &Plan, entries: &mut [Entry]) {
+pub(super) fn find_many_parents(module: &Module, plan: &mut Plan) {
+    let entries = &mut plan.entries;
     let functions = module.bodies().map(|(symbol, _)| symbol);
     let mut worklist: Vec<Symbol> =
         functions.filter(|&symbol| !module[symbol].is_discardable()).collect();

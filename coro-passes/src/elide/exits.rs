@@ -34,31 +34,40 @@ impl<'a> Exits<'a> {
     pub fn at(&self, facts: &Facts, point: Point, coroutine: Option<Symbol>) -> Option<Exit> {
         let body = facts.body;
         let inst = body[point.block].insts[point.index];
-        if self.enters_endless_loop(facts, inst) {
-            return Some(Exit::EndOfThread);
-        }
+        let unwinds =
+            |entry| self.may_unwind(facts, inst, entry) && can_bypass_handler(body, &body[inst]);
         match body[inst].op {
-            Op::Return | Op::Unsupported(_) => return Some(Exit::Return),
-            Op::TailCall => return Some(Exit::TailCall),
-            Op::Rethrow => return Some(Exit::Rethrow),
-            Op::Intrinsic(Intrinsic::CoroFree | Intrinsic::CoroEnd) => {
-                return Some(Exit::FrameEnds);
+            // Code that could not be read may do anything, and so may return.
+            Op::Return | Op::Unsupported(_) => Some(Exit::Return),
+            Op::TailCall => Some(Exit::TailCall),
+            Op::Rethrow => Some(Exit::Rethrow),
+            Op::Intrinsic(Intrinsic::CoroFree | Intrinsic::CoroEnd) => Some(Exit::FrameEnds),
+            Op::Suspend { .. } if facts.frees_when_suspended() => Some(Exit::FrameEnds),
+            Op::Call(_) | Op::Intrinsic(_)
+                if Entry::of(body, inst, coroutine).is_some_and(unwinds) =>
+            {
+                Some(Exit::Unwind)
             }
-            Op::Suspend { .. } => return facts.frees_when_suspended().then_some(Exit::FrameEnds),
-            _ => {}
+            _ => self.may_end_thread(facts, point, coroutine).then_some(Exit::EndOfThread),
         }
-        let entry = Entry::of(body, inst, coroutine)?;
-        if self.may_unwind(facts, inst, entry) && can_bypass_handler(body, &body[inst]) {
-            return Some(Exit::Unwind);
-        }
-        let ends_thread = match body[inst].op {
-            Op::Call(_) => {
-                let callee = body.direct_callee(inst);
-                self.thread_exits.may_happen_at(self.module, &self.unwinding, body, point, callee)
+    }
+
+    pub fn may_end_thread(&self, facts: &Facts, point: Point, coroutine: Option<Symbol>) -> bool {
+        let body = facts.body;
+        let inst = body[point.block].insts[point.index];
+        self.enters_endless_loop(facts, inst)
+            || match body[inst].op {
+                Op::Call(_) => self.thread_exits.may_happen_at(
+                    self.module,
+                    &self.unwinding,
+                    body,
+                    point,
+                    body.direct_callee(inst),
+                ),
+                Op::Intrinsic(_) => Entry::of(body, inst, coroutine)
+                    .is_some_and(|entry| self.thread_exits.may_happen_in(entry)),
+                _ => false,
             }
-            _ => self.thread_exits.may_happen_in(entry),
-        };
-        ends_thread.then_some(Exit::EndOfThread)
     }
 
     pub fn enters_endless_loop(&self, facts: &Facts, inst: Inst) -> bool {

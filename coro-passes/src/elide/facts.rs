@@ -12,6 +12,7 @@ use coro_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::coroutine::{Shape, ramp_blocks, resumed_blocks};
+use crate::analysis::demanded_bits::only_low_bits_matter;
 use crate::analysis::frequency::likely_blocks;
 use crate::analysis::loops::cycles;
 use crate::analysis::operands::{is_cut_short, is_lifetime_marker};
@@ -188,6 +189,13 @@ impl<'m> Facts<'m> {
         blocks.contains(&point.block)
     }
 
+    /// Whether an address that has become this integer can never become a pointer again.
+    pub fn is_only_hashed(&self, value: Value) -> bool {
+        only_low_bits_matter(self.body, value, &|value| {
+            self.uses(value).iter().map(|found| found.inst)
+        })
+    }
+
     /// If the condition compares a value with zero for equality or inequality, that value and which it is.
     pub fn null_test(&self, condition: Value) -> Option<(Value, IntCond)> {
         let data = self.body.defining_inst(condition)?;
@@ -207,7 +215,7 @@ impl<'m> Facts<'m> {
         self.lazy.may_suspend.get_or_init(find).contains(block)
     }
 
-    /// Whether a slot can start again once it has ended.
+    /// Whether a slot can start again once it has ended: it has several starts, one in a loop, or none at all.
     pub fn restarts(&self, slot: Slot) -> bool {
         let count = || {
             let mut starts = SecondaryMap::new();

@@ -68,7 +68,7 @@ impl<'a> Handles<'a> {
             }) else {
                 continue;
             };
-            // That is an exit for the new instance too, and the call's own exits do not count for it.
+            // If the call's edge enters an endless loop, the new instance is alive at that exit.
             if self.exits.enters_endless_loop(facts, call) {
                 continue;
             }
@@ -86,6 +86,7 @@ impl<'a> Handles<'a> {
                     let Some((slot, start)) = body.as_slot(data.args[1]) else { continue };
                     let (uses, offset) = (&slots[slot], start.wrapping_add(offset));
                     let bytes = Span::at(offset).bytes(Type::Ptr.bytes());
+                    // The one other use is the call itself.
                     if uses.others > 1
                         || body[slot].outside_frame
                         || uses.stores.iter().any(|store| store.overlaps(bytes))

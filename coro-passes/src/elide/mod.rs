@@ -1,7 +1,14 @@
 //! Elision: proves for each creation site that nothing touches the frame once a slot of the caller has ended.
 //!
-//! [`prove`] reads the whole module before any coroutine is split, and changes nothing. [`rewrite`] then gives each
-//! proven frame its slot. Whether the frame should stay there is left to `place`, which knows the sizes.
+//! [`plan`] reads the whole module before any coroutine is split. [`rewrite`] then gives each proven frame its slot.
+//! Whether the frame should stay there is left to `place`, which knows the sizes.
+//!
+//! Some words for a coroutine's code, from `analysis/coroutine.rs`:
+//! - An *activation* is one call, resume or destroy of it, up to its return. The first is the *ramp*.
+//! - A suspend's *fork* is its `coro.save`, or else the suspend itself. From there on others may resume the coroutine.
+//!   The *window* is the code from the fork to the suspend.
+//! - Code in a window, or after a suspended edge, is *exposed*: the coroutine may be running elsewhere, or be gone.
+//! - Code after `coro.free` or `coro.end` is *late*.
 
 mod confined;
 mod cycles;
@@ -9,6 +16,7 @@ mod entries;
 mod exits;
 mod facts;
 mod handles;
+mod local_copies;
 mod paths;
 mod points_to;
 mod post_dominance;
@@ -17,51 +25,82 @@ mod rewrite;
 mod sites;
 mod thread_exits;
 
-use crate::analysis::operands::has_hint;
 use coro_ir::{Body, CallHints, Module, SecondaryMap, Symbol};
 
 use self::exits::Exits;
 use self::facts::AllFacts;
 use self::handles::Handles;
 use self::post_dominance::PostDominance;
+use self::prover::Scope;
 pub(crate) use self::rewrite::rewrite;
 use self::sites::is_coroutine;
 use crate::Options;
-use crate::analysis::call_graph;
-use crate::analysis::call_graph::References;
+use crate::analysis::call_graph::{self, References};
+use crate::analysis::operands::has_hint;
 use crate::plan::{EntryId, Failure, Plan};
 use crate::remark::{BlockSummary, Reason};
 
-/// The entries get their ids from `first_id` on.
-pub(crate) fn prove(module: &Module, options: &Options, first_id: EntryId) -> Plan {
-    let mut plan = Plan::default();
+/// Adds the local copies that pay, and proves the module that results. The plan's ids count from `first_id`.
+pub(crate) fn plan(module: &mut Module, options: &Options, first_id: EntryId) -> Plan {
     if !module.bodies().any(|(symbol, _)| is_coroutine(module, symbol)) {
-        return plan;
+        return Plan::default();
     }
-    let (all, references) = (AllFacts::new(module), References::new(module));
-    let groups = call_graph::bottom_up(module);
+    let whole = Scope { explains: options.explain, only: None };
+    if !(options.elide && options.optimize) || brings_storage(module) {
+        return prove(module, &References::new(module), options, whole, first_id);
+    }
+    local_copies::wrap_those_that_never_suspend(module);
+    let mut references = References::new(module);
+    let plan = prove(module, &references, options, whole, first_id);
+    let Some(trial) = local_copies::Trial::new(module, &references, &plan) else { return plan };
+    for &symbol in &trial.candidates {
+        references.has_unseen_callers[symbol] = false;
+    }
+    let scope = Scope { explains: false, only: Some(&trial.functions) };
+    let if_closed = prove(module, &references, options, scope, first_id);
+    match trial.copy_those_that_gain(module, &plan, &if_closed) {
+        true => prove(module, &References::new(module), options, whole, first_id),
+        false => plan,
+    }
+}
+
+/// Whether some call in the input already passes storage for a frame.
+fn brings_storage(module: &Module) -> bool {
+    let has_such_call =
+        |body: &Body| body.live_insts().any(|inst| has_hint(&body[inst], CallHints::IN_STORAGE));
+    module.bodies().any(|(_, body)| has_such_call(body))
+}
+
+/// Changes nothing.
+fn prove(
+    module: &Module,
+    references: &References,
+    options: &Options,
+    scope: Scope,
+    first_id: EntryId,
+) -> Plan {
+    // Storage that the input brings holds no link to a side stack.
+    let mut plan = Plan {
+        first_id,
+        has_side_stack: options.side_stack && !brings_storage(module),
+        ..Plan::default()
+    };
+    let (all, groups) = (AllFacts::new(module), call_graph::bottom_up(module));
     let is_offered = if options.elide && options.optimize {
-        prover::prove_all(&all, &references, &groups, &mut plan)
+        prover::prove_all(&all, references, &groups, scope, &mut plan)
     } else {
+        let no_offers = SecondaryMap::new();
         for &symbol in groups.iter().flat_map(|group| &group.functions) {
-            plan.sites.extend(sites::in_function(
-                module,
-                all.of(symbol),
-                &[],
-                &SecondaryMap::new(),
-            ));
+            plan.sites.extend(sites::in_function(module, all.of(symbol), &[], &no_offers));
         }
         plan.verdicts.resize_with(plan.sites.len(), || Err(Failure::new(Reason::Disabled)));
         vec![false; plan.sites.len()]
     };
-    // Storage that the input brings itself holds no link to a side stack.
-    let brings_storage =
-        |body: &Body| body.live_insts().any(|inst| has_hint(&body[inst], CallHints::IN_STORAGE));
-    plan.has_side_stack =
-        options.side_stack && !module.bodies().any(|(_, body)| brings_storage(body));
     cycles::cut(module, &mut plan);
-    plan.entries = entries::list(&all, &references, &groups, &plan, &is_offered, first_id);
-    plan.indirect = sites::indirect(module, &references);
+    plan.given = sites::given(module, &groups, first_id);
+    plan.entries = entries::list(&all, references, &groups, &plan, &is_offered);
+    plan.indirect = sites::indirect(module, references);
+    entries::find_many_parents(module, &mut plan);
     plan
 }
 

@@ -25,7 +25,7 @@ use super::handles::Origin;
 use crate::analysis::post_dominators::{Answer, Node, NodeId, Parent, PostDominators, Question};
 use crate::analysis::walk::{Point, points};
 use crate::plan::{End, Note, Site, Success};
-use crate::remark::{BlockSummary, Event, PostDominator, Proof};
+use crate::remark::{BlockSummary, Event, Exit, PostDominator, Proof};
 
 /// A function's flow graph, with what it does to the handles that each call makes.
 pub(super) struct PostDominance<'a> {
@@ -33,9 +33,10 @@ pub(super) struct PostDominance<'a> {
     graph: PostDominators,
     /// The node of each block's first instruction. Those of the others follow it.
     first_nodes: SecondaryMap<Block, NodeId>,
-    exits: SecondaryMap<Block, Option<crate::remark::Exit>>,
+    exits: SecondaryMap<Block, Option<Exit>>,
     deaths: FxHashMap<Inst, Vec<(Point, Event)>>,
     null_edges: FxHashMap<Inst, Vec<End>>,
+    has_thread_exit: bool,
 }
 
 impl<'a> PostDominance<'a> {
@@ -52,6 +53,7 @@ impl<'a> PostDominance<'a> {
             first_nodes[block] = count;
             count += body[block].insts.len();
         }
+        let mut has_thread_exit = false;
         let mut deaths = FxHashMap::<Inst, Vec<_>>::default();
         let mut null_edges = FxHashMap::<Inst, Vec<End>>::default();
         let (mut nodes, mut block_exits) = (Vec::with_capacity(count), SecondaryMap::new());
@@ -59,8 +61,13 @@ impl<'a> PostDominance<'a> {
             let data = &body[inst];
             let origin = data.args.first().and_then(|handle| handles.get(handle));
             let coroutine = origin.map(|origin| origin.coroutine);
+            let exit = exits.at(facts, point, coroutine);
+            // A thread that ends takes its stack with it, but not a coroutine's frame.
+            let ends_thread = exits.may_end_thread(facts, point, coroutine);
+            let is_exit = exit.is_some_and(|exit| exit != Exit::EndOfThread || !facts.is_coroutine);
+            has_thread_exit |= ends_thread;
             let death = match data.op {
-                _ if facts.shape.is_exposed(point) => None,
+                _ if facts.shape.is_exposed(point) || (ends_thread && !facts.is_coroutine) => None,
                 Op::Intrinsic(Intrinsic::CoroDestroy) => Some(Event::Destroyed),
                 Op::Intrinsic(Intrinsic::CoroDead) if coroutine.is_some_and(&trusts_dead) => {
                     Some(Event::DeclaredDead)
@@ -83,15 +90,14 @@ impl<'a> PostDominance<'a> {
                 Some(edge) != null_edge && exits.can_take(facts, inst, edge, coroutine)
             });
             let next = (!data.is_terminator()).then_some(nodes.len() + 1);
-            let exit = exits.at(facts, point, coroutine);
-            block_exits[point.block] = exit.or(block_exits[point.block]);
+            block_exits[point.block] = exit.filter(|_| is_exit).or(block_exits[point.block]);
             nodes.push(Node {
                 successors: taken
                     .map(|edge| first_nodes[data.edges[edge].block])
                     .chain(next)
                     .collect(),
-                is_exit: exit.is_some(),
-                is_marked: matches!(data.op, Op::Suspend { .. }),
+                is_exit,
+                is_marked: ends_thread || matches!(data.op, Op::Suspend { .. }),
             });
         }
         Self {
@@ -101,6 +107,7 @@ impl<'a> PostDominance<'a> {
             exits: block_exits,
             deaths,
             null_edges,
+            has_thread_exit,
         }
     }
 
@@ -108,7 +115,7 @@ impl<'a> PostDominance<'a> {
         self.first_nodes[point.block] + point.index
     }
 
-    /// One outcome for each site. None of them may be `is_on_stack`.
+    /// One outcome for each site. None of them may be `cannot_use_frame`.
     pub fn prove(&self, sites: &[&Site]) -> Vec<Option<Success>> {
         let mut answers = vec![Answer::Unproven; sites.len()];
         let (mut asked, mut questions) = (Vec::new(), Vec::new());
@@ -116,10 +123,9 @@ impl<'a> PostDominance<'a> {
             let Some(question) = self.question(site) else { continue };
             // The tree knows nothing of suspends, nor of coming back to the call.
             let block = site.point.block;
-            let is_plain =
-                self.facts.cycle(block).is_none() && !self.facts.may_suspend_after(block);
+            let tree_suffices = self.facts.cycle(block).is_none() && !self.facts.is_coroutine;
             let suffices = |&death: &NodeId| self.graph.post_dominates(death, question.start);
-            if is_plain && question.members.iter().any(suffices) {
+            if tree_suffices && question.members.iter().any(suffices) {
                 answers[position] = Answer::Yes { passes_mark: false };
             } else {
                 asked.push(position);
@@ -159,14 +165,13 @@ impl<'a> PostDominance<'a> {
         let note =
             |(point, event): &(Point, Event)| Note::new(site.function, *point, event.clone());
         let notes = deaths.iter().map(note).collect();
-        Success {
-            proof: Proof::Destroyed,
-            by_post_dominance: true,
-            is_recursive: false,
-            ends,
-            crosses_suspend,
-            notes,
-        }
+        // A destroy that may end the thread is marked too, but the search stops before it.
+        let may_end_thread = |(point, _): &(Point, Event)| self.graph.is_marked(self.node(*point));
+        let needs_frame = self.facts.is_coroutine
+            && self.has_thread_exit
+            && (crosses_suspend || deaths.iter().any(may_end_thread));
+        let plain = Success::new(Proof::Destroyed, crosses_suspend || needs_frame);
+        Success { by_post_dominance: true, ends, needs_frame, notes, ..plain }
     }
 
     /// The graph's exits and its tree, by blocks.

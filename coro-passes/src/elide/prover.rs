@@ -6,6 +6,7 @@
 use std::cell::LazyCell;
 
 use coro_ir::{CallHints, Convention, SecondaryMap, Symbol};
+use rustc_hash::FxHashMap;
 
 use super::confined::{Confinement, Reach};
 use super::exits::Exits;
@@ -18,10 +19,18 @@ use super::sites::{self, is_coroutine};
 use crate::analysis::call_graph::Group;
 use crate::analysis::call_graph::References;
 use crate::analysis::operands::{has_hint, known_callee};
-use crate::plan::{Failure, Note, Plan, Site, SiteId, Success};
-use crate::remark::{Event, Proof, Reason};
+use crate::plan::{Failure, Plan, Site, SiteId, Success};
+use crate::remark::{Proof, Reason};
+
+#[derive(Clone, Copy)]
+pub(super) struct Scope<'a> {
+    pub explains: bool,
+    /// If it is set, no proof is tried in any other function.
+    pub only: Option<&'a SecondaryMap<Symbol, bool>>,
+}
 
 struct Prover<'a> {
+    scope: Scope<'a>,
     all: &'a AllFacts<'a>,
     exits: &'a Exits<'a>,
     points_to: &'a LazyPointsTo<'a>,
@@ -31,6 +40,9 @@ struct Prover<'a> {
     is_offered: Vec<bool>,
     /// The sites that each finished function offers.
     offers: SecondaryMap<Symbol, Vec<SiteId>>,
+    /// The walks that came to an end, and the one that each site's verdict is from, if any.
+    walks: Vec<(Vec<SiteId>, Effort)>,
+    last_walk: FxHashMap<SiteId, usize>,
 }
 
 /// Fills in the plan's sites and verdicts, and says which sites are offered.
@@ -38,11 +50,13 @@ pub(super) fn prove_all(
     all: &AllFacts,
     references: &References,
     groups: &[Group],
+    scope: Scope,
     plan: &mut Plan,
 ) -> Vec<bool> {
     let exits = Exits::new(all, references);
     let points_to = LazyPointsTo::new(all, groups, references);
     let mut prover = Prover {
+        scope,
         all,
         exits: &exits,
         points_to: &points_to,
@@ -51,15 +65,22 @@ pub(super) fn prove_all(
         plan,
         is_offered: Vec::new(),
         offers: SecondaryMap::new(),
+        walks: Vec::new(),
+        last_walk: FxHashMap::default(),
     };
     for group in groups {
         prover.group(group);
     }
-    prover.is_offered
+    let is_offered = std::mem::take(&mut prover.is_offered);
+    if scope.explains {
+        prover.find_witnesses();
+    }
+    is_offered
 }
 
 impl<'a> Prover<'a> {
-    /// Within a cycle of calls only coroutines take offers, from plain functions, so their order does not matter.
+    /// A cycle's plain functions publish their offers only once all are proven, and coroutines make none. So the order
+    /// within the cycle does not matter.
     fn group(&mut self, group: &Group) {
         let (coroutines, plain): (Vec<Symbol>, Vec<Symbol>) =
             group.functions.iter().partition(|&&symbol| is_coroutine(self.all.module, symbol));
@@ -93,11 +114,12 @@ impl<'a> Prover<'a> {
         let proofs = [
             Self::by_post_dominance,
             Self::by_quick_walk,
+            Self::by_promise,
             Self::by_confinement,
-            Self::by_thorough_walks,
+            Self::by_thorough_walk,
         ];
         for proof in proofs {
-            if !open.is_empty() {
+            if !open.is_empty() && self.scope.only.is_none_or(|only| only[symbol]) {
                 proof(self, facts, &open);
                 open.retain(|&id| self.plan.verdicts[id].is_err());
             }
@@ -137,7 +159,7 @@ impl<'a> Prover<'a> {
         }
         let Plan { sites, verdicts, .. } = &mut *self.plan;
         let tried: Vec<SiteId> =
-            open.iter().copied().filter(|&id| !sites[id].is_on_stack).collect();
+            open.iter().copied().filter(|&id| !sites[id].cannot_use_frame).collect();
         let proof = PostDominance::new(facts, self.exits, &handles, |symbol| {
             self.tracker.trusts_dead[symbol]
         });
@@ -151,79 +173,104 @@ impl<'a> Prover<'a> {
 
     /// It comes before confinement because it also finds where the slots end, which lets frames share their bytes.
     fn by_quick_walk(&mut self, _: &'a Facts<'a>, open: &[SiteId]) {
-        let Plan { sites, verdicts, .. } = &mut *self.plan;
-        let (on_stack, others): (Vec<SiteId>, Vec<SiteId>) =
-            open.iter().partition(|&&id| sites[id].is_on_stack);
-        for tracked in [others, on_stack] {
-            let outcomes = self.tracker.follow(sites, &tracked, Effort::Quick);
-            for (id, outcome) in tracked.into_iter().zip(outcomes.into_iter().flatten()) {
-                verdicts[id] = outcome;
-            }
-        }
+        let (on_stack, others) = open.iter().partition(|&&id| self.plan.sites[id].cannot_use_frame);
+        self.walk(others, Effort::Quick);
+        self.walk(on_stack, Effort::Quick);
     }
 
-    /// Also takes the word of an `elide_safe`. Neither says where the slot ends, so it lasts as long as the function.
-    fn by_confinement(&mut self, facts: &'a Facts<'a>, open: &[SiteId]) {
-        let mut confinement = self.confinement(facts.symbol);
+    /// `elide_safe` promises that the coroutine is destroyed before its caller ends or comes to the call again.
+    fn by_promise(&mut self, facts: &'a Facts<'a>, open: &[SiteId]) {
         for &id in open {
             let site = &self.plan.sites[id];
-            if site.is_on_stack {
-                continue;
-            }
-            let proof = if site.inner.is_none()
+            if site.inner.is_none()
+                && !site.cannot_use_frame
                 && has_hint(&facts.body[site.call], CallHints::ELIDE_SAFE)
             {
-                Proof::Promised
-            } else {
-                let found = confinement.as_mut().zip(self.frame_node(site));
-                match found.map(|(confinement, frame)| confinement.reach(frame, site.point.block)) {
-                    Some(Reach::Confined) => Proof::Confined,
-                    reach => {
-                        if let Err(failure) = &mut self.plan.verdicts[id] {
-                            failure.reaches_caller |= reach == Some(Reach::Caller);
-                        }
-                        continue;
-                    }
-                }
-            };
-            let crosses_suspend = facts.may_suspend_after(site.point.block);
-            let (ends, notes) = (Vec::new(), Vec::new());
-            self.plan.verdicts[id] = Ok(Success {
-                proof,
-                by_post_dominance: false,
-                is_recursive: false,
-                ends,
-                crosses_suspend,
-                notes,
-            });
+                self.prove_without_ends(facts, id, Proof::Promised);
+            }
         }
     }
 
-    /// A frame that is returned alive is for the callers to prove.
-    fn by_thorough_walks(&mut self, _: &'a Facts<'a>, open: &[SiteId]) {
-        let Plan { sites, verdicts, .. } = &mut *self.plan;
+    fn by_confinement(&mut self, facts: &'a Facts<'a>, open: &[SiteId]) {
+        let Some(mut confinement) = self.confinement(facts.symbol) else { return };
         for &id in open {
-            let Err(earlier) = &mut verdicts[id] else { continue };
-            if earlier.is_returned {
-                continue;
+            let site = &self.plan.sites[id];
+            let frame = self.frame_node(site).filter(|_| !site.cannot_use_frame);
+            match (
+                frame.map(|frame| confinement.reach(frame, site.point.block)),
+                &mut self.plan.verdicts[id],
+            ) {
+                (Some(Reach::Confined), _) => self.prove_without_ends(facts, id, Proof::Confined),
+                (Some(Reach::Caller), Err(failure)) => failure.reaches_caller = true,
+                _ => {}
             }
-            match self
-                .tracker
-                .follow(sites, &[id], Effort::Thorough)
-                .and_then(|mut only| only.pop())
-            {
-                Some(Ok(success)) => verdicts[id] = Ok(success),
-                Some(Err(failure)) => {
-                    *earlier = Failure {
-                        reaches_caller: failure.reaches_caller || earlier.reaches_caller,
-                        ..failure
-                    };
+        }
+    }
+
+    fn prove_without_ends(&mut self, facts: &Facts, id: SiteId, proof: Proof) {
+        let crosses_suspend = facts.may_suspend_after(self.plan.sites[id].point.block);
+        self.plan.verdicts[id] = Ok(Success::new(proof, crosses_suspend));
+        self.last_walk.remove(&id);
+    }
+
+    /// It leaves out the sites that are returned alive, which are for the callers to prove.
+    fn by_thorough_walk(&mut self, facts: &'a Facts<'a>, open: &[SiteId]) {
+        let lacks_graph = self.points_to.graph(facts.symbol).is_none();
+        let is_kept = |&id: &SiteId| {
+            self.plan.verdicts[id].as_ref().is_err_and(|failure| !failure.is_returned)
+        };
+        let kept = open.iter().copied().filter(is_kept);
+        let (on_stack, others): (Vec<_>, Vec<_>) =
+            kept.partition(|&id| self.plan.sites[id].cannot_use_frame);
+        for tracked in [others, on_stack] {
+            let has_ended = self.walk(tracked.clone(), Effort::Thorough);
+            for id in tracked {
+                if let Err(failure) = &mut self.plan.verdicts[id] {
+                    failure.is_out_of_budget = lacks_graph || !has_ended;
                 }
-                None => earlier.notes.push(Note::new(
-                    sites[id].function,
-                    sites[id].point,
-                    Event::OutOfBudget,
-                )),
+            }
+        }
+    }
+
+    /// Returns whether the budget sufficed.
+    fn walk(&mut self, tracked: Vec<SiteId>, effort: Effort) -> bool {
+        let Plan { sites, verdicts, .. } = &mut *self.plan;
+        let Some(outcomes) = self.tracker.follow(sites, &tracked, effort) else { return false };
+        for (&id, mut outcome) in tracked.iter().zip(outcomes) {
+            if let (Err(failure), Err(earlier)) = (&mut outcome, &verdicts[id]) {
+                failure.reaches_caller |= earlier.reaches_caller;
+            }
+            verdicts[id] = outcome;
+            self.last_walk.insert(id, self.walks.len());
+        }
+        self.walks.push((tracked, effort));
+        true
+    }
+
+    /// Repeats, with trails, the walks that the verdicts are from. It takes from them only a reason and the steps.
+    fn find_witnesses(self) {
+        let (mut tracker, Plan { sites, verdicts, .. }) = (self.tracker.for_witnesses(), self.plan);
+        let mut function = None;
+        for (index, (tracked, effort)) in self.walks.iter().enumerate() {
+            let decides = |id: &SiteId| self.last_walk.get(id) == Some(&index);
+            let Some(site) = tracked.iter().find(|id| decides(id)).map(|&id| &sites[id]) else {
+                continue;
+            };
+            if function.replace(site.function) != Some(site.function) {
+                tracker.start(self.all.of(site.function));
+            }
+            let mut outcomes = tracker.follow(sites, tracked, *effort).into_iter().flatten();
+            for (id, outcome) in
+                tracked.iter().map(|id| (id, outcomes.next())).filter(|(id, _)| decides(id))
+            {
+                match (&mut verdicts[*id], outcome) {
+                    (Ok(success), Some(Ok(told))) => success.notes = told.notes,
+                    (Err(failure), Some(Err(told))) => {
+                        (failure.reason, failure.notes) = (told.reason, told.notes)
+                    }
+                    (Err(failure), _) => failure.is_out_of_budget = true,
+                    (Ok(_), _) => {}
+                }
             }
         }
     }

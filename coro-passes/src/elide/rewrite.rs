@@ -27,9 +27,7 @@ struct Work<'p> {
 }
 
 pub(crate) fn rewrite(module: &mut Module, plan: &Plan) {
-    if let Some(first) = plan.entries.first() {
-        forget_ids_from(module, first.id);
-    }
+    renumber_given_frames(module, plan);
     let mut work = BTreeMap::<Symbol, Work>::new();
     let mut is_passed_in = vec![false; plan.sites.len()];
     for (entry, success) in plan.elisions() {
@@ -71,13 +69,21 @@ pub(crate) fn rewrite(module: &mut Module, plan: &Plan) {
 }
 
 /// The input may have frames that an earlier run elided, under ids that now name other entries.
-fn forget_ids_from(module: &mut Module, first: u32) {
+fn renumber_given_frames(module: &mut Module, plan: &Plan) {
+    if plan.given.is_empty() && plan.entries.is_empty() {
+        return;
+    }
     for symbol in defined_functions(module) {
         with_body(module, symbol, |_, body| {
             let ids = body.slots.values_mut().filter_map(|slot| slot.frame.as_mut()?.site.as_mut());
-            for id in ids.filter(|id| **id >= first) {
+            for id in ids.filter(|id| **id >= plan.first_id) {
                 *id = NO_ENTRY;
             }
+        });
+    }
+    for (id, given) in (plan.first_id..).zip(&plan.given) {
+        with_body(module, given.function, |_, body| {
+            body[given.slot].frame = Some(FrameSlot { site: Some(id), ..given.frame })
         });
     }
 }
@@ -87,6 +93,7 @@ fn add_slot(body: &mut Body, plan: &Plan, entry: &Entry, success: &Success) -> S
     flags.set(FrameFlags::RECURSIVE, success.is_recursive);
     flags.set(FrameFlags::NO_SIDE_STACK, !plan.has_side_stack);
     flags.set(FrameFlags::ON_STACK, !success.crosses_suspend);
+    flags.set(FrameFlags::IN_FRAME, success.needs_frame);
     flags.set(FrameFlags::RARE, entry.is_rare);
     flags.set(FrameFlags::MANY_PARENTS, entry.has_many_parents);
     flags.set(FrameFlags::MUST_ELIDE, entry.must_elide);

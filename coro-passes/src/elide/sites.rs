@@ -1,12 +1,12 @@
 //! Creation sites: the calls that make a coroutine, themselves or through factories that hand it back.
 
-use coro_ir::{Abi, CallHints, Module, Op, SecondaryMap, Signature, Symbol};
+use coro_ir::{Abi, CallHints, Intrinsic, Module, Op, SecondaryMap, Signature, Symbol};
 
 use super::facts::Facts;
-use crate::analysis::call_graph::References;
+use crate::analysis::call_graph::{Group, References};
 use crate::analysis::operands::{has_hint, known_callee};
 use crate::analysis::walk::points;
-use crate::plan::{IndirectSite, Site, SiteId};
+use crate::plan::{EntryId, GivenFrame, IndirectSite, Site, SiteId};
 use crate::remark::Place;
 
 /// A function takes this many offers, and one more for each of its instructions and operands. Without a limit, a tree
@@ -35,7 +35,7 @@ pub(super) fn in_function(
             place: Place::new(&module[facts.symbol].name, body, data.loc),
             inner,
             coroutine,
-            is_on_stack: facts.is_coroutine
+            cannot_use_frame: facts.is_coroutine
                 && (facts.shape.is_exposed(point)
                     || !facts.shape.has_begun(facts.dominators(), point)),
             must_elide: has_hint(data, CallHints::MUST_ELIDE),
@@ -104,4 +104,31 @@ pub(super) fn indirect(module: &Module, references: &References) -> Vec<Indirect
 
 pub(super) fn is_coroutine(module: &Module, symbol: Symbol) -> bool {
     module.function(symbol).is_some_and(|function| function.is_coroutine && function.body.is_some())
+}
+
+/// The slots that have an id from another run. Those with an id below `first_id` are from this one.
+pub(super) fn given(module: &Module, groups: &[Group], first_id: EntryId) -> Vec<GivenFrame> {
+    let mut given = Vec::new();
+    for &function in groups.iter().flat_map(|group| &group.functions) {
+        let Some(body) = module.body(function) else { continue };
+        for data in body
+            .live_insts()
+            .map(|inst| &body[inst])
+            .filter(|data| data.is(Intrinsic::LifetimeStart))
+        {
+            if let Some((slot, _)) = body.as_slot(data.args[0])
+                && let Some(frame) = body[slot].frame
+                && frame.site.is_some_and(|id| id >= first_id)
+                && is_coroutine(module, frame.coroutine)
+            {
+                given.push(GivenFrame {
+                    function,
+                    slot,
+                    frame,
+                    place: Place::new(&module[function].name, body, data.loc),
+                });
+            }
+        }
+    }
+    given
 }

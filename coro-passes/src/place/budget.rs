@@ -81,13 +81,19 @@ impl Budgets {
         self.recursion[part] = self.recursion[coroutine];
     }
 
-    /// `total` is what the function's frames take already.
-    pub(super) fn open(&self, module: &Module, function: Symbol, total: u64) -> Account {
+    /// `total` is what the function's frames take already, and `on_stack` the part of that on its stack.
+    pub(super) fn open(
+        &self,
+        module: &Module,
+        function: Symbol,
+        total: u64,
+        on_stack: u64,
+    ) -> Account {
         let mut in_callees = 0;
         module.for_each_reference(function, |callee| {
             in_callees = self.stack_use[callee].max(in_callees)
         });
-        Account { function, total, on_stack: 0, in_callees }
+        Account { function, total, on_stack, in_callees }
     }
 
     /// Books the frame, or gives the budget that it would exceed with its limit.

@@ -27,6 +27,12 @@ pub(crate) fn is_due(slot: &SlotData) -> bool {
     has_flag(slot, FrameFlags::UNPLACED | FrameFlags::RECURSIVE)
 }
 
+fn placement(slot: &SlotData, is_in_coroutine: bool) -> Placement {
+    let is_in_parent =
+        is_in_coroutine && !slot.outside_frame && !has_flag(slot, FrameFlags::ON_STACK);
+    if is_in_parent { Placement::Parent } else { Placement::Stack }
+}
+
 pub(crate) struct Placer<'a> {
     options: &'a Options,
     pub budgets: Budgets,
@@ -49,8 +55,14 @@ impl<'a> Placer<'a> {
         let is_coroutine = module.function(symbol).is_some_and(|function| function.is_coroutine);
         let slots = || module.body(symbol).into_iter().flat_map(|body| body.slots.values());
         let had_any = slots().any(is_due);
-        let placed = slots().filter(|slot| slot.frame.is_some() && !is_due(slot));
-        let mut account = self.budgets.open(module, symbol, placed.map(|slot| slot.size).sum());
+        let placed = || slots().filter(|slot| slot.frame.is_some() && !is_due(slot));
+        let on_stack = placed().filter(|slot| placement(slot, is_coroutine) == Placement::Stack);
+        let mut account = self.budgets.open(
+            module,
+            symbol,
+            placed().map(|slot| slot.size).sum(),
+            on_stack.map(|slot| slot.size).sum(),
+        );
         let decide = |module: &Module, body: &mut Body| {
             self.decide(module, body, is_coroutine, &mut account)
         };
@@ -78,18 +90,16 @@ impl<'a> Placer<'a> {
         let (mut aside, mut is_refused) =
             (side_stack::Slots::default(), SecondaryMap::<Slot, bool>::new());
         for &slot in &waiting {
-            let data = &mut body[slot];
+            let (placement, data) = (placement(&body[slot], is_coroutine), &mut body[slot]);
             let Some(frame) = &mut data.frame else { continue };
             frame.flags -= FrameFlags::UNPLACED;
             if frame.flags.contains(FrameFlags::RECURSIVE) {
                 aside.moved.push(slot);
                 continue;
             }
-            let is_in_parent =
-                is_coroutine && !data.outside_frame && !frame.flags.contains(FrameFlags::ON_STACK);
             let request = Request {
                 size: data.size,
-                placement: if is_in_parent { Placement::Parent } else { Placement::Stack },
+                placement,
                 is_likely: !frame.flags.contains(FrameFlags::RARE),
                 has_many_parents: frame.flags.contains(FrameFlags::MANY_PARENTS),
                 must_elide: frame.flags.contains(FrameFlags::MUST_ELIDE),
@@ -130,10 +140,10 @@ fn withdraw(body: &mut Body, is_refused: &SecondaryMap<Slot, bool>) {
         if is_lifetime_marker(&out.body[inst]) && names_refused(out.body, out.body[inst].args[0]) {
             return;
         }
-        for position in 0..out.body[inst].args.len() {
-            if names_refused(out.body, out.body[inst].args[position]) {
-                out.body[inst].args[position] = null;
-            }
+        let kept = |value| if names_refused(out.body, value) { null } else { value };
+        let operands: Vec<_> = out.body[inst].uses().map(kept).collect();
+        for (operand, new) in out.body[inst].uses_mut().zip(operands) {
+            *operand = new;
         }
         out.keep(inst);
     });

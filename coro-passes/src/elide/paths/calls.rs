@@ -9,7 +9,7 @@ use coro_ir::{Abi, CallHints, Inst, Symbol, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Effort;
-use super::state::{Instance, Known, Name, Object, State, Writers};
+use super::state::{Instance, Known, Name, Object, State, Writers, Written};
 use super::trail::Trail;
 use super::walk::{ExitKind, Outcomes, Role, Walk};
 use super::witness::Witnesses;
@@ -138,7 +138,7 @@ impl<'a> Walk<'_, 'a> {
         let mut old: Vec<Name> = sites.iter().map(|&site| Name::Frame(site)).collect();
         old.retain(|name| state.objects.contains_key(name));
         for name in old.iter().filter(|&name| state.alive.contains_key(name)) {
-            self.fail(state, *name, &Note::new(self.facts.symbol, point, Event::CreatedAgain));
+            self.fail(state, &[*name], &Note::new(self.facts.symbol, point, Event::CreatedAgain));
         }
         for name in &old {
             state.alive.remove(name);
@@ -185,8 +185,12 @@ impl<'a> Walk<'_, 'a> {
         let is_given_handle = given.iter().any(|name| state.alive.contains_key(name));
         let gives_pointer =
             data.results.iter().any(|&value| self.facts.body.ty(value) == Type::Ptr);
-        let may_teach = gives_pointer || given.iter().any(|&name| !state.is_open_to_all(name));
-        if sites.is_empty() && !is_given_handle && !(self.effort == Effort::Thorough && may_teach) {
+        let may_yield_facts =
+            gives_pointer || given.iter().any(|&name| !state.is_open_to_all(name));
+        if sites.is_empty()
+            && !is_given_handle
+            && !(self.effort == Effort::Thorough && may_yield_facts)
+        {
             return None;
         }
         let input = self.input(inst, callee, sites, &args, &given, state);
@@ -197,7 +201,7 @@ impl<'a> Walk<'_, 'a> {
         if self.tracker.budget.is_spent() || active.len() >= MAX_DEPTH || !active.insert(callee) {
             return None;
         }
-        self.tracker.budget.allow_for(all.of(callee));
+        self.tracker.allow_for_callee(all.of(callee));
         let summary = Rc::new(self.summarize(&input));
         self.tracker.summaries.active.remove(&callee);
         if self.tracker.budget.is_spent() {
@@ -220,8 +224,14 @@ impl<'a> Walk<'_, 'a> {
         let rename = |name| Name::Given(positions[&name]);
         let excerpt = |&name: &Name| {
             let mut object = renamed_object(&state.object(name), &rename);
-            let written =
-                (state.written_async(&object.writers), state.written_by(call, &object.writers));
+            let mut written = Written {
+                at_any_time: state.written_async(&object.writers),
+                by_the_call: state.written_by(call, &object.writers),
+            };
+            // A `nocapture` callee may still publish the pointer while it runs, and its graph lists no write through that.
+            if !state.context.graph.is_some_and(|graph| graph.is_summarized(call)) {
+                written.at_any_time.union(&written.by_the_call);
+            }
             (object.writers, object.trail) = (Writers::Caller(written.into()), Trail::default());
             let instance = state.alive.get(&name).cloned();
             (object, instance.map(|instance| Instance { trail: Trail::default(), ..instance }))
@@ -335,6 +345,9 @@ impl<'a> Walk<'_, 'a> {
         let names = self.names_in_caller(call, entered);
         for (inner, name) in &names {
             self.findings.completed.extend(summary.completed.contains(inner).then_some(*name));
+            if !self.tracker.keeps_trails {
+                continue;
+            }
             let trail = state.alive.get(name).map(|instance| instance.trail.clone());
             let deaths = summary.witnesses.deaths(*inner).iter();
             let deaths = deaths.map(|note| note.seen_from(self.facts.symbol, point));

@@ -137,6 +137,10 @@ impl<'a> Walk<'_, 'a> {
             true => Entry::Destroy(coroutine),
             false => Entry::Resume(coroutine),
         });
+        // A destroy that ends the thread may not have come to the children yet.
+        if self.tracker.thread_exits.may_happen_in(entry) {
+            self.exit(point, state.clone(), ExitKind::EndOfThread, Event::MayEndThread(None));
+        }
         match frame {
             Some((name, _)) if is_destroy => {
                 state.share_contents(name, Span::ANY);
@@ -146,8 +150,7 @@ impl<'a> Walk<'_, 'a> {
             _ => state.share(handle),
         }
         if is_destroy && handle.object().is_none() {
-            let lost = state.instances_without_handle();
-            self.note(&mut state, &lost, point, Event::UnknownDestroy);
+            self.note_unknown_destroy(&mut state, point);
         }
         // Exposed code may resume the instance too, so the count of resumes is only ever an upper bound.
         let counted =
@@ -159,9 +162,6 @@ impl<'a> Walk<'_, 'a> {
                 0 | 1 => self.kill(&mut state, name, point, Event::Completed),
                 _ => state.alive[&name].resumes_left = Some(left - 1),
             }
-        }
-        if self.tracker.thread_exits.may_happen_in(entry) {
-            self.exit(point, abnormal.clone(), ExitKind::EndOfThread, Event::MayEndThread(None));
         }
         let unwinding =
             Vec::from_iter(self.tracker.unwinding.may_unwind(entry).then_some(abnormal));
@@ -200,7 +200,7 @@ impl<'a> Walk<'_, 'a> {
         // A frame is handed back before it turns out to own the instances.
         if is_handed_back {
             let handles: Vec<Known> = owned.iter().copied().map(Known::start_of).collect();
-            self.hand_back(state, &handles, None);
+            self.hand_back(state, &handles);
             for note in notes {
                 self.note(state, &owned, point, note.event);
             }

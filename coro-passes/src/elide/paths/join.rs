@@ -148,13 +148,19 @@ impl Join<'_, '_> {
         let may_be_null = a.may_be_null || b.may_be_null;
         let only = match self.sides.map(|side| side.exists(name)) {
             [true, true] => None,
-            [false, true] => Some(b.clone()),
-            [false, false] if !a.is_gone => Some(b.clone()),
-            [_, false] => Some(a.clone()),
+            [false, true] => Some((b.clone(), 0)),
+            [false, false] if !a.is_gone => Some((b.clone(), 0)),
+            [_, false] => Some((a.clone(), 1)),
         };
-        if let Some(mut only) = only {
+        if let Some((mut only, other)) = only {
             if only.may_be_null != may_be_null {
                 Rc::make_mut(&mut only).may_be_null = true;
+            }
+            // Where the object does not exist it owns nothing, so what is alive there does not end with it.
+            let is_alive_without = |owned: &Name| self.sides[other].alive.contains_key(owned);
+            if only.owns.iter().any(is_alive_without) {
+                Rc::make_mut(&mut only).owns.retain(|owned| !is_alive_without(owned));
+                self.loss = Loss::Handle;
             }
             return only;
         }
@@ -201,8 +207,7 @@ impl Join<'_, '_> {
         let [a, b] = self.sides;
         let mut told_apart = FxHashSet::default();
         for side in self.sides {
-            told_apart
-                .extend(self.nullable.iter().flat_map(|&name| side.instances_ending_with(name)));
+            told_apart.extend(side.instances_ending_with_any(self.nullable.iter().copied()));
         }
         for name in differences(&a.alive, &b.alive) {
             self.steps += 1;

@@ -3,7 +3,7 @@
 //!
 //! **Algorithm.** A path-sensitive abstract interpreter runs the function from its entry to a fixed point. It enters
 //! the calls that make a tracked instance or are given a way to one, so it needs nothing inlined. One quick walk
-//! follows all of a function's sites together. A site that fails there gets a thorough walk of its own.
+//! follows all of a function's sites together. Those that fail there get a thorough walk.
 //!
 //! **State** (`state.rs`). The constants and pointers in values and in cells of memory, and the set of instances that
 //! *may* be alive. A point keeps several states if joining them would lose a handle (`join.rs`).
@@ -54,6 +54,8 @@ use crate::remark::{Event, Proof, Reason};
 /// number of them, and the second for each of its instructions and operands.
 const STEPS_PER_FUNCTION: usize = 50_000;
 const STEPS_PER_SIZE: usize = 160;
+/// A callee adds its size to the budgets of this many callers, so that the whole module takes linear time too.
+const MAX_GRANTS: u32 = 32;
 /// Looking at one member of a set is this much cheaper than a step.
 const SCANS_PER_STEP: usize = 16;
 
@@ -66,20 +68,16 @@ pub(super) enum Effort {
     Thorough,
 }
 
+/// What the walks for one function may take.
 #[derive(Default)]
 struct Budget {
     allowed: usize,
     spent: usize,
+    /// The callees whose size has been added.
     counted: FxHashSet<Symbol>,
 }
 
 impl Budget {
-    fn allow_for(&mut self, function: &Facts) {
-        if self.counted.insert(function.symbol) {
-            self.allowed += STEPS_PER_SIZE * function.size;
-        }
-    }
-
     fn spend(&mut self, steps: usize) {
         self.spent += steps;
     }
@@ -97,25 +95,55 @@ pub(super) struct Tracker<'a> {
     thread_exits: &'a ThreadExits,
     /// The coroutines for which `coro.dead` counts.
     pub trusts_dead: SecondaryMap<Symbol, bool>,
+    keeps_trails: bool,
     summaries: calls::Summaries<'a>,
     budget: Budget,
+    grants: SecondaryMap<Symbol, u32>,
 }
 
 impl<'a> Tracker<'a> {
     pub fn new(all: &'a AllFacts<'a>, points_to: &'a LazyPointsTo<'a>, exits: &'a Exits) -> Self {
         let Exits { unwinding, thread_exits, .. } = exits;
-        let (trusts_dead, summaries, budget) = Default::default();
-        Self { all, points_to, unwinding, thread_exits, trusts_dead, summaries, budget }
+        let (trusts_dead, summaries, budget, grants) = Default::default();
+        Self {
+            all,
+            points_to,
+            unwinding,
+            thread_exits,
+            trusts_dead,
+            keeps_trails: false,
+            summaries,
+            budget,
+            grants,
+        }
+    }
+
+    /// A tracker that repeats this one's walks, and also gives the reason and the steps of each outcome.
+    pub fn for_witnesses(self) -> Self {
+        let (summaries, budget, grants) = Default::default();
+        Self { keeps_trails: true, summaries, budget, grants, ..self }
     }
 
     /// Gives the walks of this function's sites their budget.
     pub fn start(&mut self, function: &Facts) {
-        self.budget = Budget { allowed: STEPS_PER_FUNCTION, ..Budget::default() };
-        self.budget.allow_for(function);
+        self.budget = Budget::default();
+        self.allow(STEPS_PER_FUNCTION + STEPS_PER_SIZE * function.size);
+    }
+
+    fn allow_for_callee(&mut self, callee: &Facts) {
+        if self.grants[callee.symbol] < MAX_GRANTS && self.budget.counted.insert(callee.symbol) {
+            self.grants[callee.symbol] += 1;
+            self.allow(STEPS_PER_SIZE * callee.size);
+        }
+    }
+
+    /// Keeping trails takes about as many steps again.
+    fn allow(&mut self, steps: usize) {
+        self.budget.allowed += if self.keeps_trails { 2 * steps } else { steps };
     }
 
     /// Follows these sites of one function together, and gives the outcome for each. Either all of them are
-    /// `is_on_stack` or none is. None if the budget runs out.
+    /// `cannot_use_frame` or none is. None if the budget runs out.
     pub fn follow(
         &mut self,
         sites: &[Site],
@@ -124,7 +152,7 @@ impl<'a> Tracker<'a> {
     ) -> Option<Vec<Result<Success, Failure>>> {
         let first = &sites[*tracked.first().filter(|_| !self.budget.is_spent())?];
         let (facts, role) =
-            (self.all.of(first.function), Role::Home { on_stack: first.is_on_stack });
+            (self.all.of(first.function), Role::Home { on_stack: first.cannot_use_frame });
         let walk = Walk::new(self, sites, facts, (role, effort), tracked);
         let mut state = walk.empty_state();
         for (value, param) in walk.params().filter(|(_, param)| param.ty == Type::Ptr) {
@@ -147,7 +175,9 @@ impl<'a> Tracker<'a> {
                 by_post_dominance: false,
                 is_recursive: false,
                 ends: ends.remove(&name).unwrap_or_default(),
-                crosses_suspend: findings.cross_suspend.contains(&name),
+                crosses_suspend: findings.cross_suspend.contains(&name)
+                    || findings.need_frame.contains(&name),
+                needs_frame: findings.need_frame.contains(&name),
                 notes,
             })
         };
@@ -159,14 +189,20 @@ impl<'a> Tracker<'a> {
         let is_opaque = |callee: &coro_ir::Name| {
             module.lookup(callee).is_some_and(|symbol| module.trusted_body(symbol).is_none())
         };
-        let (reason, mut notes) = findings.witnesses.explain(name, is_opaque);
+        let is_returned = findings.returned.contains(&name);
+        let (reason, mut notes) = match (self.keeps_trails, is_returned) {
+            (true, _) => findings.witnesses.explain(name, is_opaque),
+            (false, true) => (Reason::Returned, Vec::new()),
+            (false, false) => (Reason::NotDestroyed, Vec::new()),
+        };
         // That a factory returns the handle goes without saying in its caller.
         notes.retain(|note| note.event != Event::ReturnedInMemory || reason == Reason::Returned);
         Failure {
             reason,
             notes,
             reaches_caller: findings.handed_back.contains(&name),
-            is_returned: findings.returned.contains(&name),
+            is_returned,
+            is_out_of_budget: false,
         }
     }
 }

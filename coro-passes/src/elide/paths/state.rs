@@ -83,8 +83,15 @@ pub(super) enum Writers {
     Unknown,
     /// In the points-to graph of the function that is being walked.
     Node(Node),
-    /// The caller has looked them up: the bytes that may be written at any time, and those that this call may write.
-    Caller(Rc<(Bytes, Bytes)>),
+    /// The caller has looked them up.
+    Caller(Rc<Written>),
+}
+
+/// The bytes of a caller's object that may change while a callee runs.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Written {
+    pub at_any_time: Bytes,
+    pub by_the_call: Bytes,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -220,12 +227,18 @@ impl<'a> State<'a> {
 
     /// The live instances that end if this object is destroyed as a coroutine.
     pub fn instances_ending_with(&self, name: Name) -> Vec<Name> {
-        let mut found = vec![name];
+        self.instances_ending_with_any([name])
+    }
+
+    pub fn instances_ending_with_any(&self, names: impl IntoIterator<Item = Name>) -> Vec<Name> {
+        let mut seen = FxHashSet::default();
+        let mut found: Vec<Name> = names.into_iter().filter(|&name| seen.insert(name)).collect();
         let mut done = 0;
-        while let Some(owner) = found.get(done).and_then(|owner| self.objects.get(owner)) {
-            let owned = owner.owns.iter().filter(|&owned| self.alive.contains_key(owned));
-            let owned: Vec<Name> = owned.filter(|owned| !found.contains(owned)).copied().collect();
-            found.extend(owned);
+        while let Some(owner) = found.get(done) {
+            let owned = self.objects.get(owner).into_iter().flat_map(|owner| &owner.owns);
+            found.extend(
+                owned.filter(|&owned| self.alive.contains_key(owned) && seen.insert(*owned)),
+            );
             done += 1;
         }
         found.retain(|name| self.alive.contains_key(name));
@@ -235,7 +248,7 @@ impl<'a> State<'a> {
     /// The bytes that may be written at any time once the object is shared.
     pub fn written_async(&self, writers: &Writers) -> Bytes {
         match (writers, self.context.graph) {
-            (Writers::Caller(bytes), _) => bytes.0.clone(),
+            (Writers::Caller(bytes), _) => bytes.at_any_time.clone(),
             (Writers::Node(node), Some(graph)) => {
                 let mut bytes = graph.written_async(*node).clone();
                 if !self.context.follows_resumes {
@@ -259,9 +272,9 @@ impl<'a> State<'a> {
         let writes = self.context.graph.map(|graph| graph.writes(inst));
         match (writers, writes) {
             (Writers::Unknown, _) | (Writers::Node(_), None) => Bytes::all(),
-            (Writers::Caller(bytes), None) => bytes.1.clone(),
+            (Writers::Caller(bytes), None) => bytes.by_the_call.clone(),
             (Writers::Caller(bytes), Some(Some(writes))) if writes.reaches_caller => {
-                bytes.1.clone()
+                bytes.by_the_call.clone()
             }
             (Writers::Node(node), Some(Some(writes))) => writes.to(*node),
             _ => Bytes::default(),

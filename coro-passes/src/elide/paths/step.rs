@@ -10,7 +10,6 @@ use crate::analysis::evaluate;
 use crate::analysis::operands::{pointer_use, touched_bytes};
 use crate::analysis::span::Span;
 use crate::analysis::walk::Point;
-use crate::plan::Note;
 use crate::remark::Event;
 
 /// A longer `memset` leaves its bytes unknown, since each word of it becomes a cell.
@@ -63,6 +62,11 @@ impl<'a> Walk<'_, 'a> {
             (Op::PtrAdd, &[base, Known::Bits(bytes)]) => Some(offset(base, Span::at(bytes as i64))),
             (Op::PtrAdd, &[_, Known::Pointer(..)]) => None,
             (Op::PtrAdd, &[base, _]) => Some(offset(base, Span::of(body, data.args[1]))),
+            (Op::Cast(CastOp::PtrToInt), &[Known::Pointer(..)])
+                if self.facts.is_only_hashed(data.results[0]) =>
+            {
+                Some(Known::Nothing)
+            }
             (Op::Cast(CastOp::PtrToInt | CastOp::IntToPtr), &[value]) => Some(value),
             (Op::Annotate(..) | Op::Intrinsic(Intrinsic::Freeze), &[value]) => Some(value),
             (Op::Cast(op), &[Known::Bits(value)]) => {
@@ -221,6 +225,9 @@ impl<'a> Walk<'_, 'a> {
             .map(|cell| cell.content)
             .filter(|known| known.object().is_some())
             .collect();
+        if let Known::Caller { .. } = address {
+            self.hand_back(state, &contents);
+        }
         self.note_write(point, state, address, &contents);
         if address.object().is_none() {
             let inst = self.facts.body[point.block].insts[point.index];
@@ -228,62 +235,6 @@ impl<'a> Walk<'_, 'a> {
         }
         self.tracker.budget.spend(cells.len());
         state.store(address, size, cells);
-    }
-
-    /// Tells the trails where pointers go that the walk will not be able to follow.
-    fn note_write(&mut self, point: Point, state: &mut State, address: Known, contents: &[Known]) {
-        let event = match address {
-            Known::Pointer(name, offset) if offset.exact().is_none() => {
-                let mut held = state.instances_behind([address]);
-                held.retain(|&instance| instance != name);
-                self.note(state, &held, point, Event::LostTrack(None));
-                Event::StoredToMemory
-            }
-            _ if contents.is_empty() => return,
-            Known::Pointer(name, offset) => {
-                let object = state.object(name);
-                if !object.is_shared || !state.written_async(&object.writers).overlaps(offset) {
-                    return;
-                }
-                Event::StoredToMemory
-            }
-            Known::Symbol(global, _) | Known::Within(global) => {
-                Event::StoredToGlobal(self.tracker.all.module[global].name.clone())
-            }
-            Known::Caller { is_result } => {
-                let event = if is_result { Event::ReturnedInMemory } else { Event::StoredToCaller };
-                self.hand_back(
-                    state,
-                    contents,
-                    Some(Note::new(self.facts.symbol, point, event.clone())),
-                );
-                let instances = state.instances_behind(contents.iter().copied());
-                return self.note(state, &instances, point, event);
-            }
-            _ => Event::StoredToMemory,
-        };
-        for &content in contents.iter().filter(|content| content.object() != address.object()) {
-            self.note_loss(point, state, content, event.clone(), Event::OwnerStored);
-        }
-    }
-
-    /// Notes `of_handle` for the instances that `known` is the handle of, or of whose owner, and `of_holder` for
-    /// those that it only leads to.
-    fn note_loss(
-        &mut self,
-        point: Point,
-        state: &mut State,
-        known: Known,
-        of_handle: Event,
-        of_holder: Event,
-    ) {
-        let Some(name) = known.object() else { return };
-        let direct = state.instances_ending_with(name);
-        let mut held = state.instances_behind([known]);
-        self.tracker.budget.spend(held.len());
-        held.retain(|instance| !direct.contains(instance));
-        self.note(state, &direct, point, of_handle);
-        self.note(state, &held, point, of_holder);
     }
 
     /// Applies what the attributes and the points-to analysis say of an instruction that is not interpreted.
@@ -298,8 +249,7 @@ impl<'a> Walk<'_, 'a> {
         let (module, body) = (self.tracker.all.module, self.facts.body);
         let args: SmallVec<[Known; 4]> =
             body[inst].args.iter().map(|&value| self.known(state, value)).collect();
-        let held_before = state.instances_behind(args.iter().copied());
-        self.tracker.budget.spend(held_before.len());
+        let held_before = self.instances_to_note(state, &args);
         for (position, &known) in args.iter().enumerate() {
             let Known::Pointer(name, offset) = known else { continue };
             let usage = pointer_use(module, body, inst, position);
@@ -318,7 +268,7 @@ impl<'a> Walk<'_, 'a> {
                 possible.union(&state.written_async(&writers));
                 state.forget(name, &possible.within(bytes));
             }
-            if is_captured && state.is_open_to_all(name) {
+            if is_captured && self.tracker.keeps_trails && state.is_open_to_all(name) {
                 let event = callee.clone().map_or(Event::StoredToMemory, Event::PassedTo);
                 self.note(state, &state.instances_ending_with(name), point, event);
             }

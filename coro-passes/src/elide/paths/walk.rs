@@ -59,6 +59,8 @@ pub(super) struct Findings<'a> {
     /// The instances that die by running off their end on some path.
     pub completed: FxHashSet<Name>,
     pub cross_suspend: FxHashSet<Name>,
+    /// The instances that may be alive when the thread ends under a coroutine.
+    pub need_frame: FxHashSet<Name>,
     /// The places where an instance is dead on some path, and was alive or being made just before.
     pub deaths: FxHashSet<(Name, End)>,
     /// The live instances, each time that the walk went past such a place.
@@ -190,7 +192,13 @@ impl<'w, 'a> Walk<'w, 'a> {
     ) -> Option<usize> {
         let tolerated = match states.len() {
             count if count >= self.max_states => Loss::Handle,
-            count if count < MAX_EXACT_STATES && self.effort == Effort::Thorough => Loss::None,
+            count
+                if count < MAX_EXACT_STATES
+                    && self.effort == Effort::Thorough
+                    && !state.alive.is_empty() =>
+            {
+                Loss::None
+            }
             _ => Loss::Facts,
         };
         let latest = (0..states.len()).rev().filter(|&index| states[index].phase == state.phase);
@@ -227,11 +235,11 @@ impl<'w, 'a> Walk<'w, 'a> {
             let before = self.may_end_slots(inst).then(|| state.alive.clone());
             let Outcomes { mut normal, unwinding } = self.step(point, inst, state);
             if unwinding.is_empty() && data.has_handler() {
-                self.note_untaken(point, before.as_ref(), (inst, Some(Edge::UNWIND)));
+                self.record_untaken(point, before.as_ref(), (inst, Some(Edge::UNWIND)));
             }
             for state in unwinding {
                 if data.has_handler() {
-                    self.note_deaths(before.as_ref(), &state, (inst, Some(Edge::UNWIND)));
+                    self.record_deaths(before.as_ref(), &state, (inst, Some(Edge::UNWIND)));
                     self.follow(inst, Edge::UNWIND, state.clone());
                 }
                 if can_bypass_handler(body, data) {
@@ -245,7 +253,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             }
             for state in &normal {
                 let end = (inst, data.has_handler().then_some(Edge::NORMAL));
-                self.note_deaths(before.as_ref(), state, end);
+                self.record_deaths(before.as_ref(), state, end);
             }
             match normal.pop() {
                 Some(only) if normal.is_empty() && !data.has_handler() => state = only,
@@ -276,7 +284,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     /// `before` is none where no slot can end.
-    fn note_deaths(&mut self, before: Option<&OrdMap<Name, Instance>>, after: &State, end: End) {
+    fn record_deaths(&mut self, before: Option<&OrdMap<Name, Instance>>, after: &State, end: End) {
         let Some(before) = before else { return };
         let made = self.tracked.get(&end.0).into_iter().flatten().map(|&site| Name::Frame(site));
         let changed = before.diff(&after.alive).filter_map(|item| match item {
@@ -292,7 +300,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     /// Slot liveness does not know that these instances cannot take this edge, so their slots have to end on it.
-    fn note_untaken(&mut self, point: Point, alive: Option<&OrdMap<Name, Instance>>, edge: End) {
+    fn record_untaken(&mut self, point: Point, alive: Option<&OrdMap<Name, Instance>>, edge: End) {
         if let Some(alive) = alive.filter(|alive| alive.len() <= MAX_ENDS_PER_EDGE)
             && !self.facts.shape.is_exposed(point)
         {
@@ -312,7 +320,7 @@ impl<'w, 'a> Walk<'w, 'a> {
                 if let Role::Callee { .. } = self.role {
                     return self.keep_exit(ExitKind::Return, state, &results);
                 }
-                self.hand_back(&mut state, &results, None);
+                self.hand_back(&mut state, &results);
                 self.findings.witnesses.returned_by_value = state.instances_behind(results);
                 self.exit(point, state, ExitKind::Return, Event::Returns);
             }
@@ -346,9 +354,9 @@ impl<'w, 'a> Walk<'w, 'a> {
         let before = self.may_end_slots(inst).then(|| state.alive.clone());
         let is_open = data.op == Op::Branch && edges.len() > 1;
         let null_test =
-            self.null_test(&state, data.args[0]).filter(|_| is_open && !self.races(point));
+            self.null_test(point, &state, data.args[0]).filter(|_| is_open && !self.races(point));
         for index in (0..data.edges.len()).filter(|index| !edges.contains(index)) {
-            self.note_untaken(point, before.as_ref(), (inst, Some(index)));
+            self.record_untaken(point, before.as_ref(), (inst, Some(index)));
         }
         for index in edges {
             let mut state = state.clone();
@@ -358,15 +366,19 @@ impl<'w, 'a> Walk<'w, 'a> {
             if let Some((name, _)) = null_test.filter(|&(_, null_edge)| null_edge == index) {
                 state.end(name);
             }
-            self.note_deaths(before.as_ref(), &state, (inst, Some(index)));
+            self.record_deaths(before.as_ref(), &state, (inst, Some(index)));
             self.follow(inst, index, state);
         }
     }
 
     /// If the condition compares with null a pointer that may be null, its object and the edge on which it is.
-    fn null_test(&self, state: &State, condition: Value) -> Option<(Name, usize)> {
+    fn null_test(&self, point: Point, state: &State, condition: Value) -> Option<(Name, usize)> {
         let (pointer, cond) = self.facts.null_test(condition)?;
-        let name = self.known(state, pointer).object()?;
+        // What a state says of a value that is not live may be true of only some of its paths.
+        let name = self
+            .known(state, pointer)
+            .object()
+            .filter(|_| self.facts.is_live_at(pointer, point))?;
         state
             .is(name, |object| object.may_be_null)
             .then_some((name, usize::from(cond == IntCond::Ne)))
@@ -404,6 +416,10 @@ impl<'w, 'a> Walk<'w, 'a> {
                 self.note(&mut state, &alive, point, event);
             }
             self.keep_exit(kind, state, &[]);
+        } else if kind == ExitKind::EndOfThread && self.follows_resumes() {
+            // The stack ends, but the coroutine's frame does not. If that lies on the stack, its own proof fails.
+            self.tracker.budget.spend(state.alive.len() / super::SCANS_PER_STEP);
+            self.findings.need_frame.extend(state.alive.keys());
         } else if self.ends_slots(&state) {
             self.fail_all(&state, Note::new(self.facts.symbol, point, event));
         }
@@ -420,46 +436,30 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     pub fn fail_all(&mut self, state: &State, exit: Note) {
-        self.tracker.budget.spend(state.alive.len());
-        for &name in state.alive.keys() {
-            self.fail(state, name, &exit);
-        }
+        self.fail(state, &state.alive.keys().copied().collect::<Vec<_>>(), &exit);
     }
 
-    /// Records that an instance may be alive when its slot ends or is used again.
-    pub fn fail(&mut self, state: &State, name: Name, exit: &Note) {
-        self.findings.failed.insert(name);
-        if state.is(name, |frame| frame.is_handed_back) {
-            self.findings.handed_back.insert(name);
-            self.findings.returned.extend((exit.event == Event::Returns).then_some(name));
-        }
-        if let Role::Home { .. } = self.role {
-            let (facts, point) = (self.facts, exit.points[0].1);
-            self.findings
-                .witnesses
-                .add_exit(state, name, exit, |value| facts.is_live_at(value, point));
-        }
-    }
-
-    /// The caller of the function that would hold the frames is given these values. `note` says how.
-    pub fn hand_back(&mut self, state: &mut State, values: &[Known], note: Option<Note>) {
-        for name in state.reachable(values.iter().filter_map(|known| known.object())) {
-            let object = state.object_mut(name);
-            object.is_handed_back = true;
-            if let Some(note) = &note {
-                object.trail.push(note.clone());
+    /// Records that these instances may be alive when their slots end or are used again.
+    pub fn fail(&mut self, state: &State, names: &[Name], exit: &Note) {
+        self.tracker.budget.spend(names.len());
+        for &name in names {
+            self.findings.failed.insert(name);
+            if state.is(name, |frame| frame.is_handed_back) {
+                self.findings.handed_back.insert(name);
+                self.findings.returned.extend((exit.event == Event::Returns).then_some(name));
             }
         }
+        self.note_exit(state, names, exit);
     }
 
-    /// Adds a step to the trails of these instances.
-    pub fn note(&mut self, state: &mut State, instances: &[Name], point: Point, event: Event) {
-        let note = Note::new(self.facts.symbol, point, event);
-        for name in instances {
-            if let Some(instance) = state.alive.get_mut(name) {
-                instance.trail.push(note.clone());
-            }
+    /// The caller of the function that would hold the frames is given these values. Gives the objects that they reach.
+    pub fn hand_back(&mut self, state: &mut State, values: &[Known]) -> Vec<Name> {
+        let reached = state.reachable(values.iter().filter_map(|known| known.object()));
+        self.tracker.budget.spend(reached.len());
+        for &name in &reached {
+            state.object_mut(name).is_handed_back = true;
         }
+        reached
     }
 
     /// The object is destroyed or freed here, and with it the instances that it owns.
@@ -469,7 +469,9 @@ impl<'w, 'a> Walk<'w, 'a> {
             if dead == name && note.event == Event::Completed {
                 self.findings.completed.insert(name);
             }
-            self.findings.witnesses.add_death(dead, &instance.trail, [note.clone()]);
+            if self.tracker.keeps_trails {
+                self.findings.witnesses.add_death(dead, &instance.trail, [note.clone()]);
+            }
         }
     }
 

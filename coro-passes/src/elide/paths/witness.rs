@@ -72,7 +72,7 @@ impl Witnesses {
         state: &State,
         name: Name,
         exit: &Note,
-        is_live: impl Fn(Value) -> bool,
+        has_handle: impl FnOnce() -> bool,
     ) {
         let trail = state.alive.get(&name).map_or(&[][..], |instance| instance.trail.notes());
         let is_returned = exit.event == Event::Returns && self.returned_by_value.contains(&name);
@@ -84,7 +84,7 @@ impl Witnesses {
                 && known.trail == trail
         };
         if escapes.len() < MAX_KEPT && !escapes.iter().any(is_like) {
-            let has_handle = !trail.is_empty() && state.within_reach(is_live).contains(&name);
+            let has_handle = !trail.is_empty() && has_handle();
             escapes.push(Escape {
                 trail: trail.to_vec(),
                 exit: exit.clone(),
@@ -159,7 +159,7 @@ impl Escape {
 
 impl State<'_> {
     /// The frames that some cell or live value points to, with the instances that end with them.
-    fn within_reach(&self, is_live: impl Fn(Value) -> bool) -> FxHashSet<Name> {
+    pub fn within_reach(&self, is_live: impl Fn(Value) -> bool) -> FxHashSet<Name> {
         let cells = self.objects.values().flat_map(|object| &object.cells).map(|cell| cell.content);
         let values = self
             .values
@@ -167,16 +167,16 @@ impl State<'_> {
             .filter(|(value, known)| known.object().is_some() && is_live(**value));
         let frames =
             cells.chain(values.map(|(_, &known)| known)).filter_map(|known| known.object());
-        frames.flat_map(|name| self.instances_ending_with(name)).collect()
+        self.instances_ending_with_any(frames).into_iter().collect()
     }
 
     /// The live instances whose handle is no longer in any known place.
     pub fn instances_without_handle(&self) -> Vec<Name> {
-        let is_troubled = |instance: &super::state::Instance| !instance.trail.notes().is_empty();
+        let has_trail = |instance: &super::state::Instance| !instance.trail.notes().is_empty();
         let mut lost: Vec<Name> = self
             .alive
             .iter()
-            .filter(|(_, instance)| is_troubled(instance))
+            .filter(|(_, instance)| has_trail(instance))
             .map(|(&name, _)| name)
             .collect();
         if !lost.is_empty() {

@@ -4,7 +4,8 @@
 //! integer lets its targets escape, and the result may point to anything that has escaped.
 
 use coro_ir::{
-    Body, CastOp, Const, Inst, Intrinsic, Module, Op, RmwOp, SecondaryMap, Slot, Type, Value,
+    Body, CastOp, Const, Effects, Inst, Intrinsic, Module, Op, RmwOp, SecondaryMap, Slot, Type,
+    Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -19,6 +20,8 @@ use crate::elide::facts::Facts;
 /// A longer copy is one load and one store of all its bytes, which mixes its fields.
 const MAX_COPIED_BY_WORD: u64 = 256;
 const WORD: u64 = 8;
+/// A larger offset, such as a tag in a pointer's top bits, counts as unknown. The solver's ranges do not go so far.
+const MAX_STRIDE: i64 = 1 << 32;
 /// A smaller constant is a count or a sentinel. No object lies in the first page.
 const LOWEST_ADDRESS: u128 = 4096;
 
@@ -283,6 +286,10 @@ impl<'a> Builder<'a> {
     }
 
     fn write(&mut self, address: Option<Pointer>, bytes: Span, value: Value) {
+        // It may overwrite a part of a pointer, which then points elsewhere.
+        if self.body.ty(value).bytes() < WORD {
+            self.rule(address, bytes, Rule::Leak);
+        }
         let value = self.pointer(value);
         self.store(address, bytes, value);
         self.effect(address, Effect::Write(bytes));
@@ -321,8 +328,13 @@ impl<'a> Builder<'a> {
                 // An offset from null, or from a constant, may be a whole address.
                 let is_absolute = args[0].is_none() && body.as_bits(data.args[0]).is_some();
                 let base = if is_absolute { self.world() } else { args[0] };
-                let moved = base.map(|base| base.plus(Span::of(body, data.args[1])));
+                let by = Some(Span::of(body, data.args[1]))
+                    .filter(|by| by.low.max(-by.high) <= MAX_STRIDE);
+                let moved = base.map(|base| base.plus(by.unwrap_or(Span::ANY)));
                 self.define(data.results[0], moved);
+            }
+            Op::Cast(CastOp::PtrToInt) if self.facts.is_only_hashed(data.results[0]) => {
+                self.define(data.results[0], self.world());
             }
             Op::Cast(CastOp::IntToPtr) if args[0].is_none() => {
                 self.define(data.results[0], self.world());
@@ -412,6 +424,11 @@ impl<'a> Builder<'a> {
             if usage.writes {
                 self.rule(pointer, bytes, Rule::Clobber);
                 self.effect(pointer, Effect::Write(bytes));
+            }
+            // It may be a handle, and running it keeps no copy.
+            if usage.writes && !module.effects(body, inst).contains(Effects::NO_CALLBACK) {
+                self.effect(pointer, Effect::Resume);
+                self.effect(pointer, Effect::Destroy);
             }
         }
         for &result in &body[inst].results {

@@ -15,9 +15,12 @@ pub(super) struct NodeFacts {
     pub kind: Kind,
     slot: Option<Slot>,
     pub is_visible: bool,
+    /// It is a frame that the caller cannot point to, but that can be used after the call, and may end up in the caller.
+    pub is_held_from_outside: bool,
     /// Unknown code that this function calls can reach it.
     pub is_escaped: bool,
-    /// The nodes that it points to or holds. Those of an escaped node are listed under the world.
+    /// The nodes that it points to or *holds*. To hold a node is to be able to cause its use without a pointer to it, as
+    /// a frame holds its arguments. Those of an escaped node are listed under the world.
     pub successors: Vec<Node>,
     /// How many of `successors` it points to. It only holds the rest.
     pointees: usize,
@@ -61,14 +64,15 @@ pub(in crate::elide) struct Graph {
     slots: SecondaryMap<Slot, Option<Node>>,
     own_frame: Option<Node>,
     writes: FxHashMap<Inst, Writes>,
+    summarized: FxHashSet<Inst>,
     /// What each value points to. It is kept only for a function that makes frames.
     values: Vec<(Value, Node)>,
     /// Some call makes a frame that has escaped, or that has no node here because the callee has no summary.
-    loses_frames: bool,
+    has_untracked_frames: bool,
     /// Some code here or in a callee resumes, by a call, a coroutine that may transfer to any other.
     calls_transfers: bool,
     /// Some child or exposed code resumes or destroys, by a call, a coroutine that this function did not make.
-    children_call_out: bool,
+    child_may_run_others: bool,
 }
 
 impl Graph {
@@ -94,10 +98,11 @@ impl Graph {
             slots: constraints.slots.clone(),
             own_frame: constraints.own_frame,
             writes: FxHashMap::default(),
+            summarized: constraints.summarized.iter().copied().collect(),
             values: Vec::new(),
-            loses_frames: false,
+            has_untracked_frames: false,
             calls_transfers: false,
-            children_call_out: false,
+            child_may_run_others: false,
         };
         for (slot, node) in
             constraints.slots.iter().filter_map(|(slot, node)| Some((slot, (*node)?)))
@@ -106,8 +111,8 @@ impl Graph {
         }
         let mut callees = constraints.summarized.iter().filter_map(|&call| callee(call));
         graph.calls_transfers = callees.any(|callee| callee.calls_transfers);
-        graph.children_call_out = graph.calls_transfers;
-        graph.loses_frames = facts.body.live_insts().any(|inst| match callee(inst) {
+        graph.child_may_run_others = graph.calls_transfers;
+        graph.has_untracked_frames = facts.body.live_insts().any(|inst| match callee(inst) {
             Some(graph) => graph.hides_frames(),
             None => facts.body.direct_callee(inst).is_some_and(&makes_frames),
         });
@@ -123,9 +128,25 @@ impl Graph {
             }
         }
         let has_escaped_frame = graph.made_frames().any(|frame| graph.nodes[frame].is_escaped);
-        graph.loses_frames |= has_escaped_frame;
+        graph.has_untracked_frames |= has_escaped_frame;
         graph.add_holds(module, facts, constraints);
         if graph.made_frames().next().is_some() {
+            let reached = graph.closure(graph.visible().chain(graph.escaped()));
+            for frame in graph.made_frames().filter(|_| !facts.is_coroutine).collect::<Vec<_>>() {
+                let data = &mut graph.nodes[frame];
+                data.is_held_from_outside =
+                    reached.contains(frame) && !data.is_visible && !data.is_escaped;
+            }
+            if constraints
+                .values
+                .values()
+                .flatten()
+                .map(|pointer| count(pointer.variable))
+                .sum::<usize>()
+                > max_steps
+            {
+                return None;
+            }
             for (value, pointer) in constraints.values.iter() {
                 let targets = pointer.iter().flat_map(|pointer| solver.targets(pointer.variable));
                 graph.values.extend(targets.map(|target| (value, target.node)));
@@ -151,7 +172,7 @@ impl Graph {
                 matches!((effect, data.kind), (Effect::Resume, Kind::Frame { transfers: true }));
             let is_foreign = data.kind.is_placeholder() || Some(node) == self.own_frame;
             self.calls_transfers |= may_transfer;
-            self.children_call_out |= timing.is_async && (may_transfer || is_foreign);
+            self.child_may_run_others |= timing.is_async && (may_transfer || is_foreign);
             return;
         };
         let bytes = offset.plus(bytes);
@@ -185,7 +206,7 @@ impl Graph {
             );
             // To reach a child that may be elided into the frame is to reach the frame.
             holds.extend(self.made_frames().map(|child| (child, frame)));
-            holds.extend(self.loses_frames.then_some((Node::WORLD, frame)));
+            holds.extend(self.has_untracked_frames.then_some((Node::WORLD, frame)));
         }
         for (holder, held) in holds {
             self.add_hold(holder, held);
@@ -211,11 +232,11 @@ impl Graph {
     fn hides_frames(&self) -> bool {
         match self.own_frame {
             Some(frame) => self.nodes[frame].is_escaped,
-            None => self.loses_frames,
+            None => self.has_untracked_frames,
         }
     }
 
-    fn made_frames(&self) -> impl Iterator<Item = Node> + '_ {
+    pub(super) fn made_frames(&self) -> impl Iterator<Item = Node> + '_ {
         let is_frame = |node: &Node| matches!(self.nodes[*node].kind, Kind::Frame { .. });
         self.nodes.keys().filter(is_frame).filter(|&node| Some(node) != self.own_frame)
     }
@@ -224,16 +245,23 @@ impl Graph {
     pub(super) fn holds_among_visible(&self, max_size: usize) -> Option<Vec<(Node, Node)>> {
         let (mut holds, mut steps) = (Vec::new(), 0);
         let is_source = |node: Node, data: &NodeFacts| {
-            node == Node::WORLD || (data.is_visible && !data.is_escaped)
+            node == Node::WORLD
+                || (data.is_visible && !data.is_escaped)
+                || data.is_held_from_outside
         };
         for (holder, data) in self.nodes.iter().filter(|&(node, data)| is_source(node, data)) {
-            let mut worklist = data.successors[data.pointees..].to_vec();
+            // The summary has the stores to a visible node.
+            let mut worklist = data.successors
+                [if data.is_held_from_outside { 0 } else { data.pointees }..]
+                .to_vec();
             let mut seen = FxHashSet::from_iter([holder]);
             while let Some(node) = worklist.pop() {
                 steps += 1;
                 match &self.nodes[node] {
                     data if data.is_escaped || !seen.insert(node) => {}
-                    data if data.is_visible => holds.push((holder, node)),
+                    data if data.is_visible || data.is_held_from_outside => {
+                        holds.push((holder, node))
+                    }
                     data => worklist.extend(&data.successors),
                 }
             }
@@ -299,6 +327,11 @@ impl Graph {
         self.made.get(&(call, origin)).copied()
     }
 
+    /// Whether the call was read from its callee's summary, and not from its attributes alone.
+    pub fn is_summarized(&self, call: Inst) -> bool {
+        self.summarized.contains(&call)
+    }
+
     pub fn writes(&self, inst: Inst) -> Option<&Writes> {
         self.writes.get(&inst)
     }
@@ -318,7 +351,7 @@ impl Graph {
     /// Another thread or unknown code needs a way to the frame for that. The children's own code needs a call of
     /// some other coroutine, since a child that transfers has stopped running.
     pub fn may_end_under_child(&self) -> bool {
-        self.children_call_out || self.own_frame.is_none_or(|frame| self.nodes[frame].is_shared)
+        self.child_may_run_others || self.own_frame.is_none_or(|frame| self.nodes[frame].is_shared)
     }
 }
 
@@ -331,6 +364,7 @@ impl NodeFacts {
             kind: data.kind,
             slot: None,
             is_visible: data.is_visible,
+            is_held_from_outside: false,
             is_escaped: data.is_escaped,
             pointees: successors.len(),
             successors,

@@ -59,6 +59,8 @@ use crate::analysis::call_graph::References;
 const LEAST_SIZE: usize = 64;
 const STEPS_PER_SIZE: usize = 256;
 const SUMMARY_PER_SIZE: usize = 16;
+/// Building the constraints may take this part of the steps, so that there are enough left to solve them.
+const STEPS_PER_BUILDING_STEP: usize = 4;
 /// Comparing two ranges is this much cheaper than a step of the solver.
 const SCANS_PER_STEP: usize = 16;
 
@@ -107,8 +109,7 @@ impl PointsTo {
             }
         }
         for &symbol in groups.iter().rev().flat_map(|group| &group.functions) {
-            analysis.is_open[symbol] |=
-                all.module[symbol].is_seen_outside() || references.is_address_taken[symbol];
+            analysis.is_open[symbol] |= references.has_unseen_callers[symbol];
             analysis.hand_down(all, symbol);
         }
         analysis
@@ -130,7 +131,8 @@ impl PointsTo {
         let (module, facts) = (all.module, all.of(symbol));
         let (body, size) = (facts.body, LEAST_SIZE + facts.size);
         let max_steps = size * STEPS_PER_SIZE;
-        let mut constraints = constraints::build(module, facts, &self.summaries, max_steps / 4);
+        let mut constraints =
+            constraints::build(module, facts, &self.summaries, max_steps / STEPS_PER_BUILDING_STEP);
         let mut summarized: FxHashSet<Inst> = constraints.summarized.iter().copied().collect();
         let mut graph = None;
         if !facts.is_cut_short && constraints.solver.solve(max_steps) {
@@ -163,7 +165,12 @@ impl PointsTo {
                 data.is_shared = true;
             }
         }
-        let shared = graph.closure(graph.nodes.keys().filter(|&node| graph.nodes[node].is_shared));
+        let mut shared =
+            graph.closure(graph.nodes.keys().filter(|&node| graph.nodes[node].is_shared));
+        // Whoever can destroy a coroutine can make it destroy its children, although no edge leads to them.
+        if graph.own_frame().is_some_and(|frame| shared.contains(frame)) {
+            shared = graph.closure(shared.iter().chain(graph.made_frames()));
+        }
         for (node, data) in graph.nodes.iter_mut() {
             data.is_shared = shared.contains(node);
         }

@@ -192,8 +192,14 @@ impl Solver {
 
     pub fn add(&mut self, variable: Variable, target: Target) {
         let mut target = if self.nodes[target.node].is_escaped { Target::WORLD } else { target };
-        target.offset =
-            Span { low: target.offset.low.max(-FAR), high: target.offset.high.min(FAR) };
+        let Span { low, high } = target.offset;
+        // A pointer that is so far from its object may come back by any amount.
+        let is_lost = low.max(-high) > FAR / 2;
+        target.offset = if is_lost {
+            Span { low: -FAR, high: FAR }
+        } else {
+            Span { low: low.max(-FAR), high: high.min(FAR) }
+        };
         let known = self.offsets.entry((variable, target.node)).or_default();
         if known.iter().any(|offset| offset.contains(target.offset)) {
             return;

@@ -72,7 +72,11 @@ impl Summary {
     pub fn new(constraints: &Constraints, graph: &Graph, max_size: usize) -> Option<Self> {
         let solver = &constraints.solver;
         let mut summary = Self::default();
-        for (node, data) in solver.nodes.iter().filter(|(_, data)| data.is_visible) {
+        for (node, data) in solver
+            .nodes
+            .iter()
+            .filter(|&(node, data)| data.is_visible || graph.nodes[node].is_held_from_outside)
+        {
             if data.is_escaped {
                 if let Kind::Param(position) = data.kind {
                     summary.escaped_params.push(position);
@@ -89,7 +93,7 @@ impl Summary {
                     None => {}
                 }
             }
-            for &(bytes, contents) in &data.stores {
+            for &(bytes, contents) in data.stores.iter().filter(|_| data.is_visible) {
                 let stored = solver.targets(contents).iter().map(|&target| (node, bytes, target));
                 summary.stores.extend(stored);
             }
