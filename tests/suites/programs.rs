@@ -82,18 +82,19 @@ fn check_finds_nothing(program: &Program, clang: &Clang) -> Result {
     Ok(())
 }
 
-/// The totals that `--stats` printed: frames on the heap, and frames elided.
-fn frames(stderr: &str) -> Result<(i64, i64)> {
+/// The totals that `--stats` printed: frames on the heap, frames elided, and how many of those were on a side stack.
+fn frames(stderr: &str) -> Result<(i64, i64, i64)> {
     let line =
         stderr.lines().find(|line| line.starts_with("frames: ")).ok_or("no totals on stderr")?;
     match line.split(' ').filter_map(|word| word.parse().ok()).collect::<Vec<i64>>()[..] {
-        [heap, stack, parent] => Ok((heap, stack + parent)),
-        _ => Err(format!("not three totals: {line}")),
+        [heap, stack, parent] => Ok((heap, stack + parent, 0)),
+        [heap, stack, parent, side] => Ok((heap, stack + parent + side, side)),
+        _ => Err(format!("not three or four totals: {line}")),
     }
 }
 
 /// Every heap frame belongs to a site that `explain` put on the heap, and elision changes no count of frames. If the
-/// program counts its allocations, they fall by exactly the frames that were elided.
+/// program counts its allocations, they fall by exactly the frames that were elided, less the side stack's chunks.
 fn verdicts_agree_with_the_run(program: &Program, clang: &Clang) -> Result {
     let explained =
         succeed(&mut program.command(&["explain", "--format=json", "--only=heap"], clang)?)?;
@@ -101,7 +102,7 @@ fn verdicts_agree_with_the_run(program: &Program, clang: &Clang) -> Result {
         serde_json::from_str(&explained.stdout).map_err(|error| error.to_string())?;
     let heap_sites = explained["sites"].as_array().ok_or("no sites")?;
     let (run, probe) = judged(program, clang, &["--stats", "--verify-each"])?;
-    let (on_heap, elided) = frames(&run.stderr)?;
+    let (on_heap, elided, on_side_stack) = frames(&run.stderr)?;
 
     let mut accounted = 0;
     for row in run.stderr.lines().skip_while(|line| !line.starts_with("frames: ")).skip(2) {
@@ -124,12 +125,13 @@ fn verdicts_agree_with_the_run(program: &Program, clang: &Clang) -> Result {
 
     let (unelided_run, unelided_probe) = judged(program, clang, &["--stats", "--no-elide"])?;
     let all = frames(&unelided_run.stderr)?;
-    if all != (on_heap + elided, 0) {
+    if all != (on_heap + elided, 0, 0) {
         return Err(format!("{on_heap} + {elided} frames, but {all:?} without elision"));
     }
     if let Some((probe, unelided)) = probe.zip(unelided_probe) {
         let hidden = program.number("hidden-frames").unwrap_or(0);
-        if unelided.allocs - probe.allocs != elided - hidden {
+        let chunks = elided - hidden - (unelided.allocs - probe.allocs);
+        if !(0..=on_side_stack).contains(&chunks) {
             return Err(format!(
                 "{elided} frames are called elided, but {unelided:?} became {probe:?}"
             ));

@@ -29,6 +29,7 @@ const EXPECTED: &[&str] = &[
     "elided by proof Destroyed",
     "elided by proof Promised",
     "elided to Parent",
+    "elided to SideStack",
     "elided to Stack",
     "on the heap as Escapes",
     "on the heap as Overlaps",

@@ -19,7 +19,7 @@ use crate::program::Program;
 
 const DEFAULT_PROGRAMS: u64 = 300;
 const EXPECTED: &[&str] =
-    &[oracle::ON_HEAP, oracle::ON_STACK, oracle::IN_PARENT, refused::COMPARED];
+    &[oracle::ON_HEAP, oracle::ON_STACK, oracle::IN_PARENT, oracle::ON_SIDE_STACK, refused::COMPARED];
 
 fn main() {
     let trials = vec![

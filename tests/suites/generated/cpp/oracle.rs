@@ -15,6 +15,7 @@ pub const HOST: &str = include_str!("host.cpp");
 
 pub const ON_HEAP: &str = "frames on the heap, in the runs that count them";
 pub const ON_STACK: &str = "frames elided to the stack, in those runs";
+pub const ON_SIDE_STACK: &str = "frames on a side stack, in those runs";
 pub const IN_PARENT: &str = "frames elided into a parent, in those runs";
 
 const PRE_SPLIT: [&str; 4] = ["-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"];
@@ -139,7 +140,7 @@ impl Oracle {
 fn frames(stderr: &str) -> impl Iterator<Item = (String, u64)> {
     let totals = stderr.lines().find(|line| line.starts_with("frames: ")).unwrap_or_default();
     let numbers = totals.split(' ').filter_map(|word| word.parse().ok());
-    [ON_HEAP, ON_STACK, IN_PARENT].map(String::from).into_iter().zip(numbers)
+    [ON_HEAP, ON_STACK, IN_PARENT, ON_SIDE_STACK].map(String::from).into_iter().zip(numbers)
 }
 
 /// The files of one program.

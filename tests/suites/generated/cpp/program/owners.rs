@@ -14,6 +14,7 @@ pub const STATEMENTS: &[(usize, Statement)] = &[
     (1, swap),
     (2, keep),
     (1, abandon),
+    (1, hash),
     (2, run_header),
     (6, share_again),
 ];
@@ -132,6 +133,17 @@ fn keep(w: &mut Writer) -> Option<()> {
 fn abandon(w: &mut Writer) -> Option<()> {
     let place = w.any_untied()?.place;
     w.perhaps(&format!("{place}.frame = nullptr;"));
+    Some(())
+}
+
+/// Uses only the lowest bits of a frame's address, which are zero, or takes it apart and puts it together again.
+fn hash(w: &mut Writer) -> Option<()> {
+    let place = w.owner(|_| true)?.place;
+    let bits = format!("(unsigned long){place}.frame");
+    match w.random.percent(50) {
+        true => emit!(w, "print(({bits} >> 1) % 4);"),
+        false => emit!(w, "{place}.frame = (void*)(hidden({bits} & 0xfff) | hidden({bits} >> 12) << 12);"),
+    }
     Some(())
 }
 
