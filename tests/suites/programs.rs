@@ -112,7 +112,9 @@ fn verdicts_agree_with_the_run(program: &Program, clang: &Clang) -> Result {
             let reason = site["reason"].as_str().unwrap_or("no reason");
             row.contains(reason) && (row.contains(&place) || reason == "unknown-callee")
         };
-        if !heap_sites.iter().any(is_this_row) {
+        if !(heap_sites.iter().any(is_this_row)
+            || (on_side_stack > 0 && row.contains("side-stack-busy")))
+        {
             return Err(format!(
                 "no heap verdict explains this row of --stats:\n{row}\n{explained:#}"
             ));

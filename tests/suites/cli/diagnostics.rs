@@ -293,7 +293,7 @@ fn a_recursion_is_told_all_the_way_round() {
             )
         };
         let text: String = (0..count).map(coroutine).collect();
-        Sandbox::with("a.coro", text).coroc("explain a.coro").ok().to_owned()
+        Sandbox::with("a.coro", text).coroc("explain --no-side-stack a.coro").ok().to_owned()
     };
     let short = explained(3);
     assert_contains(&short, "as it holds `c1`, which holds `c2`, which holds `c0`\n");

@@ -178,7 +178,8 @@ fn each_reason_has_an_example_whose_fix_works() {
                 let side: String =
                     lines.map(|line| format!("{}\n", line.get(1..).unwrap_or(""))).collect();
                 let sandbox = Sandbox::with("a.coro", format!("{prelude}{side}"));
-                let explained = sandbox.coroc("explain --no-side-stack --format json a.coro").json();
+                let explained =
+                    sandbox.coroc("explain --no-side-stack --format json a.coro").json();
                 let reason = |site: &serde_json::Value| {
                     site["reason"].as_str().unwrap_or("elided").to_owned()
                 };

@@ -163,14 +163,21 @@ fn a_large_slot_can_start_many_times() {
 #[test]
 fn running_out_of_budget_is_inconclusive_and_says_so() {
     const COUNT: u64 = 4000;
-    let mut text = String::from("fn @keep(ptr) nounwind\ninternal coro @leaf() {\n  suspend final\n}\nfn @start() {\n");
+    let mut text = String::from(
+        "fn @keep(ptr) nounwind\ninternal coro @leaf() {\n  suspend final\n}\nfn @start() {\n",
+    );
     for i in 0..COUNT {
-        text += &format!("  %h{i} = call @leaf()\n  call @keep(%h{i})\n  %c{i} = load i1 @flag volatile\n");
+        text += &format!(
+            "  %h{i} = call @leaf()\n  call @keep(%h{i})\n  %c{i} = load i1 @flag volatile\n"
+        );
         text += &format!("  branch %c{i}, end, next{i}\nnext{i}:\n");
     }
     text += "  jump end\nend:\n  return\n}\nglobal @flag = i1 false\n";
     let explained = Sandbox::with("a.coro", text).coroc("explain --format json a.coro").json();
     let last = &explained["sites"][COUNT as usize - 1];
-    assert_eq!((last["reason"].as_str(), last["inconclusive"].as_bool()), (Some("too-complex"), Some(true)));
+    assert_eq!(
+        (last["reason"].as_str(), last["inconclusive"].as_bool()),
+        (Some("too-complex"), Some(true))
+    );
     assert_contains(last["message"].as_str().unwrap(), "used up its budget");
 }

@@ -95,10 +95,16 @@ pub fn modes(seed: u64) -> [(&'static str, Options); 2] {
     let base = Options { verify: true, ..Options::default() };
     [
         match seed % 8 {
-            7 => ("checked with no side stack", Options { check_frames: true, side_stack: false, ..base }),
+            7 => (
+                "checked with no side stack",
+                Options { check_frames: true, side_stack: false, ..base },
+            ),
             1 | 3 | 5 => ("elided and checked", Options { check_frames: true, ..base }),
             2 => ("elided and counted", Options { count_frames: true, explain: true, ..base }),
-            4 => ("elided up to 64 bytes", Options { max_elided_size: 64, side_stack: seed % 16 == 4, ..base }),
+            4 => (
+                "elided up to 64 bytes",
+                Options { max_elided_size: 64, side_stack: seed % 16 == 4, ..base },
+            ),
             _ => ("elided", base.clone()),
         },
         match seed % 3 {

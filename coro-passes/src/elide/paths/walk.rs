@@ -416,7 +416,8 @@ impl<'w, 'a> Walk<'w, 'a> {
                 self.note(&mut state, &alive, point, event);
             }
             self.keep_exit(kind, state, &[]);
-        } else if kind == ExitKind::EndOfThread && self.follows_resumes() {
+        } else if kind == ExitKind::EndOfThread && self.facts.is_coroutine && self.follows_resumes()
+        {
             // The stack ends, but the coroutine's frame does not. If that lies on the stack, its own proof fails.
             self.tracker.budget.spend(state.alive.len() / super::SCANS_PER_STEP);
             self.findings.need_frame.extend(state.alive.keys());

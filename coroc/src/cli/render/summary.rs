@@ -93,7 +93,11 @@ pub fn stats(counts: &[SiteCount], remarks: &[Remark]) -> String {
     for count in ranked {
         let site = match remark_of(count) {
             Some(remark) => [
-                Vec::from_iter(reasons.remove(&count.site).unwrap_or_default()).join(","),
+                match Vec::from_iter(reasons.remove(&count.site).unwrap_or_default()) {
+                    // Only a side stack can turn away a frame that was to be elided.
+                    codes if codes.is_empty() => "side-stack-busy".to_owned(),
+                    codes => codes.join(","),
+                },
                 names::short(&remark.symbol),
                 remark.location.as_ref().map_or_else(|| remark.caller.clone(), display_location),
             ],

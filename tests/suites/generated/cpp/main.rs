@@ -18,8 +18,13 @@ use crate::oracle::{HOST, Oracle};
 use crate::program::Program;
 
 const DEFAULT_PROGRAMS: u64 = 300;
-const EXPECTED: &[&str] =
-    &[oracle::ON_HEAP, oracle::ON_STACK, oracle::IN_PARENT, oracle::ON_SIDE_STACK, refused::COMPARED];
+const EXPECTED: &[&str] = &[
+    oracle::ON_HEAP,
+    oracle::ON_STACK,
+    oracle::IN_PARENT,
+    oracle::ON_SIDE_STACK,
+    refused::COMPARED,
+];
 
 fn main() {
     let trials = vec![

@@ -142,7 +142,10 @@ fn hash(w: &mut Writer) -> Option<()> {
     let bits = format!("(unsigned long){place}.frame");
     match w.random.percent(50) {
         true => emit!(w, "print(({bits} >> 1) % 4);"),
-        false => emit!(w, "{place}.frame = (void*)(hidden({bits} & 0xfff) | hidden({bits} >> 12) << 12);"),
+        false => emit!(
+            w,
+            "{place}.frame = (void*)(hidden({bits} & 0xfff) | hidden({bits} >> 12) << 12);"
+        ),
     }
     Some(())
 }
