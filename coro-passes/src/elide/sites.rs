@@ -4,6 +4,7 @@ use coro_ir::{Abi, CallHints, Intrinsic, Module, Op, SecondaryMap, Signature, Sy
 
 use super::facts::Facts;
 use crate::analysis::call_graph::{Group, References};
+use crate::analysis::coroutine::LateCode;
 use crate::analysis::operands::{has_hint, known_callee};
 use crate::analysis::walk::points;
 use crate::plan::{EntryId, GivenFrame, IndirectSite, Site, SiteId};
@@ -22,6 +23,7 @@ pub(super) fn in_function(
 ) -> Vec<Site> {
     let body = facts.body;
     let mut offers_left = LEAST_OFFERS_TAKEN + facts.size;
+    let late = std::cell::LazyCell::new(|| LateCode::new(body, &facts.cfg));
     let mut sites = Vec::new();
     for (point, call) in points(body, &facts.cfg) {
         let data = &body[call];
@@ -37,6 +39,7 @@ pub(super) fn in_function(
             coroutine,
             cannot_use_frame: facts.is_coroutine
                 && (facts.shape.is_exposed(point)
+                    || late.contains(point)
                     || !facts.shape.has_begun(facts.dominators(), point)),
             must_elide: has_hint(data, CallHints::MUST_ELIDE),
         };

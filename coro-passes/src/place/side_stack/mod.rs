@@ -29,7 +29,7 @@ use coro_ir::{
 
 pub(crate) use self::runtime::Runtime;
 use crate::Options;
-use crate::analysis::coroutine::Shape;
+use crate::analysis::coroutine::{LateCode, Shape};
 use crate::analysis::loops::cycles;
 use crate::analysis::operands::is_lifetime_marker;
 use crate::analysis::walk::{BlockSet, points, predecessors, successors};
@@ -66,6 +66,16 @@ struct Child {
     frame: FrameSlot,
     /// For a slot that moves, the variable that holds its block, or null.
     block: Option<Slot>,
+}
+
+/// Where an instruction is in its holder's life.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    MayMakeChild,
+    MakesNoMore,
+    /// The holder is a coroutine, whose cell must not be touched here. Its `coro.free` does what is left to do.
+    FrameMayBeGone,
 }
 
 struct Holder<'a> {
@@ -168,6 +178,32 @@ fn link_to_nothing(body: &mut Body, children: &SecondaryMap<Slot, Option<Child>>
     });
 }
 
+/// The edges on which the function leaves the last loop that makes a child.
+fn loop_exits(body: &Body, cfg: &Cfg, starts: &[Block], before_starts: &BlockSet) -> Vec<EdgeId> {
+    let in_cycle = cycles(body, cfg);
+    let loops: rustc_hash::FxHashSet<u32> =
+        starts.iter().filter_map(|&block| in_cycle[block]).collect();
+    let starts = BlockSet::reached(starts.iter().copied(), |_| None);
+    let mut exits = Vec::new();
+    for &from in cfg
+        .order()
+        .iter()
+        .filter(|&&block| in_cycle[block].is_some_and(|cycle| loops.contains(&cycle)))
+    {
+        if body[body.terminator(from)].op == Op::Branch {
+            let is_exit =
+                |&(_, to): &(usize, Block)| !before_starts.contains(to) && !starts.contains(to);
+            exits.extend(
+                successors(body, from)
+                    .enumerate()
+                    .filter(is_exit)
+                    .map(|(index, _)| EdgeId { from, index }),
+            );
+        }
+    }
+    exits
+}
+
 impl Holder<'_> {
     fn rewrite(&mut self, body: &mut Body) {
         let cfg = Cfg::new(body);
@@ -178,7 +214,8 @@ impl Holder<'_> {
         let before_starts = BlockSet::reached(starts.iter().flat_map(may_start_later), |block| {
             predecessors(&cfg, block)
         });
-        let mut is_last_end = SecondaryMap::<Inst, bool>::new();
+        let late = LateCode::new(body, &cfg);
+        let mut stages = SecondaryMap::<Inst, Stage>::new();
         let mut may_start = (None, false);
         for (point, inst) in points(body, &cfg).collect::<Vec<_>>().into_iter().rev() {
             if may_start.0 != Some(point.block) {
@@ -186,9 +223,14 @@ impl Holder<'_> {
             }
             may_start.1 |= body[inst].is(Intrinsic::LifetimeStart)
                 && marked(body, inst, &self.children).is_some();
-            is_last_end[inst] = !may_start.1;
+            stages[inst] = match may_start.1 {
+                _ if shape.is_exposed(point) || late.contains(point) => Stage::FrameMayBeGone,
+                true => Stage::MayMakeChild,
+                false => Stage::MakesNoMore,
+            };
         }
-        let loop_exits = self.loop_exits(body, &cfg, &shape, &starts, &before_starts);
+        let mut loop_exits = loop_exits(body, &cfg, &starts, &before_starts);
+        loop_exits.retain(|edge| stages[body.terminator(edge.from)] != Stage::FrameMayBeGone);
 
         if self.is_coroutine {
             let mut out = Emitter::at_entry(body);
@@ -196,7 +238,7 @@ impl Holder<'_> {
             self.inherited = self.runtime.inherit.call(&mut out, &[storage]);
             out.insert_at_entry();
         }
-        rewrite_insts(body, |out, inst| self.instruction(out, inst, is_last_end[inst]));
+        rewrite_insts(body, |out, inst| self.instruction(out, inst, stages[inst]));
         for edge in loop_exits {
             let middle = body.split_edge(edge);
             let mut out = Emitter::new(body, body[body.terminator(edge.from)].loc);
@@ -210,45 +252,11 @@ impl Holder<'_> {
         }
     }
 
-    /// The edges on which the function leaves the last loop that makes a child.
-    fn loop_exits(
-        &self,
-        body: &Body,
-        cfg: &Cfg,
-        shape: &Shape,
-        starts: &[Block],
-        before_starts: &BlockSet,
-    ) -> Vec<EdgeId> {
-        let in_cycle = cycles(body, cfg);
-        let loops: rustc_hash::FxHashSet<u32> =
-            starts.iter().filter_map(|&block| in_cycle[block]).collect();
-        let starts = BlockSet::reached(starts.iter().copied(), |_| None);
-        let mut exits = Vec::new();
-        for &from in cfg
-            .order()
-            .iter()
-            .filter(|&&block| in_cycle[block].is_some_and(|cycle| loops.contains(&cycle)))
-        {
-            if body[body.terminator(from)].op == Op::Branch && !shape.has_exposed_code(from) {
-                let is_exit =
-                    |&(_, to): &(usize, Block)| !before_starts.contains(to) && !starts.contains(to);
-                exits.extend(
-                    successors(body, from)
-                        .enumerate()
-                        .filter(is_exit)
-                        .map(|(index, _)| EdgeId { from, index }),
-                );
-            }
-        }
-        exits
-    }
-
-    /// `is_last` says that no child can be made after the instruction.
-    fn instruction(&self, out: &mut Emitter, inst: Inst, is_last: bool) {
+    fn instruction(&self, out: &mut Emitter, inst: Inst, stage: Stage) {
         if let Some((slot, child)) = marked(out.body, inst, &self.children) {
             return match out.body[inst].is(Intrinsic::LifetimeStart) {
                 true => self.start(out, inst, slot, child),
-                false => self.end(out, inst, slot, child, is_last),
+                false => self.end(out, inst, slot, child, stage),
             };
         }
         let ends_holder = match out.body[inst].op {
@@ -317,16 +325,16 @@ impl Holder<'_> {
         out.store(storage, variable, 0);
     }
 
-    fn end(&self, out: &mut Emitter, marker: Inst, slot: Slot, child: Child, is_last: bool) {
+    fn end(&self, out: &mut Emitter, marker: Inst, slot: Slot, child: Child, stage: Stage) {
         match child.block {
+            Some(_) if stage == Stage::FrameMayBeGone => {}
             Some(_) => self.give(out, child),
             None => out.keep(marker),
         }
         let flags = child.frame.flags;
         let is_one_of_many =
             flags.contains(FrameFlags::MANY_PARENTS) && !flags.contains(FrameFlags::RECURSIVE);
-        let may_be_exposed = self.is_coroutine && out.body[slot].outside_frame;
-        if (is_last || is_one_of_many) && !may_be_exposed {
+        if stage == Stage::MakesNoMore || (stage == Stage::MayMakeChild && is_one_of_many) {
             self.trim(out);
         }
     }
