@@ -64,8 +64,8 @@ bitflags::bitflags! {
         const RECURSIVE = 1 << 6;
         /// If it is over budget, it goes to the heap.
         const NO_SIDE_STACK = 1 << 7;
-        /// It must not lie on the stack, even if it is in use across no suspend.
-        const IN_FRAME = 1 << 8;
+        /// Its holder writes into it the link to a side stack that its coroutine reads.
+        const LINKED = 1 << 8;
     }
 }
 
@@ -78,12 +78,14 @@ pub struct SlotData {
     pub name: Option<Name>,
     /// In a coroutine, stays on the stack of whoever is running it, and so does not survive a suspend.
     pub outside_frame: bool,
+    /// In a coroutine, moves into the frame even if it lives across no suspend.
+    pub in_frame: bool,
     pub frame: Option<FrameSlot>,
 }
 
 impl SlotData {
     pub fn new(size: u64, align: u64) -> Self {
-        Self { size, align, name: None, outside_frame: false, frame: None }
+        Self { size, align, name: None, outside_frame: false, in_frame: false, frame: None }
     }
 }
 

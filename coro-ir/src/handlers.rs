@@ -37,7 +37,7 @@ impl Body {
         }
     }
 
-    /// Has a pad that only catches also take the exceptions that it does not match, and rethrow them.
+    /// Makes a pad that only catches a cleanup too, which rethrows what it does not match.
     fn land_unmatched(&mut self, pad: Block) {
         let Op::LandingPad(clauses) = &self[self[pad].insts[0]].op else { return };
         if clauses.cleanup || clauses.clauses.contains(&Clause::Catch(None)) {

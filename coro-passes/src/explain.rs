@@ -1,11 +1,14 @@
 //! The remarks, as a view of the plan. No pass reads them.
 
-use coro_ir::{FrameFlags, FrameSlot, Module};
+use coro_ir::{FrameFlags, FrameSlot, Module, Name};
+use rustc_hash::FxHashMap;
 
 use crate::plan::{
     Entry, EntryId, GivenFrame, IndirectSite, Moved, NO_ENTRY, Note, Plan, Site, Success,
 };
-use crate::remark::{Budget, Event, Place, Placement, Proof, Reason, Remark, Step, Verdict};
+use crate::remark::{
+    Budget, Event, FieldKind, Place, Placement, Proof, Reason, Remark, Report, Step, Verdict,
+};
 
 /// One remark for each id, in order, and then one for each indirect site. `module` is the one that was proven.
 /// Without `with_steps`, the remarks have only their verdicts.
@@ -38,6 +41,7 @@ fn of_entry(module: &Module, plan: &Plan, entry: &Entry, with_steps: bool) -> Re
         counted_as: entry.counted_as,
         frame: None,
         must_elide: entry.must_elide,
+        is_for_local_copy: false,
         by_post_dominance: outcome.as_ref().is_ok_and(|success| success.by_post_dominance),
         verdict,
         steps: Vec::new(),
@@ -70,7 +74,7 @@ fn step(module: &Module, site: &Site, note: &Note) -> Step {
     Step { place, event: note.event.clone(), block: in_caller.map(|(_, point)| point.block) }
 }
 
-/// The input's word stands in for the proof.
+/// An earlier run elided it, so it is reported as promised.
 fn of_given_frame(module: &Module, given: &GivenFrame) -> Remark {
     let GivenFrame { function, frame: FrameSlot { coroutine, flags, .. }, ref place, .. } = *given;
     let is_coroutine = module.function(function).is_some_and(|function| function.is_coroutine);
@@ -99,6 +103,7 @@ fn of_indirect_site(module: &Module, site: &IndirectSite) -> Remark {
         counted_as: NO_ENTRY,
         frame: None,
         must_elide: site.must_elide,
+        is_for_local_copy: false,
         by_post_dominance: false,
         verdict: Verdict::Heap(Reason::UnknownCallee),
         steps: vec![Step { place: site.place.clone(), event: Event::Created, block: None }],
@@ -140,5 +145,46 @@ fn record_move(remark: &mut Remark, moved: Moved) {
             remark.by_post_dominance = false;
             remark.steps.retain(|step| step.event == Event::Created);
         }
+    }
+}
+
+/// Makes a report speak of each local copy by its original's name. `originals` has those names by the copies'.
+pub(crate) fn restore_names(report: &mut Report, originals: &FxHashMap<Name, Name>) {
+    let restore = |name: &mut Name| {
+        if let Some(original) = originals.get(name) {
+            *name = original.clone();
+        }
+    };
+    let mut places: Vec<&mut Place> = Vec::new();
+    for remark in &mut report.remarks {
+        remark.is_for_local_copy = originals.contains_key(&remark.caller);
+        restore(&mut remark.coroutine);
+        restore(&mut remark.caller);
+        places.extend(&mut remark.calls);
+        for step in &mut remark.steps {
+            places.push(&mut step.place);
+            if let Event::OwnedBy(name)
+            | Event::Holds(name)
+            | Event::OwnerPassedTo(Some(name))
+            | Event::PassedTo(Some(name))
+            | Event::LostTrack(Some(name))
+            | Event::MayThrow(Some(name))
+            | Event::MayEndThread(Some(name)) = &mut step.event
+            {
+                restore(name);
+            }
+        }
+    }
+    for layout in &mut report.layouts {
+        restore(&mut layout.coroutine);
+        places.extend(&mut layout.suspends);
+        for field in &mut layout.fields {
+            if let FieldKind::Child(name) = &mut field.kind {
+                restore(name);
+            }
+        }
+    }
+    for (function, _) in places.into_iter().flat_map(|place| &mut place.frames) {
+        restore(function);
     }
 }

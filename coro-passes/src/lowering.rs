@@ -141,7 +141,7 @@ impl<'a> Lowering<'a> {
     pub fn split_leaves(mut self) -> Result<(), SourceError> {
         let waits = |slot: &coro_ir::SlotData| {
             let holds_unsplit = slot.frame.is_some_and(|frame| self.is_coroutine(frame.coroutine));
-            place::is_due(slot) || (holds_unsplit && !slot.outside_frame)
+            place::awaits_placement(slot) || (holds_unsplit && !slot.outside_frame)
         };
         let mut leaves = self.callees_first();
         leaves.retain(|&symbol| {
@@ -161,8 +161,9 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn place_all(mut self) {
-        for symbol in self.callees_first() {
-            self.place(symbol);
+        for group in call_graph::bottom_up(self.module) {
+            // A coroutine that has come to read a link needs one from each holder. Each slot is linked once, so this ends.
+            while group.functions.iter().filter(|&&symbol| self.place(symbol)).count() > 0 {}
         }
         self.complete_remarks();
     }

@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use coro_ir::{Body, FrameFlags, Module, SourceError};
+use coro_ir::{Body, FrameFlags, Module, Name, SourceError};
+use rustc_hash::FxHashMap;
 
 use crate::analysis::call_graph;
 use crate::analysis::kept_cfg::KeptCfg;
@@ -52,7 +53,7 @@ passes! {
     Infer = "infer",
     /// Splits the coroutines that hold no unsplit or unplaced frame, and does nothing else.
     SplitLeaves = "split-leaves",
-    /// Sends the frames that are over budget back to the heap. That is impossible once their code has been optimised
+    /// Sends the frames that recurse or are over budget to a side stack, or back to the heap. That is impossible once their code has been optimised
     /// into their holder's, so any other pass that finds an unplaced frame runs this one first.
     Place = "place",
     /// Adds the run-time checks of `coroc check` to the frames that are placed.
@@ -100,6 +101,7 @@ pub fn run_passes(
 ) -> Result<Report, SourceError> {
     let mut report = Report::default();
     let mut is_prepared = false;
+    let mut originals = FxHashMap::default();
     library::annotate_declarations(module);
     for (position, &pass) in passes.iter().enumerate() {
         let start = Instant::now();
@@ -109,7 +111,7 @@ pub fn run_passes(
         if pass != Pass::Place && has_unplaced_frames(module) {
             Lowering::new(module, options, &mut report).place_all();
         }
-        run_pass(module, pass, &passes[..position], options, &mut report)?;
+        run_pass(module, pass, &passes[..position], options, &mut report, &mut originals)?;
         report.times.push((pass.word(), start.elapsed()));
         if options.verify {
             let blame = |error: SourceError| SourceError {
@@ -120,6 +122,7 @@ pub fn run_passes(
         }
         after_each(pass, module);
     }
+    explain::restore_names(&mut report, &originals);
     Ok(report)
 }
 
@@ -135,6 +138,7 @@ fn run_pass(
     earlier: &[Pass],
     options: &Options,
     report: &mut Report,
+    originals: &mut FxHashMap<Name, Name>,
 ) -> Result<(), SourceError> {
     match pass {
         Pass::Prepare => {}
@@ -146,6 +150,7 @@ fn run_pass(
                 instrument::announce_sites(module, &plan);
             }
             elide::rewrite(module, &plan);
+            originals.extend(plan.copies);
         }
         Pass::Split => {
             Lowering::new(module, options, report).run(earlier.contains(&Pass::Simplify))?

@@ -4,7 +4,7 @@
 //! points are those of the module as it was proven.
 
 use coro_ir::cfg::Point;
-use coro_ir::{FrameSlot, Inst, Slot, Symbol};
+use coro_ir::{FrameSlot, Inst, Name, Slot, Symbol};
 use smallvec::SmallVec;
 
 use crate::remark::{Budget, Event, Place, Proof, Reason};
@@ -31,8 +31,8 @@ pub(crate) struct Plan {
     /// Those that are proven come first, so that their ids do not hang on how the others are explained.
     pub entries: Vec<Entry>,
     pub indirect: Vec<IndirectSite>,
-    /// Whether any frame may go on a side stack.
-    pub has_side_stack: bool,
+    /// The name of each local copy, with that of its original.
+    pub copies: Vec<(Name, Name)>,
 }
 
 /// A call that makes a coroutine: itself, or through factories that hand it back.
@@ -47,6 +47,7 @@ pub(crate) struct Site {
     pub coroutine: Symbol,
     /// The caller is a coroutine whose frame may not exist here, so the slot cannot be in it.
     pub cannot_use_frame: bool,
+    pub may_use_side_stack: bool,
     /// The call is marked `must_elide`.
     pub must_elide: bool,
 }

@@ -4,9 +4,6 @@ use std::time::Duration;
 
 use coro_ir::{Loc, Name};
 
-/// Ends the name of an internal copy that elision makes of a function.
-pub const LOCAL_COPY_SUFFIX: &str = ".local";
-
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub remarks: Vec<Remark>,
@@ -43,6 +40,8 @@ pub struct Remark {
     pub must_elide: bool,
     /// Whether the post-dominance proof sufficed.
     pub by_post_dominance: bool,
+    /// The verdict is for a copy of `caller` that only this module calls.
+    pub is_for_local_copy: bool,
     pub verdict: Verdict,
     /// For an elided frame, the points that make the proof. For a heap frame, the witness, in order.
     pub steps: Vec<Step>,

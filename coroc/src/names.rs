@@ -6,20 +6,13 @@ use wildmatch::WildMatchPattern;
 /// A name in a sentence may be this long before its template arguments are left out.
 const LONGEST_IN_PROSE: usize = 48;
 
-/// A local copy goes by the name of the function that it copies.
-fn original(symbol: &str) -> &str {
-    symbol.strip_suffix(coro_passes::remark::LOCAL_COPY_SUFFIX).unwrap_or(symbol)
-}
-
 /// The C++ name with its parameters. Any other name stays as it is.
 pub(crate) fn demangle(symbol: &str) -> String {
-    let symbol = original(symbol);
     demangle_with(symbol, DemangleOptions::new()).unwrap_or_else(|| symbol.to_owned())
 }
 
 /// The C++ name without its parameters.
 pub(crate) fn without_params(symbol: &str) -> String {
-    let symbol = original(symbol);
     match demangle_with(symbol, DemangleOptions::new().no_params()) {
         // The demangler leaves the qualifier of a lambda's operator behind.
         Some(name) => name.strip_suffix(" const").unwrap_or(&name).to_owned(),

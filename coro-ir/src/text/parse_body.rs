@@ -176,6 +176,7 @@ impl<'a> BodyParser<'a, '_> {
         data.align =
             if cursor.eat_word("align") { cursor.integer()? } else { default_align(data.size) };
         data.outside_frame = cursor.eat_word("outside_frame");
+        data.in_frame = !data.outside_frame && cursor.eat_word("in_frame");
         if cursor.eat_word("frame") {
             let coroutine = cursor.symbol()?;
             let site = cursor.eat_word("site").then(|| cursor.integer()).transpose()?;

@@ -146,6 +146,8 @@ impl<'a> BodyPrinter<'a> {
             _ = write!(printer.out, " = slot {} align {}", data.size, data.align);
             if data.outside_frame {
                 printer.out.push_str(" outside_frame");
+            } else if data.in_frame {
+                printer.out.push_str(" in_frame");
             }
             if let Some(frame) = data.frame {
                 printer.out.push_str(" frame ");

@@ -72,13 +72,13 @@ impl Words for CallHints {
 impl Words for FrameFlags {
     const WORDS: &[(&str, Self)] = &[
         ("on_stack", Self::ON_STACK),
-        ("in_frame", Self::IN_FRAME),
         ("rare", Self::RARE),
         ("many_parents", Self::MANY_PARENTS),
         ("must_elide", Self::MUST_ELIDE),
         ("recursive", Self::RECURSIVE),
         ("no_side_stack", Self::NO_SIDE_STACK),
         ("unplaced", Self::UNPLACED),
+        ("linked", Self::LINKED),
         ("instrumented", Self::INSTRUMENTED),
     ];
 }

@@ -59,7 +59,7 @@ pub(crate) struct References {
     pub calls: SecondaryMap<Symbol, u32>,
     /// It is named other than as a callee, or as the coroutine of a slot.
     pub is_address_taken: SecondaryMap<Symbol, bool>,
-    /// That, or other files can name it.
+    /// Its address is taken, or other files can name it.
     pub has_unseen_callers: SecondaryMap<Symbol, bool>,
 }
 

@@ -3,6 +3,8 @@
 use coro_ir::runtime::RuntimeFunction;
 use coro_ir::{Effects, FunctionHints, Module, Symbol, Type};
 
+use super::allocator::Allocator;
+
 const QUIET: Effects = Effects::NO_UNWIND.union(Effects::NO_SYNC).union(Effects::NO_CALLBACK);
 const ENDS_PROCESS: Effects = Effects::NO_UNWIND.union(Effects::NO_RETURN);
 /// Output can wake another thread, run the callbacks of `fopencookie`, and unwind a cancelled thread.
@@ -174,7 +176,20 @@ pub(crate) fn heap_role(module: &Module, symbol: Symbol) -> Option<HeapRole> {
     }
 }
 
-/// Whether the module names C++'s plain `operator new`.
-pub(crate) fn uses_operator_new(module: &Module) -> bool {
-    module.lookup("_Znwm").is_some()
+/// The functions with which a coroutine would ask this allocator for its frame.
+pub(crate) fn allocating_functions(allocator: Allocator) -> &'static [&'static str] {
+    match allocator {
+        Allocator::Runtime => &["coro_alloc"],
+        Allocator::OperatorNew => &["_Znwm", "_ZnwmSt11align_val_t", "_ZnwmRKSt9nothrow_t"],
+        Allocator::Malloc => &["malloc", "aligned_alloc"],
+    }
+}
+
+/// The functions with which a side stack gets a chunk from it, and gives that back. Neither may unwind.
+pub(crate) fn chunk_functions(allocator: Allocator) -> [&'static str; 2] {
+    match allocator {
+        Allocator::Runtime => ["coro_alloc", "coro_free"],
+        Allocator::OperatorNew => ["_ZnwmRKSt9nothrow_t", "_ZdlPv"],
+        Allocator::Malloc => ["malloc", "free"],
+    }
 }

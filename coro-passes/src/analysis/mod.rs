@@ -1,6 +1,7 @@
 //! Analyses that several passes share. Each reads the IR and changes nothing.
 
 pub(crate) mod alias;
+pub(crate) mod allocator;
 pub(crate) mod call_graph;
 pub(crate) mod coroutine;
 pub(crate) mod demanded_bits;

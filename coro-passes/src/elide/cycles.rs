@@ -15,7 +15,7 @@ use crate::remark::{Event, Reason};
 const MAX_NOTES: usize = 8;
 
 pub(super) fn cut(module: &Module, plan: &mut Plan) {
-    let Plan { sites, verdicts, has_side_stack, .. } = plan;
+    let Plan { sites, verdicts, .. } = plan;
     let mut inside = SecondaryMap::<Symbol, Vec<SiteId>>::new();
     for (id, site) in sites.iter().enumerate() {
         if verdicts[id].as_ref().is_ok_and(|success| success.crosses_suspend) {
@@ -45,7 +45,7 @@ pub(super) fn cut(module: &Module, plan: &mut Plan) {
                 let notes =
                     stack[depth..stack.len() - 1].iter().take(MAX_NOTES).map(holds).collect();
                 match &mut verdicts[site] {
-                    Ok(success) if *has_side_stack => success.is_recursive = true,
+                    Ok(success) if sites[site].may_use_side_stack => success.is_recursive = true,
                     verdict => *verdict = Err(Failure { notes, ..Failure::new(Reason::Recursive) }),
                 }
             } else if seen.insert(child) {

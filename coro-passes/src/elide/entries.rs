@@ -119,7 +119,10 @@ pub(super) fn find_many_parents(module: &Module, plan: &mut Plan) {
     for (position, entry) in entries.iter().enumerate() {
         let site = &plan.sites[entry.site];
         match &plan.verdicts[entry.site] {
-            Ok(success) if success.is_recursive => worklist.push(site.coroutine),
+            Ok(success) if success.is_recursive => {
+                children[site.function].push(position);
+                worklist.push(site.coroutine);
+            }
             Ok(success) => {
                 children[site.function].extend(success.crosses_suspend.then_some(position))
             }

@@ -5,7 +5,8 @@
 //! A copy behaves as its original does, so nothing here bears on soundness: the proofs run on the result.
 
 use coro_ir::{
-    Body, Convention, Definition, Function, Inst, Linkage, Module, Op, SecondaryMap, Symbol, Type,
+    Body, Convention, Definition, Function, Inst, Linkage, Module, Name, Op, SecondaryMap, Symbol,
+    Type,
 };
 
 use super::sites::is_coroutine;
@@ -16,11 +17,10 @@ use crate::analysis::walk::{BlockSet, successors};
 use crate::edit::emit::Emitter;
 use crate::edit::{defined_functions, with_body};
 use crate::plan::Plan;
-use crate::remark::LOCAL_COPY_SUFFIX;
 
 /// A coroutine that never suspends needs no heap, whoever calls it. If it has callers that are out of sight, it becomes
 /// a plain function that calls its copy, and so is the caller whose stack holds the frame.
-pub(crate) fn wrap_those_that_never_suspend(module: &mut Module) {
+pub(super) fn wrap_those_that_never_suspend(module: &mut Module) -> Vec<(Name, Name)> {
     let references = References::new(module);
     let mut symbols = defined_functions(module);
     symbols.retain(|&symbol| {
@@ -51,6 +51,15 @@ pub(crate) fn wrap_those_that_never_suspend(module: &mut Module) {
         out.insert_at_entry();
         (function.is_coroutine, function.body) = (false, Some(body.into()));
     }
+    names(module, &copies)
+}
+
+/// Each copy's name, with its original's.
+fn names(module: &Module, copies: &SecondaryMap<Symbol, Option<Symbol>>) -> Vec<(Name, Name)> {
+    let pairs = copies.iter().filter_map(|(original, copy)| Some(((*copy)?, original)));
+    pairs
+        .map(|(copy, original)| (module[copy].name.clone(), module[original].name.clone()))
+        .collect()
 }
 
 fn never_suspends(body: &Body) -> bool {
@@ -126,11 +135,15 @@ impl Trial {
         (!candidates.is_empty()).then_some(Self { candidates, functions, groups })
     }
 
-    /// Copies the candidates that hold more frames when closed, or call a function that does. Returns whether there
-    /// were any.
-    pub fn copy_those_that_gain(self, module: &mut Module, open: &Plan, closed: &Plan) -> bool {
+    /// Copies the candidates that hold more frames as internal functions, or call a function that does.
+    pub fn copy_those_that_gain(
+        self,
+        module: &mut Module,
+        as_exported: &Plan,
+        as_internal: &Plan,
+    ) -> Vec<(Name, Name)> {
         let mut gain = SecondaryMap::<Symbol, isize>::new();
-        for (plan, sign) in [(closed, 1), (open, -1)] {
+        for (plan, sign) in [(as_internal, 1), (as_exported, -1)] {
             for (entry, _) in plan.elisions() {
                 gain[plan.sites[entry.site].function] += sign;
             }
@@ -139,7 +152,7 @@ impl Trial {
         let chosen: Vec<Symbol> =
             self.candidates.into_iter().filter(|&symbol| leads_to_gain[symbol]).collect();
         if chosen.is_empty() {
-            return false;
+            return Vec::new();
         }
         let copies = add_copies(module, &chosen);
         // The originals go on calling one another, or their callers would be the copies' too.
@@ -148,8 +161,9 @@ impl Trial {
         {
             redirect_calls(module, symbol, &copies);
         }
+        let names = names(module, &copies);
         module.remove_unreachable_symbols();
-        true
+        names
     }
 }
 
@@ -198,7 +212,7 @@ fn add_copies(module: &mut Module, originals: &[Symbol]) -> SecondaryMap<Symbol,
     let mut copies = SecondaryMap::new();
     for &original in originals {
         let Some(function) = module.function(original).map(Function::clone) else { continue };
-        let name = format!("{}{LOCAL_COPY_SUFFIX}", module[original].name);
+        let name = format!("{}.local", module[original].name);
         let copy = module.add(&name, Linkage::Internal, Definition::Function(function));
         (module[copy].loc, copies[original]) = (module[original].loc, Some(copy));
     }

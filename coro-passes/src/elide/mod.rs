@@ -25,7 +25,7 @@ mod rewrite;
 mod sites;
 mod thread_exits;
 
-use coro_ir::{Body, CallHints, Module, SecondaryMap, Symbol};
+use coro_ir::{CallHints, InstData, Intrinsic, Module, SecondaryMap, Symbol};
 
 use self::exits::Exits;
 use self::facts::AllFacts;
@@ -35,6 +35,7 @@ use self::prover::Scope;
 pub(crate) use self::rewrite::rewrite;
 use self::sites::is_coroutine;
 use crate::Options;
+use crate::analysis::allocator::Allocator;
 use crate::analysis::call_graph::{self, References};
 use crate::analysis::operands::has_hint;
 use crate::plan::{EntryId, Failure, Plan};
@@ -46,29 +47,35 @@ pub(crate) fn plan(module: &mut Module, options: &Options, first_id: EntryId) ->
         return Plan::default();
     }
     let whole = Scope { explains: options.explain, only: None };
-    if !(options.elide && options.optimize) || brings_storage(module) {
+    if !(options.elide && options.optimize) || handles_storage(module) {
         return prove(module, &References::new(module), options, whole, first_id);
     }
-    local_copies::wrap_those_that_never_suspend(module);
+    let mut copies = local_copies::wrap_those_that_never_suspend(module);
     let mut references = References::new(module);
-    let plan = prove(module, &references, options, whole, first_id);
-    let Some(trial) = local_copies::Trial::new(module, &references, &plan) else { return plan };
-    for &symbol in &trial.candidates {
-        references.has_unseen_callers[symbol] = false;
+    let mut plan = prove(module, &references, options, whole, first_id);
+    if let Some(trial) = local_copies::Trial::new(module, &references, &plan) {
+        for &symbol in &trial.candidates {
+            references.has_unseen_callers[symbol] = false;
+        }
+        let scope = Scope { explains: false, only: Some(&trial.functions) };
+        let as_internal = prove(module, &references, options, scope, first_id);
+        let more = trial.copy_those_that_gain(module, &plan, &as_internal);
+        if !more.is_empty() {
+            copies.extend(more);
+            plan = prove(module, &References::new(module), options, whole, first_id);
+        }
     }
-    let scope = Scope { explains: false, only: Some(&trial.functions) };
-    let if_closed = prove(module, &references, options, scope, first_id);
-    match trial.copy_those_that_gain(module, &plan, &if_closed) {
-        true => prove(module, &References::new(module), options, whole, first_id),
-        false => plan,
-    }
+    Plan { copies, ..plan }
 }
 
-/// Whether some call in the input already passes storage for a frame.
-fn brings_storage(module: &Module) -> bool {
-    let has_such_call =
-        |body: &Body| body.live_insts().any(|inst| has_hint(&body[inst], CallHints::IN_STORAGE));
-    module.bodies().any(|(_, body)| has_such_call(body))
+/// Whether the input already passes storage for some frame, or asks how much one needs.
+fn handles_storage(module: &Module) -> bool {
+    let does = |data: &InstData| {
+        has_hint(data, CallHints::IN_STORAGE)
+            || data.is(Intrinsic::CoroSizeOf)
+            || data.is(Intrinsic::CoroAlignOf)
+    };
+    module.bodies().any(|(_, body)| body.live_insts().any(|inst| does(&body[inst])))
 }
 
 /// Changes nothing.
@@ -79,12 +86,7 @@ fn prove(
     scope: Scope,
     first_id: EntryId,
 ) -> Plan {
-    // Storage that the input brings holds no link to a side stack.
-    let mut plan = Plan {
-        first_id,
-        has_side_stack: options.side_stack && !brings_storage(module),
-        ..Plan::default()
-    };
+    let mut plan = Plan { first_id, ..Plan::default() };
     let (all, groups) = (AllFacts::new(module), call_graph::bottom_up(module));
     let is_offered = if options.elide && options.optimize {
         prover::prove_all(&all, references, &groups, scope, &mut plan)
@@ -96,6 +98,16 @@ fn prove(
         plan.verdicts.resize_with(plan.sites.len(), || Err(Failure::new(Reason::Disabled)));
         vec![false; plan.sites.len()]
     };
+    // Storage that the input brings holds no link to a side stack.
+    if let Some(allocator) =
+        Allocator::of(module).filter(|_| options.side_stack && !handles_storage(module))
+    {
+        for site in &mut plan.sites {
+            let facts = all.of(site.coroutine);
+            site.may_use_side_stack =
+                allocator.makes_frame(module, facts.body, &facts.cfg, &facts.shape);
+        }
+    }
     cycles::cut(module, &mut plan);
     plan.given = sites::given(module, &groups, first_id);
     plan.entries = entries::list(&all, references, &groups, &plan, &is_offered);

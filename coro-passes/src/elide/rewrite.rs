@@ -91,14 +91,18 @@ fn renumber_given_frames(module: &mut Module, plan: &Plan) {
 fn add_slot(body: &mut Body, plan: &Plan, entry: &Entry, success: &Success) -> Slot {
     let (site, mut flags) = (&plan.sites[entry.site], FrameFlags::empty());
     flags.set(FrameFlags::RECURSIVE, success.is_recursive);
-    flags.set(FrameFlags::NO_SIDE_STACK, !plan.has_side_stack);
+    flags.set(FrameFlags::NO_SIDE_STACK, !site.may_use_side_stack);
     flags.set(FrameFlags::ON_STACK, !success.crosses_suspend);
-    flags.set(FrameFlags::IN_FRAME, success.needs_frame);
     flags.set(FrameFlags::RARE, entry.is_rare);
     flags.set(FrameFlags::MANY_PARENTS, entry.has_many_parents);
     flags.set(FrameFlags::MUST_ELIDE, entry.must_elide);
     let frame = Some(FrameSlot { coroutine: site.coroutine, site: Some(entry.id), flags });
-    body.slots.push(SlotData { frame, outside_frame: entry.outside_frame, ..SlotData::new(0, 8) })
+    body.slots.push(SlotData {
+        frame,
+        outside_frame: entry.outside_frame,
+        in_frame: success.needs_frame,
+        ..SlotData::new(0, 8)
+    })
 }
 
 /// `given` has the storage for those sites of one call that get any.

@@ -41,6 +41,7 @@ pub(super) fn in_function(
                 && (facts.shape.is_exposed(point)
                     || late.contains(point)
                     || !facts.shape.has_begun(facts.dominators(), point)),
+            may_use_side_stack: false,
             must_elide: has_hint(data, CallHints::MUST_ELIDE),
         };
         if is_coroutine(module, callee) {

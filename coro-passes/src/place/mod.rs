@@ -22,9 +22,17 @@ pub(crate) fn has_flag(slot: &SlotData, flags: FrameFlags) -> bool {
     slot.frame.is_some_and(|frame| frame.flags.intersects(flags))
 }
 
-/// Whether placement has yet to see the slot, and can.
-pub(crate) fn is_due(slot: &SlotData) -> bool {
+/// Whether the slot is sized or recursive, and not yet placed.
+pub(crate) fn awaits_placement(slot: &SlotData) -> bool {
     has_flag(slot, FrameFlags::UNPLACED | FrameFlags::RECURSIVE)
+}
+
+fn lacks_link(module: &Module, slot: &SlotData) -> bool {
+    slot.frame.is_some_and(|frame| {
+        frame.site.is_some()
+            && !frame.flags.contains(FrameFlags::LINKED)
+            && side_stack::reads_link(module, frame.coroutine)
+    })
 }
 
 fn placement(slot: &SlotData, is_in_coroutine: bool) -> Placement {
@@ -54,8 +62,8 @@ impl<'a> Placer<'a> {
     pub fn run(&mut self, module: &mut Module, symbol: Symbol) -> bool {
         let is_coroutine = module.function(symbol).is_some_and(|function| function.is_coroutine);
         let slots = || module.body(symbol).into_iter().flat_map(|body| body.slots.values());
-        let had_any = slots().any(is_due);
-        let placed = || slots().filter(|slot| slot.frame.is_some() && !is_due(slot));
+        let had_any = slots().any(|slot| awaits_placement(slot) || lacks_link(module, slot));
+        let placed = || slots().filter(|slot| slot.frame.is_some() && !awaits_placement(slot));
         let on_stack = placed().filter(|slot| placement(slot, is_coroutine) == Placement::Stack);
         let mut account = self.budgets.open(
             module,
@@ -85,7 +93,7 @@ impl<'a> Placer<'a> {
         account: &mut Account,
     ) -> side_stack::Slots {
         let mut waiting: Vec<Slot> =
-            body.slots.keys().filter(|&slot| is_due(&body[slot])).collect();
+            body.slots.keys().filter(|&slot| awaits_placement(&body[slot])).collect();
         waiting.sort_by_key(|&slot| body[slot].size);
         let (mut aside, mut is_refused) =
             (side_stack::Slots::default(), SecondaryMap::<Slot, bool>::new());
@@ -105,12 +113,9 @@ impl<'a> Placer<'a> {
                 must_elide: frame.flags.contains(FrameFlags::MUST_ELIDE),
             };
             let Err((budget, limit)) = self.budgets.grant(account, &request) else {
-                aside
-                    .linked
-                    .extend(side_stack::reads_link(module, frame.coroutine).then_some(slot));
                 continue;
             };
-            // These budgets guard against many holders, each with room that it does not use. The others are the user's.
+            // A frame that is over a limit which `--max-elided-size` sets goes to the heap.
             let can_move = !matches!(budget, Budget::Frame | Budget::Function | Budget::CallChain)
                 && data.size <= self.options.max_elided_size
                 && self.options.side_stack
@@ -126,6 +131,15 @@ impl<'a> Placer<'a> {
         }
         if waiting.iter().any(|&slot| is_refused[slot]) {
             withdraw(body, &is_refused);
+        }
+        for (slot, data) in body.slots.iter_mut() {
+            if lacks_link(module, data)
+                && !aside.moved.contains(&slot)
+                && let Some(frame) = &mut data.frame
+            {
+                frame.flags |= FrameFlags::LINKED;
+                aside.linked.push(slot);
+            }
         }
         aside
     }

@@ -24,9 +24,7 @@ use coro_ir::block_masks::{BATCH, BlockMasks, Mask, bits};
 use coro_ir::cfg::Cfg;
 use coro_ir::slot_liveness::Event;
 use coro_ir::ssa::defining_blocks;
-use coro_ir::{
-    Block, Body, Edge, FrameFlags, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Type, Value,
-};
+use coro_ir::{Block, Body, Edge, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::suspend_set::SuspendSet;
@@ -157,9 +155,11 @@ impl Finder<'_> {
                 births[position].push(point);
             }
             for ((&slot, across), births) in batch.iter().zip(crossed).zip(births) {
-                let is_bound =
-                    crate::place::has_flag(&body[slot], FrameFlags::IN_FRAME) && !births.is_empty();
-                if across.is_empty() && !is_bound && kept_addresses.binary_search(&slot).is_err() {
+                let must_be_in_frame = body[slot].in_frame && !births.is_empty();
+                if across.is_empty()
+                    && !must_be_in_frame
+                    && kept_addresses.binary_search(&slot).is_err()
+                {
                     continue;
                 }
                 // A slot that is used before the frame exists is copied there at `coro.begin`, which is no point.

@@ -77,6 +77,11 @@ impl<'a> Wording<'a> {
     }
 
     pub fn message(&self) -> String {
+        let scope = if self.remark.is_for_local_copy { ", in calls from this module" } else { "" };
+        self.verdict() + scope
+    }
+
+    fn verdict(&self) -> String {
         let Self { coroutine, caller, .. } = self;
         let reason = match self.remark.verdict {
             Verdict::Elided { placement: Placement::Stack, .. } => {

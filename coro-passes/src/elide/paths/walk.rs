@@ -152,13 +152,13 @@ impl<'w, 'a> Walk<'w, 'a> {
                 break;
             }
             let point = Point { block: self.facts.cfg.order()[position], index };
-            let state = match self.is_join(point) {
-                true => self.states[&point][which].clone(),
-                false => {
-                    self.states.get_mut(&point).and_then(Vec::pop).expect("a state is waiting")
+            if self.is_join(point) {
+                self.run_block(point, self.states[&point][which].clone());
+            } else {
+                for state in self.states.remove(&point).unwrap_or_default() {
+                    self.run_block(point, state);
                 }
-            };
-            self.run_block(point, state);
+            }
         }
         self.findings
     }
@@ -174,8 +174,9 @@ impl<'w, 'a> Walk<'w, 'a> {
         let changed = match self.is_join(point) {
             true => self.merge(&mut states, state, |value| facts.is_live_at(value, point)),
             false => {
+                // One entry of the worklist stands for all that wait here.
                 states.push(state);
-                Some(states.len() - 1)
+                Some(0)
             }
         };
         self.states.insert(point, states);
@@ -418,7 +419,8 @@ impl<'w, 'a> Walk<'w, 'a> {
             self.keep_exit(kind, state, &[]);
         } else if kind == ExitKind::EndOfThread && self.facts.is_coroutine && self.follows_resumes()
         {
-            // The stack ends, but the coroutine's frame does not. If that lies on the stack, its own proof fails.
+            // The stack ends, but the coroutine's frame does not. If that frame is itself on this stack,
+            // the proof of its site fails.
             self.tracker.budget.spend(state.alive.len() / super::SCANS_PER_STEP);
             self.findings.need_frame.extend(state.alive.keys());
         } else if self.ends_slots(&state) {
@@ -453,14 +455,13 @@ impl<'w, 'a> Walk<'w, 'a> {
         self.note_exit(state, names, exit);
     }
 
-    /// The caller of the function that would hold the frames is given these values. Gives the objects that they reach.
-    pub fn hand_back(&mut self, state: &mut State, values: &[Known]) -> Vec<Name> {
+    /// The caller of the function that would hold the frames is given these values.
+    pub fn hand_back(&mut self, state: &mut State, values: &[Known]) {
         let reached = state.reachable(values.iter().filter_map(|known| known.object()));
         self.tracker.budget.spend(reached.len());
         for &name in &reached {
             state.object_mut(name).is_handed_back = true;
         }
-        reached
     }
 
     /// The object is destroyed or freed here, and with it the instances that it owns.

@@ -425,7 +425,7 @@ impl<'a> Builder<'a> {
                 self.rule(pointer, bytes, Rule::Clobber);
                 self.effect(pointer, Effect::Write(bytes));
             }
-            // It may be a handle, and running it keeps no copy.
+            // A `nocapture` callee may still resume or destroy a handle.
             if usage.writes && !module.effects(body, inst).contains(Effects::NO_CALLBACK) {
                 self.effect(pointer, Effect::Resume);
                 self.effect(pointer, Effect::Destroy);

@@ -20,7 +20,10 @@
 
 mod runtime;
 
-use coro_ir::cfg::{Cfg, EdgeId};
+use crate::analysis::slot_lives::SlotLives;
+use coro_ir::block_masks::{BATCH, bits};
+use coro_ir::cfg::{Cfg, EdgeId, Point};
+use coro_ir::dominators::Dominators;
 use coro_ir::runtime::RuntimeFunction;
 use coro_ir::{
     Block, Body, FrameFlags, FrameSlot, FunctionHints, Inst, IntCond, Intrinsic, Module, Op,
@@ -58,7 +61,8 @@ pub(super) fn reads_link(module: &Module, coroutine: Symbol) -> bool {
 #[derive(Clone, Copy)]
 enum Cell {
     Own(Slot),
-    OfThread,
+    /// The slot points to it from the first child on.
+    OfThread(Slot),
 }
 
 #[derive(Clone, Copy)]
@@ -74,7 +78,8 @@ enum Stage {
     #[default]
     MayMakeChild,
     MakesNoMore,
-    /// The holder is a coroutine, whose cell must not be touched here. Its `coro.free` does what is left to do.
+    /// The holder is a coroutine whose frame may not exist here, so its cell must not be touched.
+    /// Its `coro.free` does what is left to do.
     FrameMayBeGone,
 }
 
@@ -87,6 +92,8 @@ struct Holder<'a> {
     inherited: Option<Value>,
     children: SecondaryMap<Slot, Option<Child>>,
     moved: Vec<Child>,
+    /// The children whose slots may not have ended by each exit.
+    held_at_exits: SecondaryMap<Inst, Vec<Child>>,
 }
 
 pub(super) fn lower(
@@ -113,23 +120,16 @@ pub(super) fn lower(
             }
         }
         let starts = starts(body, &children);
-        let in_cycle = cycles(body, &Cfg::new(body));
-        if !is_coroutine
-            && slots.moved.is_empty()
-            && starts.iter().all(|&block| in_cycle[block].is_none())
-        {
-            // The child is made once, so it may as well be the root.
-            return link_to_nothing(body, &children);
-        }
         if !is_coroutine {
             let after_starts =
                 BlockSet::reached(starts.iter().copied(), |block| successors(body, block));
             body.land_every_exception(module, after_starts.members());
         }
-        let cell = match !is_coroutine && is_recursive && !slots.moved.is_empty() {
-            true => Cell::OfThread,
-            false => Cell::Own(body.slots.push(SlotData::new(8, 8))),
-        };
+        // A child that outlasts the end of its thread still needs the cell.
+        let in_frame = slots.moved.iter().chain(&slots.linked).any(|&slot| body[slot].in_frame);
+        let slot = body.slots.push(SlotData { in_frame, ..SlotData::new(8, 8) });
+        let shares = !is_coroutine && is_recursive && !slots.moved.is_empty();
+        let cell = if shares { Cell::OfThread(slot) } else { Cell::Own(slot) };
         let moved = slots.moved.iter().filter_map(|&slot| children[slot]).collect();
         let mut holder = Holder {
             runtime,
@@ -140,8 +140,9 @@ pub(super) fn lower(
             inherited: None,
             children,
             moved,
+            held_at_exits: SecondaryMap::new(),
         };
-        holder.rewrite(body);
+        holder.rewrite(module, body, &slots.moved);
         for &slot in &slots.moved {
             body[slot] = SlotData::new(0, 1);
         }
@@ -165,17 +166,6 @@ fn starts(body: &Body, children: &SecondaryMap<Slot, Option<Child>>) -> Vec<Bloc
         body[inst].is(Intrinsic::LifetimeStart) && marked(body, inst, children).is_some()
     };
     body.live_blocks().filter(|&block| body[block].insts.iter().any(is_start)).collect()
-}
-
-fn link_to_nothing(body: &mut Body, children: &SecondaryMap<Slot, Option<Child>>) {
-    rewrite_insts(body, |out, inst| {
-        out.keep(inst);
-        if out.body[inst].is(Intrinsic::LifetimeStart) && marked(out.body, inst, children).is_some()
-        {
-            let (null, storage) = (out.body.null(), out.body[inst].args[0]);
-            out.store(null, storage, LINK_OFFSET);
-        }
-    });
 }
 
 /// The edges on which the function leaves the last loop that makes a child.
@@ -205,7 +195,7 @@ fn loop_exits(body: &Body, cfg: &Cfg, starts: &[Block], before_starts: &BlockSet
 }
 
 impl Holder<'_> {
-    fn rewrite(&mut self, body: &mut Body) {
+    fn rewrite(&mut self, module: &Module, body: &mut Body, moved: &[Slot]) {
         let cfg = Cfg::new(body);
         let shape = Shape::of(body, &cfg, self.is_coroutine);
         let starts = starts(body, &self.children);
@@ -216,19 +206,24 @@ impl Holder<'_> {
         });
         let late = LateCode::new(body, &cfg);
         let mut stages = SecondaryMap::<Inst, Stage>::new();
-        let mut may_start = (None, false);
-        for (point, inst) in points(body, &cfg).collect::<Vec<_>>().into_iter().rev() {
-            if may_start.0 != Some(point.block) {
-                may_start = (Some(point.block), before_starts.contains(point.block));
+        let dominators = Dominators::new(body, &cfg);
+        for &block in cfg.order() {
+            let mut child_may_follow = before_starts.contains(block);
+            for (index, &inst) in body[block].insts.iter().enumerate().rev() {
+                let point = Point { block, index };
+                child_may_follow |= body[inst].is(Intrinsic::LifetimeStart)
+                    && marked(body, inst, &self.children).is_some();
+                let has_frame = shape.has_begun(&dominators, point)
+                    && !shape.is_exposed(point)
+                    && !late.contains(point);
+                stages[inst] = match child_may_follow {
+                    _ if self.is_coroutine && !has_frame => Stage::FrameMayBeGone,
+                    true => Stage::MayMakeChild,
+                    false => Stage::MakesNoMore,
+                };
             }
-            may_start.1 |= body[inst].is(Intrinsic::LifetimeStart)
-                && marked(body, inst, &self.children).is_some();
-            stages[inst] = match may_start.1 {
-                _ if shape.is_exposed(point) || late.contains(point) => Stage::FrameMayBeGone,
-                true => Stage::MayMakeChild,
-                false => Stage::MakesNoMore,
-            };
         }
+        self.find_held_at_exits(module, body, &cfg, moved);
         let mut loop_exits = loop_exits(body, &cfg, &starts, &before_starts);
         loop_exits.retain(|edge| stages[body.terminator(edge.from)] != Stage::FrameMayBeGone);
 
@@ -252,23 +247,44 @@ impl Holder<'_> {
         }
     }
 
+    fn is_exit(&self, op: &Op) -> bool {
+        match op {
+            Op::Intrinsic(Intrinsic::CoroFree) => true,
+            Op::Return | Op::Rethrow | Op::TailCall => !self.is_coroutine,
+            _ => false,
+        }
+    }
+
+    fn find_held_at_exits(&mut self, module: &Module, body: &Body, cfg: &Cfg, moved: &[Slot]) {
+        let exits: Vec<(Point, Inst)> =
+            points(body, cfg).filter(|&(_, inst)| self.is_exit(&body[inst].op)).collect();
+        let mut lives = SlotLives::new(module, body, cfg, moved);
+        for batch in moved.chunks(BATCH) {
+            let liveness = lives.solve(batch);
+            for &(point, exit) in &exits {
+                let held =
+                    bits(liveness.at(point)).filter_map(|position| self.children[batch[position]]);
+                self.held_at_exits[exit].extend(held);
+            }
+        }
+    }
+
     fn instruction(&self, out: &mut Emitter, inst: Inst, stage: Stage) {
         if let Some((slot, child)) = marked(out.body, inst, &self.children) {
             return match out.body[inst].is(Intrinsic::LifetimeStart) {
                 true => self.start(out, inst, slot, child),
-                false => self.end(out, inst, slot, child, stage),
+                false => self.end(out, inst, child, stage),
             };
         }
-        let ends_holder = match out.body[inst].op {
-            Op::Intrinsic(Intrinsic::CoroFree) => true,
-            Op::Return | Op::Rethrow | Op::TailCall => !self.is_coroutine,
-            _ => false,
-        };
-        if ends_holder {
-            for &child in &self.moved {
+        if self.is_exit(&out.body[inst].op) {
+            for &child in &self.held_at_exits[inst] {
                 self.give(out, child);
             }
             self.trim(out);
+            if let Cell::OfThread(_) = self.cell {
+                let cell = self.cell(out);
+                self.runtime.leave.call(out, &[cell]);
+            }
         }
         let mut operands: smallvec::SmallVec<[Value; 8]> = out.body[inst].uses().collect();
         for operand in &mut operands {
@@ -290,14 +306,19 @@ impl Holder<'_> {
     }
 
     fn begin(&self, out: &mut Emitter) {
-        let own = if let Cell::Own(slot) = self.cell { Some(slot) } else { None };
-        for slot in self.moved.iter().filter_map(|child| child.block).chain(own) {
+        let (Cell::Own(own) | Cell::OfThread(own)) = self.cell;
+        for slot in self.moved.iter().filter_map(|child| child.block).chain([own]) {
             let (null, variable) = (out.body.null(), out.body.slot_address(slot));
             out.store(null, variable, 0);
         }
     }
 
     fn start(&self, out: &mut Emitter, marker: Inst, slot: Slot, child: Child) {
+        if let Cell::OfThread(slot) = self.cell {
+            let (held, variable) = (self.cell(out), out.body.slot_address(slot));
+            let cell = self.runtime.join.call(out, &[held]).unwrap_or(held);
+            out.store(cell, variable, 0);
+        }
         let Some(block) = child.block else {
             out.keep(marker);
             let link = match self.inherited {
@@ -325,15 +346,14 @@ impl Holder<'_> {
         out.store(storage, variable, 0);
     }
 
-    fn end(&self, out: &mut Emitter, marker: Inst, slot: Slot, child: Child, stage: Stage) {
+    fn end(&self, out: &mut Emitter, marker: Inst, child: Child, stage: Stage) {
         match child.block {
             Some(_) if stage == Stage::FrameMayBeGone => {}
             Some(_) => self.give(out, child),
             None => out.keep(marker),
         }
-        let flags = child.frame.flags;
-        let is_one_of_many =
-            flags.contains(FrameFlags::MANY_PARENTS) && !flags.contains(FrameFlags::RECURSIVE);
+        // Only a root has a stack in its own cell. If there can be many, none may keep its deepest chain while idle.
+        let is_one_of_many = child.frame.flags.contains(FrameFlags::MANY_PARENTS);
         if stage == Stage::MakesNoMore || (stage == Stage::MayMakeChild && is_one_of_many) {
             self.trim(out);
         }
@@ -364,9 +384,9 @@ impl Holder<'_> {
     fn cell(&self, out: &mut Emitter) -> Value {
         match self.cell {
             Cell::Own(slot) => out.body.slot_address(slot),
-            Cell::OfThread => {
-                let global = out.body.symbol_address(self.runtime.of_thread);
-                out.value(Op::Intrinsic(Intrinsic::TlsAddr), &[global], Type::Ptr)
+            Cell::OfThread(slot) => {
+                let variable = out.body.slot_address(slot);
+                out.load(Type::Ptr, variable, 0)
             }
         }
     }

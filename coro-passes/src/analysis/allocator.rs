@@ -1,0 +1,47 @@
+//! Which of the standard allocators a module's frames come from.
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{Body, Module, ValueDef};
+
+use super::coroutine::Shape;
+use super::library;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Allocator {
+    Runtime,
+    OperatorNew,
+    Malloc,
+}
+
+impl Allocator {
+    /// The first that the module names, if it has not given one of that allocator's names to something else.
+    pub fn of(module: &Module) -> Option<Self> {
+        let named =
+            [Self::Runtime, Self::OperatorNew, Self::Malloc].into_iter().find(|&allocator| {
+                library::allocating_functions(allocator)
+                    .iter()
+                    .any(|name| module.lookup(name).is_some())
+            })?;
+        let mut needed =
+            library::chunk_functions(named).into_iter().filter_map(|name| module.lookup(name));
+        needed.all(|symbol| library::heap_role(module, symbol).is_some()).then_some(named)
+    }
+
+    /// Whether the memory that a coroutine begins in comes straight from this allocator.
+    pub fn makes_frame(self, module: &Module, body: &Body, cfg: &Cfg, shape: &Shape) -> bool {
+        let Some((_, begin)) = shape.begin else { return false };
+        let memory = body[begin].args[1];
+        let mut sources = vec![memory];
+        if let ValueDef::Param(block) = body.values[memory].def
+            && let Some(position) = body[block].params.iter().position(|&param| param == memory)
+        {
+            sources.extend(cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[position]));
+        }
+        sources.into_iter().any(|source| {
+            let ValueDef::Result(call) = body.values[source].def else { return false };
+            body.direct_callee(call).is_some_and(|callee| {
+                library::allocating_functions(self).contains(&&*module[callee].name)
+            })
+        })
+    }
+}
