@@ -24,7 +24,12 @@ impl Allocator {
             })?;
         let mut needed =
             library::chunk_functions(named).into_iter().filter_map(|name| module.lookup(name));
-        needed.all(|symbol| library::heap_role(module, symbol).is_some()).then_some(named)
+        // A program may replace the other two, but a `free` of its own may be anything.
+        let is_fit = |symbol| {
+            module.function(symbol).is_some()
+                && (named != Self::Malloc || library::heap_role(module, symbol).is_some())
+        };
+        needed.all(is_fit).then_some(named)
     }
 
     /// Whether the memory that a coroutine begins in comes straight from this allocator.

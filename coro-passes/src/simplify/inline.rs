@@ -102,7 +102,10 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
         return_to(body, block, after);
     }
     if let Some(unwind) = call.edges.get(Edge::UNWIND) {
-        for &block in &blocks {
+        // A pad is about to get the caller's clauses, and its code may not expect what those match.
+        let guards: Vec<Block> =
+            blocks.iter().filter_map(|&block| body.rethrow_unmatched(block)).flatten().collect();
+        for &block in blocks.iter().chain(&guards) {
             unwind_to(context, body, block, unwind);
         }
     }
