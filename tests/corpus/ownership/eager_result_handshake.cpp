@@ -1,6 +1,8 @@
 // An eager future whose owner holds a pointer to the promise; whichever side swaps an atomic second destroys the
 // frame through a handle kept in the promise.
 // ideal-allocs: 0
+// not-with: -stdlib=libc++ whose installed library is older than its headers' atomic waits
+// not-with: clang-23 whose C++ library waits out of sight, so that the frame stays on the heap
 #include "../include/probe.h"
 
 #include <atomic>

@@ -1,6 +1,8 @@
 // A blocking wait hands the task to a self-freeing launcher and waits for its callback. The task never leaves
 // the thread.
 // ideal-allocs: 0
+// not-with: -stdlib=libc++ whose installed library is older than its headers' atomic waits
+// check-stops: not-modelled the futex system call
 #include "../include/probe.h"
 
 #include <atomic>

@@ -1,4 +1,5 @@
 // One function holds many futures whose destructors branch on an atomic. -DN sets how many.
+// not-with: -stdlib=libc++ whose installed library is older than its headers' atomic waits
 
 #include <atomic>
 #include <coroutine>
