@@ -4,7 +4,7 @@ use coro_ir::{FrameFlags, FrameSlot, Module, Name};
 use rustc_hash::FxHashMap;
 
 use crate::plan::{
-    Entry, EntryId, GivenFrame, IndirectSite, Moved, NO_ENTRY, Note, Plan, Site, Success,
+    Entry, EntryId, GivenFrame, IndirectSite, MovedTo, NO_ENTRY, Note, Plan, Site, Success,
 };
 use crate::remark::{
     Budget, Event, FieldKind, Place, Placement, Proof, Reason, Remark, Report, Step, Verdict,
@@ -113,7 +113,7 @@ fn of_indirect_site(module: &Module, site: &IndirectSite) -> Remark {
 /// Adds what is known only once coroutines are split: the sizes of their frames, and where those went.
 pub(crate) fn complete(
     module: &Module,
-    moves: &[(EntryId, Moved)],
+    moves: &[(EntryId, MovedTo)],
     max_elided_size: u64,
     remarks: &mut [Remark],
 ) {
@@ -130,17 +130,17 @@ pub(crate) fn complete(
         if matches!(remark.verdict, Verdict::Elided { placement: Placement::SideStack, .. })
             && frame.size > max_elided_size
         {
-            record_move(remark, Moved::ToHeap { budget: Budget::Frame, limit: max_elided_size });
+            record_move(remark, MovedTo::Heap { budget: Budget::Frame, limit: max_elided_size });
         }
     }
 }
 
-fn record_move(remark: &mut Remark, moved: Moved) {
+fn record_move(remark: &mut Remark, moved: MovedTo) {
     let Verdict::Elided { placement, .. } = &mut remark.verdict else { return };
     match moved {
-        Moved::ToStack => *placement = Placement::Stack,
-        Moved::ToSideStack => *placement = Placement::SideStack,
-        Moved::ToHeap { budget, limit } => {
+        MovedTo::Stack => *placement = Placement::Stack,
+        MovedTo::SideStack => *placement = Placement::SideStack,
+        MovedTo::Heap { budget, limit } => {
             remark.verdict = Verdict::Heap(Reason::TooLarge { budget, limit });
             remark.by_post_dominance = false;
             remark.steps.retain(|step| step.event == Event::Created);

@@ -10,7 +10,7 @@ use crate::analysis::call_graph::{self, Group};
 use crate::edit::handles::call_through_headers;
 use crate::edit::{defined_functions, with_body};
 use crate::place::{self, Placer};
-use crate::plan::Moved;
+use crate::plan::MovedTo;
 use crate::simplify::{self, Inliner, infer};
 use crate::split::{self, Callers};
 use crate::{Options, Report, explain, instrument};
@@ -122,7 +122,7 @@ impl<'a> Lowering<'a> {
             self.placer.budgets.add_part(coroutine, part);
             self.is_changed[part] = true;
         }
-        self.placer.moves.extend(parts.children_on_stack.iter().map(|&id| (id, Moved::ToStack)));
+        self.placer.moves.extend(parts.children_on_stack.iter().map(|&id| (id, MovedTo::Stack)));
         self.report.layouts.extend(parts.layout);
         self.inliner.spills.values[coroutine] = parts.spills;
         self.inliner.spills.on_heap[coroutine] = parts.on_heap;

@@ -160,13 +160,13 @@ impl Note {
 
 /// Where a proven frame went, if that is not where the proof put it. Only the passes that know sizes can tell.
 #[derive(Clone, Copy)]
-pub(crate) enum Moved {
+pub(crate) enum MovedTo {
     /// It would have exceeded a budget of this many bytes.
-    ToHeap { budget: Budget, limit: u64 },
+    Heap { budget: Budget, limit: u64 },
     /// It turned out to live across no suspend.
-    ToStack,
+    Stack,
     /// A fixed slot would have cost too much.
-    ToSideStack,
+    SideStack,
 }
 
 impl Plan {

@@ -24,7 +24,7 @@ fn demanded<Users: ExactSizeIterator<Item = Inst>>(
     users: &impl Fn(Value) -> Users,
     depth: u32,
 ) -> u32 {
-    let all = body.ty(value).bits() as u32;
+    let all = body.ty(value).bits();
     if depth == 0 || users(value).len() > MAX_USERS {
         return all;
     }

@@ -25,7 +25,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::facts::Facts;
 use super::points_to::{Graph, Node};
 use crate::analysis::coroutine::LateCode;
-use crate::analysis::loops::Loops;
 use crate::analysis::operands::is_lifetime_marker;
 use crate::analysis::walk::{Point, points, successors};
 
@@ -52,7 +51,6 @@ pub(super) struct Confinement<'a> {
 }
 
 struct LoopFacts {
-    loops: Loops,
     /// The cycles that can be entered at more than one block, by [`Facts::cycle`].
     irreducible: FxHashSet<Option<u32>>,
     /// The values that lead to some frame, and for each loop header, the slots that do and are live there.
@@ -121,8 +119,10 @@ impl<'a> Confinement<'a> {
         let (facts, graph) = (self.facts, self.graph);
         let found = self.loops.get_or_insert_with(|| LoopFacts::new(self.module, facts, graph));
         let is_reducible = !found.irreducible.contains(&facts.cycle(site));
-        let Some(index) = found.loops.innermost[site].filter(|_| is_reducible) else { return true };
-        let header = found.loops.loops[index].header;
+        let Some(index) = facts.loops().innermost[site].filter(|_| is_reducible) else {
+            return true;
+        };
+        let header = facts.loops().loops[index].header;
         if found.carried.len() >= MAX_LOOPS && !found.carried.contains_key(&header) {
             return true;
         }
@@ -139,7 +139,7 @@ impl<'a> Confinement<'a> {
 impl LoopFacts {
     fn new(module: &Module, facts: &Facts, graph: &Graph) -> Self {
         let (body, cfg, dominators) = (facts.body, &facts.cfg, facts.dominators());
-        let loops = Loops::new(cfg, dominators);
+        let loops = facts.loops();
         let enters_sideways = |&&from: &&Block| {
             let is_retreating = |&to: &Block| cfg.position(to) <= cfg.position(from);
             successors(body, from).filter(is_retreating).any(|to| !dominators.dominates(to, from))
@@ -162,6 +162,6 @@ impl LoopFacts {
                 slots.entry(header).or_default().extend(live);
             }
         }
-        Self { loops, irreducible, values, slots, carried: FxHashMap::default() }
+        Self { irreducible, values, slots, carried: FxHashMap::default() }
     }
 }

@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::analysis::coroutine::{Shape, ramp_blocks, resumed_blocks};
 use crate::analysis::demanded_bits::only_low_bits_matter;
 use crate::analysis::frequency::likely_blocks;
-use crate::analysis::loops::cycles;
+use crate::analysis::loops::{Loops, cycles};
 use crate::analysis::operands::{is_cut_short, is_lifetime_marker};
 use crate::analysis::slot_lives::SlotLives;
 use crate::analysis::walk::{BlockSet, Point, points, predecessors, successors, successors_now};
@@ -22,6 +22,8 @@ use crate::analysis::walk::{BlockSet, Point, points, predecessors, successors, s
 /// The live ranges that are worked out have at most this many blocks for each instruction and operand. Any further
 /// value counts as live wherever its definition dominates.
 const LIVE_BLOCKS_PER_SIZE: usize = 32;
+/// Enough for a loop that runs one inlined destructor.
+const SHORT_LOOP_BLOCKS: usize = 16;
 
 /// An operand, by its position among the instruction's uses.
 #[derive(Clone, Copy)]
@@ -55,6 +57,7 @@ struct Lazy {
     restarts: OnceCell<SecondaryMap<Slot, u32>>,
     live_blocks: Cell<usize>,
     dominators: OnceCell<Dominators>,
+    loops: OnceCell<Loops>,
     likely: OnceCell<SecondaryMap<Block, bool>>,
     ramp: OnceCell<BlockSet>,
     suspended_operands: OnceCell<Vec<Value>>,
@@ -207,6 +210,17 @@ impl<'m> Facts<'m> {
     /// A number for the largest cycle that the block is on, if it is on one.
     pub fn cycle(&self, block: Block) -> Option<u32> {
         self.lazy.cycles.get_or_init(|| cycles(self.body, &self.cfg))[block]
+    }
+
+    pub fn loops(&self) -> &Loops {
+        self.lazy.loops.get_or_init(|| Loops::new(&self.cfg, self.dominators()))
+    }
+
+    /// The header of the block's innermost loop, if that has few blocks of its own.
+    pub fn short_loop(&self, block: Block) -> Option<Block> {
+        self.cycle(block)?;
+        let found = &self.loops().loops[self.loops().innermost[block]?];
+        (found.own_blocks.len() <= SHORT_LOOP_BLOCKS).then_some(found.header)
     }
 
     pub fn may_suspend_after(&self, block: Block) -> bool {

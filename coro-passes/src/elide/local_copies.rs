@@ -5,8 +5,7 @@
 //! A copy behaves as its original does, so nothing here bears on soundness: the proofs run on the result.
 
 use coro_ir::{
-    Body, Convention, Definition, Function, Inst, Linkage, Module, Name, Op, SecondaryMap, Symbol,
-    Type,
+    Body, Convention, Definition, Inst, Linkage, Module, Name, Op, SecondaryMap, Symbol, Type,
 };
 
 use super::sites::is_coroutine;
@@ -211,7 +210,7 @@ fn can_copy(module: &Module, symbol: Symbol) -> bool {
 fn add_copies(module: &mut Module, originals: &[Symbol]) -> SecondaryMap<Symbol, Option<Symbol>> {
     let mut copies = SecondaryMap::new();
     for &original in originals {
-        let Some(function) = module.function(original).map(Function::clone) else { continue };
+        let Some(function) = module.function(original).cloned() else { continue };
         let name = format!("{}.local", module[original].name);
         let copy = module.add(&name, Linkage::Internal, Definition::Function(function));
         (module[copy].loc, copies[original]) = (module[original].loc, Some(copy));

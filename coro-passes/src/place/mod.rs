@@ -15,7 +15,7 @@ use self::side_stack::Runtime;
 use crate::Options;
 use crate::analysis::operands::is_lifetime_marker;
 use crate::edit::{rewrite_insts, with_body};
-use crate::plan::{EntryId, Moved};
+use crate::plan::{EntryId, MovedTo};
 use crate::remark::{Budget, Placement};
 
 pub(crate) fn has_flag(slot: &SlotData, flags: FrameFlags) -> bool {
@@ -44,7 +44,7 @@ fn placement(slot: &SlotData, is_in_coroutine: bool) -> Placement {
 pub(crate) struct Placer<'a> {
     options: &'a Options,
     pub budgets: Budgets,
-    pub moves: Vec<(EntryId, Moved)>,
+    pub moves: Vec<(EntryId, MovedTo)>,
     runtime: Option<Runtime>,
 }
 
@@ -121,7 +121,7 @@ impl<'a> Placer<'a> {
                 && self.options.side_stack
                 && !frame.flags.contains(FrameFlags::NO_SIDE_STACK)
                 && !(is_coroutine && data.outside_frame);
-            let moved = if can_move { Moved::ToSideStack } else { Moved::ToHeap { budget, limit } };
+            let moved = if can_move { MovedTo::SideStack } else { MovedTo::Heap { budget, limit } };
             self.moves.extend(frame.site.map(|id| (id, moved)));
             if can_move {
                 aside.moved.push(slot);

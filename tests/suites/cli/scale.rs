@@ -181,3 +181,21 @@ fn running_out_of_budget_is_inconclusive_and_says_so() {
     );
     assert_contains(last["message"].as_str().unwrap(), "used up its budget");
 }
+
+/// Its constructor can unwind after each branch, into one loop that destroys those made so far.
+#[test]
+fn a_wide_when_all_stays_elided() {
+    const COUNT: u64 = 200;
+    let header = coro_tests::tests_dir().join("corpus/include/when_all.h");
+    let mut text = format!("#include \"{}\"\n#include <cstdio>\n", header.display());
+    text += "Task<long> once(long x) { co_return x; }\nTask<long> all(long one) {\n";
+    let tasks: Vec<String> = (0..COUNT).map(|i| format!("t{i}")).collect();
+    for (i, task) in tasks.iter().enumerate() {
+        text += &format!("  Task<long> {task} = once(one + {i});\n");
+    }
+    text += &format!("  co_await when_all({});\n", tasks.join(", "));
+    text += &format!("  co_return {}.result();\n}}\n", tasks.join(".result() + "));
+    text += "int main(int one, char**) { std::printf(\"%ld\\n\", sync_wait(all(one))); }\n";
+    let finished = Sandbox::with("a.cpp", text).coroc("run --require-elision a.cpp");
+    assert_eq!(finished.ok(), format!("{}\n", (1..=COUNT).sum::<u64>()));
+}

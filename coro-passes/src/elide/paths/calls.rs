@@ -9,6 +9,7 @@ use coro_ir::{Abi, CallHints, Inst, Symbol, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Effort;
+use super::join::Loss;
 use super::state::{Instance, Known, Name, Object, State, Writers, Written};
 use super::trail::Trail;
 use super::walk::{ExitKind, Outcomes, Role, Walk};
@@ -322,7 +323,11 @@ impl<'a> Walk<'_, 'a> {
         let mut states: Vec<State> = alike.into_iter().map(|exit| exit.1).collect();
         match (kind, states.first_mut()) {
             // All that matters of these is which instances are alive.
-            (ExitKind::EndOfThread, Some(only)) => *only = only.join(&state, |_| true).state,
+            (ExitKind::EndOfThread, Some(only)) => {
+                let joined = only.join(&state, Loss::Handle, |_| true);
+                self.tracker.budget.spend(joined.steps);
+                *only = joined.state.expect("no join loses more than a handle");
+            }
             _ => _ = self.merge(&mut states, state, |_| true),
         }
         self.findings.exits = others;

@@ -24,8 +24,8 @@ pub(super) enum Loss {
 }
 
 pub(super) struct Joined<'a> {
-    pub state: State<'a>,
-    pub loss: Loss,
+    /// None if it would lose more than was tolerated.
+    pub state: Option<State<'a>>,
     /// How many values and cells it had to compare.
     pub steps: usize,
 }
@@ -53,7 +53,12 @@ fn differences<'m, K: Ord + Copy, V: PartialEq>(
 
 impl<'a> State<'a> {
     /// Values for which `is_live` is false are dropped if they differ.
-    pub fn join(&self, other: &Self, is_live: impl Fn(Value) -> bool) -> Joined<'a> {
+    pub fn join(
+        &self,
+        other: &Self,
+        tolerated: Loss,
+        is_live: impl Fn(Value) -> bool,
+    ) -> Joined<'a> {
         let (lost, nullable) = Default::default();
         let mut join = Join { sides: [self, other], loss: Loss::None, lost, nullable, steps: 1 };
         let mut state = self.clone();
@@ -65,10 +70,16 @@ impl<'a> State<'a> {
             let common = is_live(value).then(|| join.known([known(self), known(other)]));
             state.bind(value, common.unwrap_or(Known::Nothing));
             join.steps += 1;
+            if join.loss > tolerated {
+                return Joined { state: None, steps: join.steps };
+            }
         }
         let mut shared = Vec::new();
         for name in differences(&self.objects, &other.objects) {
             let object = join.object(name);
+            if join.loss > tolerated {
+                return Joined { state: None, steps: join.steps };
+            }
             if join.sides.iter().any(|side| side.is(name, |object| object.is_shared)) {
                 shared.push(name);
             }
@@ -95,7 +106,7 @@ impl<'a> State<'a> {
                 state.share(known);
             }
         }
-        Joined { state, loss: join.loss, steps: join.steps }
+        Joined { state: (join.loss <= tolerated).then_some(state), steps: join.steps }
     }
 
     /// Whether the two are the same, apart from values for which `is_live` is false.

@@ -1,5 +1,6 @@
 //! Runs one function's body over all paths until nothing changes, and records what becomes of the instances.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use coro_ir::{Block, Const, Edge, Inst, IntCond, Op, Value};
@@ -99,7 +100,21 @@ pub(super) struct Walk<'w, 'a> {
     max_states: usize,
     /// The states at the start of a block, or after an instruction that had several outcomes.
     states: FxHashMap<Point, Vec<State<'a>>>,
-    worklist: BTreeSet<(usize, usize, usize)>,
+    worklist: BTreeSet<Pending>,
+}
+
+/// A state that has yet to be run. These are taken in reverse postorder, except that within a short loop the state
+/// with the most live instances goes first. A loop that destroys an array then settles in one pass, not in one for each
+/// element.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Pending {
+    /// In reverse postorder, the place of the short loop's header, or else of the block.
+    region: usize,
+    alive: Reverse<usize>,
+    position: usize,
+    index: usize,
+    /// Which of the point's states it is.
+    which: usize,
 }
 
 impl<'w, 'a> Walk<'w, 'a> {
@@ -147,7 +162,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     pub fn run(mut self, state: State<'a>) -> Findings<'a> {
         self.max_states += state.alive.len();
         self.run_block(Point { block: self.facts.body.entry(), index: 0 }, state);
-        while let Some((position, index, which)) = self.worklist.pop_first() {
+        while let Some(Pending { position, index, which, .. }) = self.worklist.pop_first() {
             if self.tracker.budget.is_spent() {
                 break;
             }
@@ -170,7 +185,7 @@ impl<'w, 'a> Walk<'w, 'a> {
 
     fn arrive(&mut self, point: Point, state: State<'a>) {
         let mut states = self.states.remove(&point).unwrap_or_default();
-        let facts = self.facts;
+        let (facts, alive) = (self.facts, state.alive.len());
         let changed = match self.is_join(point) {
             true => self.merge(&mut states, state, |value| facts.is_live_at(value, point)),
             false => {
@@ -181,7 +196,17 @@ impl<'w, 'a> Walk<'w, 'a> {
         };
         self.states.insert(point, states);
         let position = facts.cfg.position(point.block);
-        self.worklist.extend(changed.map(|which| (position, point.index, which)));
+        let (region, alive) = match facts.short_loop(point.block) {
+            Some(header) => (facts.cfg.position(header), Reverse(alive)),
+            None => (position, Reverse(0)),
+        };
+        self.worklist.extend(changed.map(|which| Pending {
+            region,
+            alive,
+            position,
+            index: point.index,
+            which,
+        }));
     }
 
     /// Adds a state to a set, joined with one of them if that loses little. Gives the position that has changed.
@@ -213,11 +238,11 @@ impl<'w, 'a> Walk<'w, 'a> {
             }
         }
         for index in partners {
-            let joined = states[index].join(&state, is_live);
+            let joined = states[index].join(&state, tolerated, is_live);
             self.tracker.budget.spend(joined.steps);
-            if joined.loss <= tolerated {
-                let is_changed = !joined.state.is_like(&states[index], is_live);
-                states[index] = joined.state;
+            if let Some(joined) = joined.state {
+                let is_changed = !joined.is_like(&states[index], is_live);
+                states[index] = joined;
                 return is_changed.then_some(index);
             }
         }
