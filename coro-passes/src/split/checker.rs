@@ -27,6 +27,8 @@ type Checked = Result<(), String>;
 /// Sets of fields, by their positions among the residents.
 #[derive(Clone, Default)]
 struct State {
+    /// The slots that are between a `lifetime.start` and a `lifetime.end`.
+    started: BTreeSet<usize>,
     filled: BTreeSet<usize>,
     overwritten: BTreeSet<usize>,
     published: BTreeSet<usize>,
@@ -34,6 +36,7 @@ struct State {
 
 impl State {
     fn forget(&mut self, field: usize) {
+        self.started.remove(&field);
         self.filled.remove(&field);
         self.overwritten.remove(&field);
         self.published.remove(&field);
@@ -41,9 +44,11 @@ impl State {
 
     /// Whether anything was added.
     fn join(&mut self, other: &Self) -> bool {
-        let size =
-            |state: &Self| state.filled.len() + state.overwritten.len() + state.published.len();
+        let size = |Self { started, filled, overwritten, published }: &Self| {
+            started.len() + filled.len() + overwritten.len() + published.len()
+        };
         let before = size(self);
+        self.started.extend(&other.started);
         self.filled.extend(&other.filled);
         self.overwritten.extend(&other.overwritten);
         self.published.extend(&other.published);
@@ -139,6 +144,10 @@ impl<'a> Checker<'a> {
         matches!(self.residents[field].content, Content::Value(_))
     }
 
+    fn is_marked(&self, field: usize) -> bool {
+        matches!(self.residents[field].content, Content::Slot(slot) if self.marked.contains(&slot))
+    }
+
     fn values_across(&self, suspend: usize) -> impl Iterator<Item = usize> {
         self.crossing[suspend].iter().copied().filter(|&field| self.is_value(field))
     }
@@ -220,6 +229,11 @@ impl<'a> Checker<'a> {
             let Some(&field) = own.or(self.derived.get(&value)) else { continue };
             if is_lifetime_marker(data) {
                 state.forget(field);
+                state.started.extend(data.is(Intrinsic::LifetimeStart).then_some(field));
+                continue;
+            }
+            // Outside its lifetime a slot has no bytes, although its address can still be passed around.
+            if self.is_marked(field) && !state.started.contains(&field) {
                 continue;
             }
             self.touch(state, field)?;
@@ -249,9 +263,7 @@ impl<'a> Checker<'a> {
         let content = |field: usize| self.residents[field].content;
         // A slot with a `lifetime.start` claims its bytes only at its first use. A later use may follow a join with a
         // path on which another slot has those bytes, where the program tests a flag to tell the two paths apart.
-        if matches!(content(field), Content::Slot(slot) if self.marked.contains(&slot))
-            && state.filled.contains(&field)
-        {
+        if self.is_marked(field) && state.filled.contains(&field) {
             return Ok(());
         }
         for &other in &state.filled {

@@ -150,6 +150,19 @@ fn an_escaped_slot_that_is_never_named_again() {
 }
 
 #[test]
+fn the_address_of_a_slot_that_has_ended_claims_no_bytes() {
+    let code = "
+        $ended = slot i64 in_frame
+        lifetime.start $ended
+        call @keep($ended)
+        lifetime.end $ended
+        call @keep($ended)
+        suspend destroy out suspended out
+        call @use(%x)";
+    assert_eq!(check_changed(code, |frame| frame.overlay("x", "ended")), Ok(()));
+}
+
+#[test]
 fn fields_that_are_never_needed_together_may_share() {
     let code = "
         suspend destroy out suspended out
