@@ -3,9 +3,9 @@
 //! The system's loader opens the shared libraries, but it does not know that generated code exists. So this module
 //! binds symbols in both directions, and provides thread-local storage:
 //!
-//! - [`libraries`] finds the libraries that `-l` names, and resolves the module's imports in them.
-//! - [`images`] reads the loaded ELF images, and makes their references go to the module's definitions.
-//! - [`thread_locals`] gives each thread its instances of the module's thread-locals.
+//! - `libraries` finds the libraries that `-l` names, and resolves the module's imports in them.
+//! - `images` reads the loaded ELF images, and makes their references go to the module's definitions.
+//! - `thread_locals` gives each thread its instances of the module's thread-locals.
 
 mod images;
 mod libraries;
