@@ -44,7 +44,7 @@ pub(super) struct Facts<'m> {
     pub cfg: Cfg,
     pub shape: Shape,
     /// The blocks that a resume or destroy can run.
-    pub resumed: BlockSet,
+    resumed: BlockSet,
     lazy: Lazy,
 }
 
@@ -62,6 +62,7 @@ struct Lazy {
     ramp: OnceCell<BlockSet>,
     suspended_operands: OnceCell<Vec<Value>>,
     frees_when_suspended: OnceCell<bool>,
+    ends: OnceCell<SecondaryMap<Block, Option<usize>>>,
     used_when_resumed: OnceCell<SecondaryMap<Value, bool>>,
     stack_slots: OnceCell<Vec<Slot>>,
     has_aliased_frame: OnceCell<bool>,
@@ -292,13 +293,28 @@ impl<'m> Facts<'m> {
         *self.lazy.frees_when_suspended.get_or_init(find)
     }
 
+    /// Whether a resume or destroy can run the instruction. Only the ramp goes on after a `coro.end`.
+    pub fn is_resumed(&self, point: Point) -> bool {
+        let find_ends = || {
+            let mut ends = SecondaryMap::new();
+            for &block in self.resumed.members() {
+                let mut insts = self.body[block].insts.iter();
+                ends[block] = insts.position(|&inst| self.body[inst].is(Intrinsic::CoroEnd));
+            }
+            ends
+        };
+        self.resumed.contains(point.block)
+            && self.lazy.ends.get_or_init(find_ends)[point.block]
+                .is_none_or(|end| point.index <= end)
+    }
+
     /// Whether the code of a resume or destroy uses the value, or is passed it on an edge.
     pub fn is_used_when_resumed(&self, value: Value) -> bool {
         self.lazy.used_when_resumed.get_or_init(|| {
             let mut is_used = SecondaryMap::new();
             for (point, inst) in points(self.body, &self.cfg) {
                 let data = &self.body[inst];
-                if self.resumed.contains(point.block) || matches!(data.op, Op::Suspend { .. }) {
+                if self.is_resumed(point) || matches!(data.op, Op::Suspend { .. }) {
                     for value in data.uses() {
                         is_used[value] = true;
                     }

@@ -162,7 +162,7 @@ fn delivery(module: &Module, exits: &Exits, facts: &Facts) -> Option<Delivery> {
     let mut stores = Vec::new();
     for found in facts.uses(body[body.entry()].params[0]) {
         match (&body[found.inst].op, found.position) {
-            _ if facts.resumed.contains(found.point.block) => return None,
+            _ if facts.is_resumed(found.point) => return None,
             (Op::Load(access), 0) if !access.volatile => {}
             (Op::Store(access), 1) if !access.volatile => {
                 stores.push((found, touched_bytes(module, body, found.inst, 1)));

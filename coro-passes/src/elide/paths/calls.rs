@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Effort;
 use super::join::Loss;
+use super::loans::Loan;
 use super::state::{Instance, Known, Name, Object, State, Writers, Written};
 use super::trail::Trail;
 use super::walk::{ExitKind, Outcomes, Role, Walk};
@@ -77,6 +78,7 @@ fn renamed_object(object: &Object, rename: &impl Fn(Name) -> Name) -> Object {
     }
     object.owns = object.owns.iter().map(|&owned| rename(owned)).collect();
     object.owns.sort_unstable();
+    object.borrows = object.borrows.iter().map(|&borrowed| rename(borrowed)).collect();
     object
 }
 
@@ -256,22 +258,44 @@ impl<'a> Walk<'_, 'a> {
             let given = (0..).zip(&input.given).filter(|(_, (_, instance))| instance.is_some());
             owned.extend(given.map(|(position, _)| Name::Given(position)));
         }
+        let mut not_owned = Vec::new();
         if !owned.is_empty() {
             let walk = Walk::new(self.tracker, self.sites, facts, (Role::Owner, self.effort), &[]);
             let state = walk.entry_state(input);
             let failed = walk.run(state).failed;
-            owned.retain(|name| !failed.contains(name));
+            (not_owned, owned) = owned.into_iter().partition(|name| failed.contains(name));
         }
         let role = Role::Callee { is_tracked: input.is_tracked };
         let mut walk =
             Walk::new(self.tracker, self.sites, facts, (role, self.effort), &input.sites);
         walk.owned = owned;
         let state = walk.entry_state(input);
-        let findings = walk.run(state);
+        let mut findings = walk.run(state);
+        if !not_owned.is_empty() {
+            self.lend(input, &not_owned, &mut findings.exits);
+        }
         Summary {
             exits: findings.exits,
             completed: findings.completed,
             witnesses: findings.witnesses,
+        }
+    }
+
+    /// Lets the coroutine borrow the owners of these instances, in the exits of its ramp that have lost sight of them.
+    fn lend(&mut self, input: &Input, instances: &[Name], exits: &mut [(ExitKind, State<'a>)]) {
+        let facts = self.tracker.all.of(input.callee);
+        let mut walk = Walk::new(self.tracker, self.sites, facts, (Role::Owner, self.effort), &[]);
+        let entry = walk.entry_state(input);
+        let cells: usize = input.given.iter().map(|(object, _)| object.cells.len()).sum();
+        walk.tracker.budget.spend(cells * input.given.len() / super::SCANS_PER_STEP);
+        let loan = Loan::new(&entry, instances);
+        let is_improved =
+            |(kind, exit): &(ExitKind, State)| *kind == ExitKind::Return && loan.improves(exit);
+        walk.loan = loan.clone();
+        if exits.iter().any(is_improved) && !walk.run(entry).breaks_loan {
+            for (_, exit) in exits.iter_mut().filter(|exit| is_improved(exit)) {
+                loan.grant(exit);
+            }
         }
     }
 

@@ -12,6 +12,7 @@
 
 use coro_ir::{Edge, Effects, Inst, Intrinsic};
 
+use super::loans::Loan;
 use super::state::{Instance, Known, Name, Object, Phase, State, Writers};
 use super::walk::{ExitKind, Outcomes, Role, Walk};
 use crate::analysis::span::Span;
@@ -175,7 +176,7 @@ impl<'a> Walk<'_, 'a> {
             state.phase = Phase::Running;
         }
         match self.role {
-            Role::Owner if is_first => forget_given(state),
+            Role::Owner if is_first => forget_given(state, &self.loan),
             Role::Owner | Role::Home { on_stack: false } => {}
             Role::Callee { .. } | Role::Home { on_stack: true } => {
                 if is_first {
@@ -267,6 +268,7 @@ impl<'a> Walk<'_, 'a> {
         // finished its work when that destroy returns.
         if !self.follows_resumes() || (self.role, state.phase) == (Role::Owner, Phase::Destroying) {
             self.fail_all(&state, Note::new(facts.symbol, point, Event::ParentEnds));
+            self.findings.breaks_loan = true;
             state.alive.clear();
         }
         self.tracker.budget.spend(state.alive.len() / super::SCANS_PER_STEP);
@@ -292,11 +294,11 @@ impl<'a> Walk<'_, 'a> {
     }
 }
 
-/// An owner's caller goes on running, and may do anything to what it lent, also to a count in a promise.
-fn forget_given(state: &mut State) {
+/// An owner's caller goes on running, and may do anything to what it passed outside a loan, also to a count in a promise.
+fn forget_given(state: &mut State, loan: &Loan) {
     let given: Vec<Name> =
         state.objects.range(..=Name::Given(u32::MAX)).map(|(&name, _)| name).collect();
-    for name in given {
+    for name in given.into_iter().filter(|&name| !loan.contains(name)) {
         state.object_mut(name).writers = Writers::Unknown;
         state.share(Known::start_of(name));
         state.forget(name, &Bytes::all());

@@ -80,7 +80,9 @@ impl<'a> State<'a> {
             if join.loss > tolerated {
                 return Joined { state: None, steps: join.steps };
             }
-            if join.sides.iter().any(|side| side.is(name, |object| object.is_shared)) {
+            let either =
+                |has: fn(&Object) -> bool| join.sides.iter().any(|side| side.is(name, has));
+            if either(|own| own.is_shared) || (either(|own| own.is_lent) && !object.is_lent) {
                 shared.push(name);
             }
             if self.objects.get(&name) != Some(&object) {
@@ -186,8 +188,17 @@ impl Join<'_, '_> {
         if owns.len() < claimed {
             self.loss = Loss::Handle;
         }
+        let ends_loan = a.is_lent != b.is_lent;
+        if ends_loan || a.borrows != b.borrows {
+            self.loss = Loss::Handle;
+        }
         Rc::new(Object {
-            cells: self.cells(&a.cells, &b.cells),
+            cells: match ends_loan {
+                true => [self.cells(&a.cells, &[]), self.cells(&[], &b.cells)].concat(),
+                false => self.cells(&a.cells, &b.cells),
+            },
+            is_lent: a.is_lent && b.is_lent,
+            borrows: if a.borrows == b.borrows { a.borrows.clone() } else { Vec::new() },
             is_shared: a.is_shared && b.is_shared && a.writers == b.writers,
             writers: if a.writers == b.writers { a.writers.clone() } else { Writers::Unknown },
             may_be_null,

@@ -31,6 +31,7 @@
 mod calls;
 mod coroutines;
 mod join;
+mod loans;
 mod state;
 mod step;
 mod trail;

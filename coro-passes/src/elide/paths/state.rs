@@ -100,6 +100,8 @@ pub(super) struct Object {
     pub cells: Vec<Cell>,
     pub is_shared: bool,
     pub writers: Writers,
+    /// Its cells are out of date until the coroutine that borrows it ends (`loans.rs`).
+    pub is_lent: bool,
     /// A pointer to it may be null instead, but only on paths where it does not exist.
     pub may_be_null: bool,
     /// It has been freed or destroyed on all paths.
@@ -108,6 +110,8 @@ pub(super) struct Object {
     pub coroutine: Option<Symbol>,
     /// The instances that this frame's coroutine destroys before it ends or finishes being destroyed.
     pub owns: Vec<Name>,
+    /// The objects that are lent to this frame's coroutine.
+    pub borrows: Vec<Name>,
     /// The caller of the function that would hold the frame has been given a way to it.
     pub is_handed_back: bool,
     /// The steps by which that came about. The instances that it comes to own inherit them.
@@ -197,11 +201,11 @@ impl<'a> State<'a> {
         self.objects.get(&name).is_some_and(|object| property(object))
     }
 
-    /// The objects that this one points to or owns.
+    /// The objects that this one points to, owns or borrows.
     pub fn successors(&self, name: Name) -> impl Iterator<Item = Name> + '_ {
         self.objects.get(&name).into_iter().flat_map(|object| {
             let pointees = object.cells.iter().filter_map(|cell| cell.content.object());
-            pointees.chain(object.owns.iter().copied())
+            pointees.chain(object.owns.iter().chain(&object.borrows).copied())
         })
     }
 
@@ -311,13 +315,15 @@ impl<'a> State<'a> {
                 let object = self.object_mut(name);
                 object.is_shared = true;
                 worklist.extend(object.cells.iter().filter_map(|cell| cell.content.object()));
-                object.cells.retain(|cell| !written.overlaps(cell.bytes()));
+                let was_lent = std::mem::take(&mut object.is_lent);
+                object.cells.retain(|cell| !was_lent && !written.overlaps(cell.bytes()));
             }
         }
     }
 
     /// Unknown code may have read these bytes.
     pub fn share_contents(&mut self, name: Name, bytes: Span) {
+        self.recall(name);
         let cells = self.cells(name).iter().filter(|cell| cell.bytes().overlaps(bytes));
         let contents: Vec<Known> = cells.map(|cell| cell.content).collect();
         for content in contents {
@@ -327,6 +333,7 @@ impl<'a> State<'a> {
 
     /// These bytes may have been written, or may have been left as they were.
     pub fn forget(&mut self, name: Name, bytes: &Bytes) {
+        self.recall(name);
         let is_hit = |cell: &Cell| bytes.overlaps(cell.bytes());
         let lost: Vec<Cell> = self.cells(name).iter().copied().filter(is_hit).collect();
         if !lost.is_empty() {
@@ -339,6 +346,7 @@ impl<'a> State<'a> {
 
     pub fn load(&mut self, address: Known, size: u64) -> Known {
         let Known::Pointer(name, offset) = address else { return Known::Nothing };
+        self.recall(name);
         let bytes = offset.bytes(size);
         if offset.exact().is_some() && size <= 8 {
             let cells = self.cells(name);
@@ -381,6 +389,7 @@ impl<'a> State<'a> {
             }
             return;
         };
+        self.recall(name);
         let hit = overlapping(self.cells(name), bytes);
         if !hit.is_empty() {
             let own = &mut self.object_mut(name).cells;
@@ -418,6 +427,7 @@ impl<'a> State<'a> {
     /// The known cells among the bytes that a copy reads, with offsets from its start.
     pub fn copied_cells(&mut self, from: Known, size: u64) -> Vec<Cell> {
         let Known::Pointer(name, offset) = from else { return Vec::new() };
+        self.recall(name);
         let bytes = offset.bytes(size);
         let Some(start) = offset.exact().filter(|_| bytes != Span::ANY) else {
             self.share_contents(name, bytes);
@@ -474,6 +484,9 @@ impl<'a> State<'a> {
             let object = self.object_mut(holder);
             object.cells.retain(|cell| !is_stale(cell.content));
             object.owns.retain(|owned| !old.contains(owned));
+            if object.borrows.iter().any(|borrowed| old.contains(borrowed)) {
+                object.borrows.clear();
+            }
         }
     }
 

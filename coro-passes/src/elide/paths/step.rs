@@ -120,6 +120,7 @@ impl<'a> Walk<'_, 'a> {
             (Op::Intrinsic(marker @ (Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd)), _) => {
                 let Some((slot, _)) = body.as_slot(data.args[0]) else { return results };
                 let name = Name::Slot(slot);
+                state.recall(name);
                 // An address that got out in one life of a slot is still its address in the next.
                 let is_last = *marker == Intrinsic::LifetimeEnd && !self.facts.restarts(slot);
                 if state.is(name, |object| is_last || !object.is_shared) {

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::join::Loss;
+use super::loans::Loan;
 use super::state::{Context, Instance, Known, Name, Phase, State};
 use super::witness::Witnesses;
 use super::{Effort, Tracker};
@@ -38,7 +39,7 @@ pub(super) enum Role {
     Home { on_stack: bool },
     /// A callee, up to its return. With `is_tracked`, it is the coroutine of a tracked site.
     Callee { is_tracked: bool },
-    /// The whole life of a coroutine that is given handles, to find which of them it destroys.
+    /// The whole life of a coroutine that is given handles, to find which of them it destroys or whether it repays a loan.
     Owner,
 }
 
@@ -62,6 +63,8 @@ pub(super) struct Findings<'a> {
     pub cross_suspend: FxHashSet<Name>,
     /// The instances that may be alive when the thread ends under a coroutine.
     pub need_frame: FxHashSet<Name>,
+    /// The coroutine may end without having repaid its loan.
+    pub breaks_loan: bool,
     /// The places where an instance is dead on some path, and was alive or being made just before.
     pub deaths: FxHashSet<(Name, End)>,
     /// The live instances, each time that the walk went past such a place.
@@ -94,6 +97,8 @@ pub(super) struct Walk<'w, 'a> {
     pub tracked: FxHashMap<Inst, Vec<SiteId>>,
     /// In the ramp of a coroutine, the given instances that its frame owns once it has come to a save.
     pub owned: Vec<Name>,
+    /// What an owner's walk has to itself.
+    pub loan: Loan,
     pub findings: Findings<'a>,
     /// The blocks from which a tracked site can be reached.
     may_create: BlockSet,
@@ -140,6 +145,7 @@ impl<'w, 'a> Walk<'w, 'a> {
             effort,
             tracked,
             owned: Vec::new(),
+            loan: Loan::default(),
             findings: Findings::default(),
             may_create,
             max_states: MAX_STATES + tracked_sites.len(),
@@ -431,7 +437,10 @@ impl<'w, 'a> Walk<'w, 'a> {
     /// Whether nothing that happens from here on can matter to a verdict.
     fn is_idle(&self, block: Block, state: &State) -> bool {
         let has_caller = matches!(self.role, Role::Callee { .. });
-        !has_caller && state.alive.is_empty() && !self.may_create.contains(block)
+        !has_caller
+            && self.loan.is_empty()
+            && state.alive.is_empty()
+            && !self.may_create.contains(block)
     }
 
     /// Control leaves the function here.
@@ -464,6 +473,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     }
 
     pub fn fail_all(&mut self, state: &State, exit: Note) {
+        self.findings.breaks_loan |= !self.loan.is_repaid(state);
         self.fail(state, &state.alive.keys().copied().collect::<Vec<_>>(), &exit);
     }
 
@@ -492,6 +502,7 @@ impl<'w, 'a> Walk<'w, 'a> {
     /// The object is destroyed or freed here, and with it the instances that it owns.
     pub fn kill(&mut self, state: &mut State, name: Name, point: Point, event: Event) {
         let note = Note::new(self.facts.symbol, point, event);
+        state.repay(name);
         for (dead, instance) in state.end(name) {
             if dead == name && note.event == Event::Completed {
                 self.findings.completed.insert(name);

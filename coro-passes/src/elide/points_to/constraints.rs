@@ -105,7 +105,7 @@ pub(super) fn build(
     let mut builder = Builder::new(module, facts);
     builder.enter();
     for (point, inst) in points(body, &facts.cfg) {
-        let is_later = facts.resumed.contains(point.block);
+        let is_later = facts.is_resumed(point);
         builder.timing = Timing { inst, is_later, is_async: facts.shape.is_exposed(point) };
         match summaries.of_call(module, body, inst) {
             Some(summary) if builder.constraints.solver.steps < max_steps => {
