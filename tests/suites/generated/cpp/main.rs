@@ -10,6 +10,7 @@ mod program;
 mod random;
 mod refused;
 mod shrink;
+mod verdicts;
 
 use libtest_mimic::{Arguments, Failed, Trial};
 

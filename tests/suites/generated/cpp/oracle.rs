@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::campaign::{AGREED, Counts, Failure, compare};
 use crate::program::Program;
-use crate::refused;
+use crate::{refused, verdicts};
 
 pub const HOST: &str = include_str!("host.cpp");
 
@@ -26,6 +26,7 @@ struct Mode {
     jit: &'static [&'static str],
     object: &'static [&'static str],
     checks_refused_code: bool,
+    counts_idioms: bool,
 }
 
 impl Mode {
@@ -41,6 +42,7 @@ impl Mode {
                 _ => &[],
             },
             checks_refused_code: seed.is_multiple_of(4),
+            counts_idioms: seed % 4 == 1,
         }
     }
 }
@@ -131,6 +133,9 @@ impl Oracle {
 
         if mode.checks_refused_code {
             counts.insert(refused::COMPARED.into(), step("refused code", refused::check(&ir))?);
+        }
+        if mode.counts_idioms {
+            counts.extend(step("explaining", verdicts::count_idioms(&program.body, &ir))?);
         }
         Ok(counts)
     }

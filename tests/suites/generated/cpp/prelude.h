@@ -84,6 +84,11 @@ HELPER inline void put_in_ring(void* frame) noexcept { ring[ring_end++ % 4] = fr
 inline void wake(void*& place) {
   if (void* frame = place) { place = nullptr; RESUME(frame); }
 }
+inline void stop_waiting(void* frame) noexcept {
+  if (mailbox == frame) mailbox = nullptr;
+  if constexpr (HAS_RING) for (void*& place : ring) if (place == frame) place = nullptr;
+  if constexpr (HAS_QUEUE) withdraw(frame);
+}
 inline void wake_ring() { for (void*& place : ring) wake(place); }
 inline void wake_queue() { if (void* frame = dequeue()) RESUME(frame); }
 inline void wake_pending() { wake(pending); }
@@ -101,7 +106,13 @@ template <bool suspends> struct Pause {
   void await_resume() noexcept {}
 };
 
+// A promise that is read after every scope has ended, unless it was destroyed. So a leak shows.
+inline struct Promise* watched;
+
 struct Promise {
+#if HAS_WATCH
+  ~Promise() { if (watched == this) watched = nullptr; }
+#endif
 #if HEADER_IS_FIRST
   Header header;
   unsigned value = 0, count = 0;
@@ -174,11 +185,7 @@ struct TASK_ATTRIBUTE Task {
       Handle await_suspend(Handle self) noexcept { return {PROMISE_OF(self.frame).continuation}; }
     };
     promise_type() noexcept {}
-    ~promise_type() {
-      if (mailbox == FRAME_OF(this)) mailbox = nullptr;
-      if constexpr (HAS_RING) for (void*& place : ring) if (place == FRAME_OF(this)) place = nullptr;
-      if constexpr (HAS_QUEUE) withdraw(FRAME_OF(this));
-    }
+    ~promise_type() { stop_waiting(FRAME_OF(this)); }
     Task get_return_object() noexcept { return Task(FRAME_OF(this)); }
     Pause<TASK_IS_LAZY> initial_suspend() noexcept { return {}; }
     Final final_suspend() noexcept { return {}; }

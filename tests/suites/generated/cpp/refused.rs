@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use coro_tests::process::succeed;
-use coro_tests::{Result, coroc, read};
-use serde_json::Value;
+use coro_tests::{Result, read};
+
+use crate::verdicts;
 
 pub const COMPARED: &str = "sites compared with refused code in their program";
 
@@ -37,11 +37,8 @@ pub fn check(ir: &Path) -> Result<u64> {
 /// For each site, whether it is elided in any calling context. Contexts are not compared, since the two programs
 /// need not be inlined alike.
 fn sites(ir: &Path) -> Result<BTreeMap<String, bool>> {
-    let explained = succeed(coroc().args(["explain", "--as-object", "--format=json"]).arg(ir))?;
-    let explained: Value =
-        serde_json::from_str(&explained.stdout).map_err(|error| error.to_string())?;
     let mut sites = BTreeMap::new();
-    for site in explained["sites"].as_array().ok_or("no sites")? {
+    for site in verdicts::explain(ir, &["--as-object"])? {
         let name = format!("{} at line {}", site["coroutine"], site["location"]["line"]);
         *sites.entry(name).or_default() |= site["verdict"] == "elided";
     }

@@ -29,6 +29,7 @@ impl Writer<'_> {
         match param {
             Param::BorrowedNumber => self.variable(),
             Param::Owned(ty) => self.owner_value(ty, callee, 50),
+            Param::Lent(ty, _) => self.owner_to_lend(ty),
             Param::Borrowed(ty) => self.untied(ty).unwrap_or_else(|| {
                 let value = self.owner_value(ty, callee, 0);
                 self.own(ty, &value, false)

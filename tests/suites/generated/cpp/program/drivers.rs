@@ -4,11 +4,15 @@ use super::function::{Kind, Type};
 use super::writer::{Statement, Writer, emit};
 
 pub const STATEMENTS: &[(usize, Statement)] =
-    &[(6, wake), (2, take_kept), (12, call_driver), (3, end_thread)];
+    &[(6, wake), (2, take_kept), (12, call_driver), (3, end_thread), (6, strand)];
 
 impl Writer<'_> {
-    fn in_driver(&self) -> Option<()> {
+    pub fn in_driver(&self) -> Option<()> {
         matches!(self.kind, Kind::Driver | Kind::Thread).then_some(())
+    }
+
+    fn may_end_thread(&self) -> Option<()> {
+        (self.kind == Kind::Thread && !self.scope.is_under_catch_all).then_some(())
     }
 }
 
@@ -38,9 +42,18 @@ fn call_driver(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
+/// Ends the thread while a task of its own waits. Unless destructors run, another thread wakes it later.
+fn strand(w: &mut Writer) -> Option<()> {
+    w.may_end_thread()?;
+    let task = w.leaf("Task", true);
+    w.own(Type::Task, &task, false);
+    super::owners::step(w);
+    end_thread(w)
+}
+
 /// With exceptions, all ways but `end_thread()` run the destructors. Without them, none does.
 pub fn end_thread(w: &mut Writer) -> Option<()> {
-    (w.kind == Kind::Thread && !w.scope.is_under_catch_all).then_some(())?;
+    w.may_end_thread()?;
     let guard =
         if w.random.percent(60) { format!("if ({}) ", w.condition()) } else { String::new() };
     match w.random.below(6) {

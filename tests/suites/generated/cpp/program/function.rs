@@ -1,5 +1,6 @@
 //! The kinds of function, and how each begins and ends.
 
+use super::loans::Loan;
 use super::writer::{Owner, Writer, emit};
 use super::{Design, drivers, owners, suspends};
 
@@ -46,6 +47,8 @@ pub enum Param {
     Owned(Type),
     Borrowed(Type),
     BorrowedNumber,
+    /// An owner that the coroutine may empty. It is the only parameter of its function.
+    Lent(Type, Loan),
 }
 
 pub struct Plan {
@@ -80,6 +83,9 @@ impl<'a> Writer<'a> {
 
     /// Brings a parameter into scope, and gives its declaration.
     fn param(&mut self, param: Param) -> String {
+        if let Param::Lent(ty, _) = param {
+            return format!(", {ty:?}& lent");
+        }
         let name = self.name("p");
         let (Param::Owned(ty) | Param::Borrowed(ty)) = param else {
             self.scope.numbers.push(name.clone());
@@ -91,6 +97,9 @@ impl<'a> Writer<'a> {
 
     fn body(&mut self) {
         let is_coroutine = matches!(self.kind, Kind::Coroutine(_));
+        if let Some((ty, loan)) = self.design.plans[self.index].lent() {
+            self.take_loan("lent", ty, loan);
+        }
         if self.random.percent(if is_coroutine { 25 } else { 70 }) {
             owners::create(self);
         }
@@ -129,6 +138,7 @@ impl<'a> Writer<'a> {
             for ty in owners {
                 emit!(w, "print({ty:?}(std::move(kept<{ty:?}>())).step());");
             }
+            emit!(w, "if (watched) print(watched->value);");
             emit!(w, "return a;");
         });
         w.block("int main()", |w| {

@@ -17,12 +17,16 @@ mod control;
 mod data;
 mod drivers;
 mod function;
+pub mod headers;
+mod idioms;
+mod loans;
 mod owners;
 mod suspends;
 mod writer;
 
 use self::awaiters::Awaiter;
 use self::function::{Kind, Param, Plan, Type};
+use self::loans::Loan;
 use self::writer::{Statement, Writer};
 use crate::random::Random;
 
@@ -80,33 +84,19 @@ impl Program {
     }
 
     pub fn source(&self) -> String {
-        format!("{}\n{}", self.head, self.body)
+        format!("{}{}\n{}", self.head, headers::text_for(&self.body), self.body)
     }
 }
 
 impl Design {
     fn new(random: &mut Random) -> Self {
-        let density = random.one_of(&[30, 50, 80]);
-        let tables = [
-            data::STATEMENTS,
-            control::STATEMENTS,
-            calls::STATEMENTS,
-            owners::STATEMENTS,
-            suspends::STATEMENTS,
-            drivers::STATEMENTS,
-        ];
-        let mut repertoire = Vec::new();
-        for &(weight, statement) in tables.into_iter().flatten() {
-            if weight >= ALWAYS || random.percent(density) {
-                let times = weight * random.one_of(&[1, 1, 4]);
-                repertoire.extend(std::iter::repeat_n(statement, times));
-            }
-        }
+        let has_focus = random.percent(40);
+        let repertoire = if has_focus { focused_repertoire(random) } else { repertoire(random) };
         let has_exceptions = random.percent(75);
         let mut lazy = vec![Type::Job];
         lazy.extend(Type::OWNERS.into_iter().filter(|_| random.percent(70)));
         Self {
-            plans: plans(random),
+            plans: plans(random, if has_focus { 40 } else { 10 }),
             awaiters: (0..3).map(|index| Awaiter::new(random, index, has_exceptions)).collect(),
             repertoire,
             has_exceptions,
@@ -125,6 +115,9 @@ impl Design {
             ("HAS_RING", waits_in("put_in_ring")),
             ("HAS_QUEUE", waits_in("enqueue")),
             ("HAS_HEADER", self.has_header),
+            ("HAS_WATCH", self.plans.iter().any(|plan| plan.lent().is_some())),
+            ("IDIOMS_ESCAPE", random.percent(60)),
+            ("HELPER_IS_TAKEN", random.percent(30)),
             ("HEADER_IS_FIRST", random.percent(50)),
             ("HAS_ALLOCATOR", random.percent(20)),
             ("FAILURE_IS_THROWN", random.percent(50)),
@@ -145,9 +138,40 @@ impl Design {
     }
 }
 
+fn repertoire(random: &mut Random) -> Vec<Statement> {
+    let density = random.one_of(&[30, 50, 80]);
+    let tables = [
+        data::STATEMENTS,
+        control::STATEMENTS,
+        calls::STATEMENTS,
+        owners::STATEMENTS,
+        suspends::STATEMENTS,
+        drivers::STATEMENTS,
+        loans::STATEMENTS,
+        idioms::STATEMENTS,
+    ];
+    let mut repertoire = Vec::new();
+    for &(weight, statement) in tables.into_iter().flatten() {
+        if weight >= ALWAYS || random.percent(density) {
+            let times = weight * random.one_of(&[1, 1, 4]);
+            repertoire.extend(std::iter::repeat_n(statement, times));
+        }
+    }
+    repertoire
+}
+
+/// Two idioms, loans, and little else. Among all the other statements, the proofs of an idiom seldom get their turn.
+fn focused_repertoire(random: &mut Random) -> Vec<Statement> {
+    let others = repertoire(random);
+    let mut focus: Vec<Statement> = vec![loans::lend, loans::lend];
+    focus.extend((0..2).map(|_| random.one_of(idioms::STATEMENTS).1));
+    focus.push(random.one_of(&others));
+    focus
+}
+
 /// Drivers, then functions of any other kind, and at the end coroutines. A program has few types, so that
-/// what one function makes fits another.
-fn plans(random: &mut Random) -> Vec<Plan> {
+/// what one function makes fits another. `borrowers` is the percentage of owned coroutines that get a loan.
+fn plans(random: &mut Random, borrowers: usize) -> Vec<Plan> {
     let owners = [random.one_of(&Type::OWNERS), random.one_of(&Type::OWNERS)];
     let unowned = random.one_of(&[Type::Job, Type::Spawned]);
     let mut kinds = vec![random.one_of(&[Kind::Driver, Kind::Driver, Kind::Thread])];
@@ -164,6 +188,11 @@ fn plans(random: &mut Random) -> Vec<Plan> {
     kinds.extend(owners.map(Kind::Coroutine));
     let mut plan = |kind: Kind| {
         let mut params = Vec::new();
+        if matches!(kind, Kind::Coroutine(ty) if owners.contains(&ty)) && random.percent(borrowers)
+        {
+            params.push(Param::Lent(random.one_of(&owners), random.one_of(&Loan::ALL)));
+            return Plan { kind, params, seed: random.next() };
+        }
         while !matches!(kind, Kind::Driver | Kind::Thread) && params.len() < 2 && random.percent(45)
         {
             let owner = random.one_of(&[owners[0], owners[1], owners[1]]);

@@ -46,7 +46,7 @@ impl Writer<'_> {
     }
 
     /// Writes a line, half of the time under a condition.
-    fn perhaps(&mut self, line: &str) {
+    pub fn perhaps(&mut self, line: &str) {
         match self.random.percent(50) {
             true => emit!(self, "if ({}) {line}", self.condition()),
             false => self.line(line),

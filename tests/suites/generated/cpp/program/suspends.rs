@@ -8,7 +8,7 @@ pub const STATEMENTS: &[(usize, Statement)] =
 
 impl Writer<'_> {
     /// The type of this coroutine, if it may suspend here.
-    fn may_suspend(&self) -> Option<Type> {
+    pub fn may_suspend(&self) -> Option<Type> {
         let Kind::Coroutine(ty) = self.kind else { return None };
         (!self.scope.is_in_handler).then_some(ty)
     }
@@ -23,7 +23,7 @@ impl Writer<'_> {
     }
 
     /// Awaits something, often with a new value that lives across just this suspend.
-    fn await_value(&mut self, awaited: &str) {
+    pub fn await_value(&mut self, awaited: &str) {
         match self.random.below(4) {
             0 => self.define(&format!("co_await {awaited}")),
             1 => emit!(self, "print(({}) + co_await {awaited});", self.number()),
@@ -71,7 +71,7 @@ pub fn wait_on_variable(w: &mut Writer) -> Option<()> {
     Some(())
 }
 
-fn await_task(w: &mut Writer) -> Option<()> {
+pub fn await_task(w: &mut Writer) -> Option<()> {
     w.may_suspend().filter(|ty| !ty.is_generator())?;
     let held = w.owner(|owner| owner.ty == Type::Task).filter(|_| w.random.percent(60));
     let task = match held {
