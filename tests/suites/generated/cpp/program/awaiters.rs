@@ -51,9 +51,17 @@ struct Delivery {
 }
 
 impl Delivery {
+    fn plain(action: &str) -> Self {
+        Self { members: String::new(), setup: String::new(), action: action.into(), target: None }
+    }
+
+    /// Shows the handle to no code out of sight.
+    fn closed(parks: bool) -> Self {
+        Self::plain(if parks { PARKS[0] } else { RESUMES[0] })
+    }
+
     fn new(random: &mut Random, name: &str, parks: bool) -> Self {
-        let action = random.one_of(if parks { PARKS } else { RESUMES }).to_owned();
-        let plain = Self { members: String::new(), setup: String::new(), action, target: None };
+        let plain = Self::plain(random.one_of(if parks { PARKS } else { RESUMES }));
         match random.below(10) {
             0 | 1 => {
                 let (action, target) = random.one_of(&[
@@ -86,10 +94,11 @@ impl Delivery {
 
 impl Awaiter {
     /// The first of a program parks, and the second does not.
-    pub fn new(random: &mut Random, index: usize, has_exceptions: bool) -> Self {
+    pub fn new(random: &mut Random, index: usize, has_exceptions: bool, is_closed: bool) -> Self {
         let name = format!("Awaiter{index}");
         let parks = index == 0 || (index > 1 && random.percent(40));
-        let Delivery { members, setup, action, target } = Delivery::new(random, &name, parks);
+        let Delivery { members, setup, action, target } =
+            if is_closed { Delivery::closed(parks) } else { Delivery::new(random, &name, parks) };
         let (result, ending) = match (target, random.below(5)) {
             (Some(target), _) => ("Handle", format!(" return {target};")),
             (None, 0) => ("Handle", " return {__builtin_coro_noop()};".into()),

@@ -53,6 +53,10 @@ struct Design {
     /// Each statement, as often as it is likely. Most programs lack many kinds, so that the rest meet.
     repertoire: Vec<Statement>,
     has_exceptions: bool,
+    /// It has a short repertoire, and mostly plain owners.
+    has_focus: bool,
+    /// Its awaiters and idioms pass no frame to code out of sight, which could then overwrite an owner.
+    is_closed: bool,
     has_header: bool,
     /// The types whose coroutines start suspended.
     lazy: Vec<Type>,
@@ -92,14 +96,19 @@ impl Design {
     fn new(random: &mut Random) -> Self {
         let has_focus = random.percent(40);
         let repertoire = if has_focus { focused_repertoire(random) } else { repertoire(random) };
-        let has_exceptions = random.percent(75);
+        let has_exceptions = random.percent(if has_focus { 50 } else { 75 });
+        let is_closed = has_focus && random.percent(70);
         let mut lazy = vec![Type::Job];
         lazy.extend(Type::OWNERS.into_iter().filter(|_| random.percent(70)));
         Self {
             plans: plans(random, if has_focus { 40 } else { 10 }),
-            awaiters: (0..3).map(|index| Awaiter::new(random, index, has_exceptions)).collect(),
+            awaiters: (0..3)
+                .map(|index| Awaiter::new(random, index, has_exceptions, is_closed))
+                .collect(),
             repertoire,
             has_exceptions,
+            has_focus,
+            is_closed,
             has_header: random.percent(40),
             lazy,
         }
@@ -116,7 +125,7 @@ impl Design {
             ("HAS_QUEUE", waits_in("enqueue")),
             ("HAS_HEADER", self.has_header),
             ("HAS_WATCH", self.plans.iter().any(|plan| plan.lent().is_some())),
-            ("IDIOMS_ESCAPE", random.percent(60)),
+            ("IDIOMS_ESCAPE", !self.is_closed),
             ("HELPER_IS_TAKEN", random.percent(30)),
             ("HEADER_IS_FIRST", random.percent(50)),
             ("HAS_ALLOCATOR", random.percent(20)),

@@ -23,7 +23,11 @@ impl Writer<'_> {
     /// Declares an owner, by itself or inside another object, and gives its place.
     pub fn own(&mut self, ty: Type, value: &str, is_tied: bool) -> String {
         let name = self.name("o");
-        let (declaration, place) = match self.random.below(16) {
+        let (declaration, place) = match self.random.below(if self.design.has_focus {
+            48
+        } else {
+            16
+        }) {
             0 => (format!("Box<{ty:?}> {name}{{new {ty:?}({value})}}"), format!("(*{name}.item)")),
             1 => (
                 format!("List<{ty:?}> {name}{{{{}}, new List<{ty:?}>{{{value}, nullptr}}}}"),
