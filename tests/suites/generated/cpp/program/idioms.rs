@@ -33,7 +33,7 @@ impl Writer<'_> {
 
     /// An rvalue task: one of the program's own if there is any, or else a leaf.
     fn task(&mut self) -> String {
-        let own = self.random.percent(40).then(|| self.owner_value(Type::Task, self.index, 30));
+        let own = self.random.percent(25).then(|| self.owner_value(Type::Task, self.index, 30));
         own.filter(|own| own != "Task()").unwrap_or_else(|| self.leaf("Task", true))
     }
 
@@ -81,7 +81,7 @@ impl Writer<'_> {
 fn when_all(w: &mut Writer) -> Option<()> {
     let join = w.random.one_of(&["both", "both", "first", "first_leaving_other"]);
     let arguments = format!("<Join::{join}, {}>", w.random.percent(50));
-    let wrapper = w.random.one_of(&["relay", "take_and_relay"]);
+    let wrapper = w.random.one_of(&["relay", "relay", "take_and_relay"]);
     w.await_idiom(|w| {
         let legs = [w.task(), w.task()].map(|task| format!("{wrapper}<Leg{arguments}>({task})"));
         format!("WhenAll{arguments}{{{}}}", legs.join(", "))
@@ -117,9 +117,14 @@ fn late_return(w: &mut Writer) -> Option<()> {
 }
 
 fn waiter(w: &mut Writer) -> Option<()> {
-    w.await_idiom(|w| format!("Waiter{{Waiter::help<{}>({})}}", w.wait_type(true), w.number()));
+    let wait = w.wait_type(true);
+    if w.random.percent(60) {
+        emit!(w, "print(wait_on_local_list<{wait}>({}));", w.number());
+        return Some(());
+    }
+    w.await_idiom(|w| format!("wait_on<{wait}>(Waiter::everyone, {})", w.number()));
     if w.in_driver().is_some() && w.random.percent(70) {
-        emit!(w, "Waiter::notify();");
+        emit!(w, "Waiter::notify(Waiter::everyone);");
     }
     Some(())
 }

@@ -105,7 +105,7 @@ pub fn lend(w: &mut Writer) -> Option<()> {
         w.own(result, &call, true)
     };
     let borrower = new_borrower(w);
-    match w.random.below(14) {
+    match w.random.below(20) {
         0 | 1 => w.perhaps(&format!("keep({lent});")),
         2 => w.perhaps(&format!("give_up({lent});")),
         3 => w.perhaps(&format!("{lent} = {ty:?}();")),

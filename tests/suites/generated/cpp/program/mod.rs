@@ -199,7 +199,10 @@ fn plans(random: &mut Random, borrowers: usize) -> Vec<Plan> {
         let mut params = Vec::new();
         if matches!(kind, Kind::Coroutine(ty) if owners.contains(&ty)) && random.percent(borrowers)
         {
-            params.push(Param::Lent(random.one_of(&owners), random.one_of(&Loan::ALL)));
+            params.push(Param::Lent(
+                random.one_of(&[Type::Unique, Type::Task, owners[0]]),
+                random.one_of(&Loan::ALL),
+            ));
             return Plan { kind, params, seed: random.next() };
         }
         while !matches!(kind, Kind::Driver | Kind::Thread) && params.len() < 2 && random.percent(45)
