@@ -105,6 +105,8 @@ bitflags::bitflags! {
         /// storage for its frame, or null. With storage, `coro.alloc` is false, `coro.begin` gives the
         /// storage and `coro.free` gives null.
         const IN_STORAGE = 1 << 3;
+        /// With `IN_STORAGE`: the storage's second word is null, so it links the frame to no side stack.
+        const UNLINKED = 1 << 4;
     }
 }
 

@@ -176,6 +176,7 @@ pub(crate) fn restore_names(report: &mut Report, originals: &FxHashMap<Name, Nam
         }
     }
     for layout in &mut report.layouts {
+        layout.is_local_copy = originals.contains_key(&layout.coroutine);
         restore(&mut layout.coroutine);
         places.extend(&mut layout.suspends);
         for field in &mut layout.fields {

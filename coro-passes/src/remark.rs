@@ -208,6 +208,7 @@ pub enum PostDominator {
 #[derive(Clone, Debug)]
 pub struct FrameLayout {
     pub coroutine: Name,
+    pub is_local_copy: bool,
     pub size: u64,
     pub align: u64,
     pub suspends: Vec<Place>,

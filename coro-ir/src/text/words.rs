@@ -66,6 +66,7 @@ impl Words for CallHints {
         ("elide_safe", Self::ELIDE_SAFE),
         ("must_elide", Self::MUST_ELIDE),
         ("in_storage", Self::IN_STORAGE),
+        ("unlinked", Self::UNLINKED),
     ];
 }
 

@@ -1,7 +1,7 @@
 //! Which of the standard allocators a module's frames come from.
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Body, Module, ValueDef};
+use coro_ir::{Body, Module, Value, ValueDef};
 
 use super::coroutine::Shape;
 use super::library;
@@ -32,7 +32,7 @@ impl Allocator {
         needed.all(is_fit).then_some(named)
     }
 
-    /// Whether the memory that a coroutine begins in comes straight from this allocator.
+    /// Whether the memory that a coroutine begins in always comes straight from this allocator.
     pub fn makes_frame(self, module: &Module, body: &Body, cfg: &Cfg, shape: &Shape) -> bool {
         let Some((_, begin)) = shape.begin else { return false };
         let memory = body[begin].args[1];
@@ -40,13 +40,15 @@ impl Allocator {
         if let ValueDef::Param(block) = body.values[memory].def
             && let Some(position) = body[block].params.iter().position(|&param| param == memory)
         {
-            sources.extend(cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[position]));
+            sources = cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[position]).collect();
         }
-        sources.into_iter().any(|source| {
+        sources.retain(|&source| body.as_bits(source) != Some(0));
+        let is_allocated = |&source: &Value| {
             let ValueDef::Result(call) = body.values[source].def else { return false };
             body.direct_callee(call).is_some_and(|callee| {
                 library::allocating_functions(self).contains(&&*module[callee].name)
             })
-        })
+        };
+        !sources.is_empty() && sources.iter().all(is_allocated)
     }
 }

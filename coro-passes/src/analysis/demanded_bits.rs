@@ -1,4 +1,4 @@
-//! Tells an address that is only hashed, or tested for its alignment, from one that may become a pointer again.
+//! Tells an address of which only the low bits are used, as in a test of its alignment, from one that may become a pointer again.
 
 use coro_ir::{BinaryOp, Body, CastOp, Inst, Op, Value};
 

@@ -194,7 +194,7 @@ impl<'m> Facts<'m> {
     }
 
     /// Whether an address that has become this integer can never become a pointer again.
-    pub fn is_only_hashed(&self, value: Value) -> bool {
+    pub fn keeps_only_low_bits(&self, value: Value) -> bool {
         only_low_bits_matter(self.body, value, &|value| {
             self.uses(value).iter().map(|found| found.inst)
         })

@@ -5,13 +5,13 @@
 //! A copy behaves as its original does, so nothing here bears on soundness: the proofs run on the result.
 
 use coro_ir::{
-    Body, Convention, Definition, Inst, Linkage, Module, Name, Op, SecondaryMap, Symbol, Type,
+    Body, CallHints, Convention, Definition, Inst, Linkage, Module, Name, Op, SecondaryMap, Symbol, Type,
 };
 
 use super::sites::is_coroutine;
 use crate::analysis::call_graph::{self, Group, References};
 use crate::analysis::coroutine::branch_outside_ramp;
-use crate::analysis::operands::known_callee;
+use crate::analysis::operands::{has_hint, known_callee};
 use crate::analysis::walk::{BlockSet, successors};
 use crate::edit::emit::Emitter;
 use crate::edit::{defined_functions, with_body};
@@ -22,11 +22,19 @@ use crate::plan::Plan;
 pub(super) fn wrap_those_that_never_suspend(module: &mut Module) -> Vec<(Name, Name)> {
     let references = References::new(module);
     let mut symbols = defined_functions(module);
+    let mut gets_storage = SecondaryMap::<Symbol, bool>::new();
+    for (_, body) in module.bodies() {
+        let calls = body.live_insts().filter(|&inst| passes_storage(body, inst));
+        for callee in calls.filter_map(|inst| body.direct_callee(inst)) {
+            gets_storage[callee] = true;
+        }
+    }
     symbols.retain(|&symbol| {
         let has_unseen_callers =
             references.is_address_taken[symbol] || !module[symbol].is_discardable();
         has_unseen_callers
             && is_coroutine(module, symbol)
+            && !gets_storage[symbol]
             && can_copy(module, symbol)
             && module.body(symbol).is_some_and(never_suspends)
     });
@@ -154,7 +162,7 @@ impl Trial {
             return Vec::new();
         }
         let copies = add_copies(module, &chosen);
-        // The originals go on calling one another, or their callers would be the copies' too.
+        // An original must not call a copy, or outside callers would reach that copy.
         for symbol in
             defined_functions(module).into_iter().filter(|&symbol| copies[symbol].is_none())
         {
@@ -218,6 +226,11 @@ fn add_copies(module: &mut Module, originals: &[Symbol]) -> SecondaryMap<Symbol,
     copies
 }
 
+/// Such storage is sized for the original's frame, and a copy's may be larger.
+fn passes_storage(body: &Body, inst: Inst) -> bool {
+    has_hint(&body[inst], CallHints::IN_STORAGE)
+}
+
 /// Only calls go to a copy. An address stays the original's, so that it compares equal with other files'.
 fn redirect_calls(
     module: &mut Module,
@@ -226,7 +239,7 @@ fn redirect_calls(
 ) {
     let Some(body) = module.body(caller) else { return };
     let copy_for = |inst: Inst| Some((inst, copies[known_callee(module, body, inst)?]?));
-    let calls: Vec<(Inst, Symbol)> = body.live_insts().filter_map(copy_for).collect();
+    let calls: Vec<(Inst, Symbol)> = body.live_insts().filter(|&inst| !passes_storage(body, inst)).filter_map(copy_for).collect();
     with_body(module, caller, |_, body| {
         for (call, copy) in calls {
             body[call].args[0] = body.symbol_address(copy);

@@ -68,10 +68,10 @@ pub(crate) fn plan(module: &mut Module, options: &Options, first_id: EntryId) ->
     Plan { copies, ..plan }
 }
 
-/// Whether the input already passes storage for some frame, or asks how much one needs.
+/// Whether the input already passes storage that may hold anything, or asks how much a frame needs.
 fn handles_storage(module: &Module) -> bool {
     let does = |data: &InstData| {
-        has_hint(data, CallHints::IN_STORAGE)
+        (has_hint(data, CallHints::IN_STORAGE) && !has_hint(data, CallHints::UNLINKED))
             || data.is(Intrinsic::CoroSizeOf)
             || data.is(Intrinsic::CoroAlignOf)
     };

@@ -8,6 +8,7 @@ mod budget;
 mod side_stack;
 
 use coro_ir::{Body, FrameFlags, Module, SecondaryMap, Slot, SlotData, Symbol};
+use rustc_hash::FxHashSet;
 
 pub(crate) use self::budget::Budgets;
 use self::budget::{Account, Request};
@@ -97,6 +98,7 @@ impl<'a> Placer<'a> {
         waiting.sort_by_key(|&slot| body[slot].size);
         let (mut aside, mut is_refused) =
             (side_stack::Slots::default(), SecondaryMap::<Slot, bool>::new());
+        let most_moved = side_stack::most_slots(body, is_coroutine);
         for &slot in &waiting {
             let (placement, data) = (placement(&body[slot], is_coroutine), &mut body[slot]);
             let Some(frame) = &mut data.frame else { continue };
@@ -119,6 +121,7 @@ impl<'a> Placer<'a> {
             let can_move = !matches!(budget, Budget::Frame | Budget::Function | Budget::CallChain)
                 && data.size <= self.options.max_elided_size
                 && self.options.side_stack
+                && aside.moved.len() < most_moved
                 && !frame.flags.contains(FrameFlags::NO_SIDE_STACK)
                 && !(is_coroutine && data.outside_frame);
             let moved = if can_move { MovedTo::SideStack } else { MovedTo::Heap { budget, limit } };
@@ -132,9 +135,10 @@ impl<'a> Placer<'a> {
         if waiting.iter().any(|&slot| is_refused[slot]) {
             withdraw(body, &is_refused);
         }
+        let moved: FxHashSet<Slot> = aside.moved.iter().copied().collect();
         for (slot, data) in body.slots.iter_mut() {
             if lacks_link(module, data)
-                && !aside.moved.contains(&slot)
+                && !moved.contains(&slot)
                 && let Some(frame) = &mut data.frame
             {
                 frame.flags |= FrameFlags::LINKED;

@@ -55,7 +55,7 @@ impl Callers {
         for &(inst, ramp) in &calls {
             body[inst].args[0] = body.symbol_address(ramp);
             if let Op::Call(call) = &mut body[inst].op {
-                call.hints -= CallHints::IN_STORAGE;
+                call.hints -= CallHints::IN_STORAGE | CallHints::UNLINKED;
                 Arc::make_mut(&mut call.signature).params.push(Type::Ptr.into());
             }
         }

@@ -68,6 +68,7 @@ pub(super) fn frame(
         .map(|suspend| Place::new(name, body, body[body.terminator(suspend.block)].loc))
         .collect();
     FrameLayout {
+        is_local_copy: false,
         coroutine: name.clone(),
         size: layout.size,
         align: layout.align,

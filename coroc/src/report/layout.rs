@@ -13,6 +13,8 @@ pub struct FrameLayout {
     pub coroutine: String,
     /// The coroutine's symbol.
     pub symbol: String,
+    /// Whether this is the frame of an internal copy, which only the module's own calls use.
+    pub is_local_copy: bool,
     /// In bytes.
     pub size: u64,
     /// In bytes.
@@ -78,6 +80,7 @@ impl FrameLayout {
         Self {
             coroutine: names::demangle(&layout.coroutine),
             symbol: layout.coroutine.to_string(),
+            is_local_copy: layout.is_local_copy,
             size: layout.size,
             align: layout.align,
             suspends: layout.suspends.iter().map(|at| Some(own_line(at)?.location)).collect(),

@@ -39,6 +39,8 @@ pub struct Remark {
     /// Whether post-dominance sufficed for the proof: the handle is one value, and its destroys lie on every way
     /// out of the caller.
     pub by_post_dominance: bool,
+    /// Whether the verdict is for an internal copy of the caller, which only the module's own calls use.
+    pub is_for_local_copy: bool,
     /// Whether the frame is on the heap only because the analysis could not tell what becomes of it.
     pub inconclusive: bool,
     /// The changes that would get a heap frame elided, one on each line.
@@ -235,6 +237,7 @@ impl Remark {
             frame: remark.frame.map(|(size, align)| FrameSize { size, align }),
             path,
             by_post_dominance: remark.by_post_dominance,
+            is_for_local_copy: remark.is_for_local_copy,
             inconclusive,
             help,
             must_elide: remark.must_elide,

@@ -264,7 +264,8 @@ impl<'a> Wording<'a> {
                 "the next is made",
             ),
             Reason::Recursive => format!(
-                "a frame of fixed size cannot hold a recursion: make {coroutine} a loop, or recurse in a plain function"
+                "a frame of fixed size cannot hold a recursion: make {coroutine} a loop, or recurse in a plain function\n\
+                 a side stack would hold it, unless that is turned off or the frame has an allocator of its own"
             ),
             Reason::TooLarge { budget, limit } => match self.remark.frame {
                 Some((size, _)) if size > limit => format!(

@@ -62,7 +62,11 @@ fn add_storage_entry(module: &mut Module, coroutine: Symbol) -> Option<Symbol> {
     // Code that counts frames finds the creation site at the start of the storage, and this is none.
     let no_site = body.int(Type::I32, u32::MAX);
     body.append(block, Op::Store(Access::default()), &[no_site, storage], &[], loc);
-    let call = Call { hints: CallHints::IN_STORAGE, ..Call::new(function.signature.clone()) };
+    let (link, null) = (body.int(Type::I64, 8), body.null());
+    let link = body.append(block, Op::PtrAdd, &[storage, link], &[Type::Ptr], loc);
+    body.append(block, Op::Store(Access::default()), &[null, body[link].results[0]], &[], loc);
+    let hints = CallHints::IN_STORAGE | CallHints::UNLINKED;
+    let call = Call { hints, ..Call::new(function.signature.clone()) };
     let results: Vec<Type> = function.signature.results.iter().map(|result| result.ty).collect();
     let call = body.append(block, Op::Call(call), &operands, &results, loc);
     body.terminate(block, Op::Return, &body[call].results.clone(), Vec::new(), loc);

@@ -199,3 +199,30 @@ fn a_wide_when_all_stays_elided() {
     let finished = Sandbox::with("a.cpp", text).coroc("run --require-elision a.cpp");
     assert_eq!(finished.ok(), format!("{}\n", (1..=COUNT).sum::<u64>()));
 }
+
+#[test]
+fn many_exits_do_not_each_give_back_every_block_of_a_side_stack() {
+    let object_size = |sites: u64| {
+        let mut text = String::from(
+            "global @flag = i1 false
+internal coro @leaf() {
+  $large = slot 400
+  store i32 1, $large volatile
+  suspend
+  %kept = load i32 $large volatile
+  suspend final
+}
+fn @start() {\n",
+        );
+        for i in 0..sites {
+            text += &format!("  %h{i} = call @leaf() elide_safe\n  coro.resume %h{i}\n");
+            text += &format!("  %c{i} = load i1 @flag volatile\n  branch %c{i}, out{i}, on{i}\n");
+            text += &format!("out{i}:\n  return\non{i}:\n");
+        }
+        text += "  call @start()\n  store i1 true, @flag volatile\n  return\n}";
+        let script = "coroc build a.coro && wc -c < a.o";
+        Sandbox::with("a.coro", text).shell(script).ok().trim().parse::<u64>().unwrap()
+    };
+    let (small, large) = (object_size(25), object_size(100));
+    assert!(large < 6 * small, "{small} bytes grow to {large}");
+}

@@ -120,7 +120,7 @@ fn the_public_types_cross_threads() {
 }
 
 #[test]
-fn a_recursive_task_uses_the_pool() {
+fn an_exported_recursive_task_allocates_by_its_depth() {
     let mut fixture = Fixture::new();
     let (pause, signature) = (fixture.pause, Signature::task(&[I64], Some(I64)));
     let sum = fixture.module.declare("sum", Linkage::Export, &signature).unwrap();
@@ -136,8 +136,20 @@ fn a_recursive_task_uses_the_pool() {
         b.return_(&[total]);
     });
     fixture.run(|code| {
-        let mut task = code.task::<i64, i64>("sum").call(1000);
-        assert_eq!([(); 2].map(|()| poll(&mut task)), [Poll::Pending, Poll::Ready(500_500)]);
+        let sum = code.task::<i64, i64>("sum");
+        // The storage is not zero, so a link that the entry failed to clear would be followed.
+        let mut storage = [MaybeUninit::new(0xa5); 512];
+        for is_in_storage in [false, true] {
+            let allocations = frames_of(|| {
+                let mut task = match is_in_storage {
+                    true => sum.call_in(&mut storage, 1000).unwrap(),
+                    false => sum.call(1000),
+                };
+                let polls = [(); 2].map(|()| poll(&mut task));
+                assert_eq!(polls, [Poll::Pending, Poll::Ready(500_500)]);
+            });
+            assert!(allocations <= 10, "{allocations} allocations");
+        }
     });
 }
 

@@ -1,6 +1,6 @@
 //! Follows an owner that is lent to a coroutine which may take the handle out of it.
 //!
-//! A coroutine *borrows* the objects that lie between its arguments and an instance, if nobody else has a way to them.
+//! A coroutine *borrows* the objects on a pointer path from an argument to a tracked frame, if nobody else can reach them.
 //! A walk of its whole life then has them to itself. If that walk never shares them, and at every end finds each
 //! handle either still in place or replaced by null and dead, the loan is good.
 //!

@@ -63,7 +63,7 @@ impl<'a> Walk<'_, 'a> {
             (Op::PtrAdd, &[_, Known::Pointer(..)]) => None,
             (Op::PtrAdd, &[base, _]) => Some(offset(base, Span::of(body, data.args[1]))),
             (Op::Cast(CastOp::PtrToInt), &[Known::Pointer(..)])
-                if self.facts.is_only_hashed(data.results[0]) =>
+                if self.facts.keeps_only_low_bits(data.results[0]) =>
             {
                 Some(Known::Nothing)
             }

@@ -97,7 +97,7 @@ pub(super) struct Walk<'w, 'a> {
     pub tracked: FxHashMap<Inst, Vec<SiteId>>,
     /// In the ramp of a coroutine, the given instances that its frame owns once it has come to a save.
     pub owned: Vec<Name>,
-    /// What an owner's walk has to itself.
+    /// The objects that the walked coroutine borrows, which nobody else accesses.
     pub loan: Loan,
     pub findings: Findings<'a>,
     /// The blocks from which a tracked site can be reached.

@@ -333,7 +333,7 @@ impl<'a> Builder<'a> {
                 let moved = base.map(|base| base.plus(by.unwrap_or(Span::ANY)));
                 self.define(data.results[0], moved);
             }
-            Op::Cast(CastOp::PtrToInt) if self.facts.is_only_hashed(data.results[0]) => {
+            Op::Cast(CastOp::PtrToInt) if self.facts.keeps_only_low_bits(data.results[0]) => {
                 self.define(data.results[0], self.world());
             }
             Op::Cast(CastOp::IntToPtr) if args[0].is_none() => {

@@ -42,6 +42,9 @@ use crate::edit::{rewrite_insts, with_body};
 /// Where a frame's storage holds the link. The first word holds its site.
 const LINK_OFFSET: i64 = 8;
 
+/// Each exit may have to give back each block, and this keeps that code linear in the size of its function.
+const GIVES_PER_INSTRUCTION: usize = 2;
+
 /// The slots of one function that have to do with a side stack.
 #[derive(Default)]
 pub(super) struct Slots {
@@ -55,6 +58,20 @@ pub(super) fn reads_link(module: &Module, coroutine: Symbol) -> bool {
     module
         .function(coroutine)
         .is_some_and(|function| function.hints.contains(FunctionHints::SIDE_STACK))
+}
+
+/// How many of a function's slots may move.
+pub(super) fn most_slots(body: &Body, is_coroutine: bool) -> usize {
+    let exits = body.live_insts().filter(|&inst| is_exit(&body[inst].op, is_coroutine)).count();
+    GIVES_PER_INSTRUCTION * body.live_insts().count() / exits.max(1)
+}
+
+fn is_exit(op: &Op, is_coroutine: bool) -> bool {
+    match op {
+        Op::Intrinsic(Intrinsic::CoroFree) => true,
+        Op::Return | Op::Rethrow | Op::TailCall => !is_coroutine,
+        _ => false,
+    }
 }
 
 /// The cell that a function uses unless it has inherited one.
@@ -247,17 +264,9 @@ impl Holder<'_> {
         }
     }
 
-    fn is_exit(&self, op: &Op) -> bool {
-        match op {
-            Op::Intrinsic(Intrinsic::CoroFree) => true,
-            Op::Return | Op::Rethrow | Op::TailCall => !self.is_coroutine,
-            _ => false,
-        }
-    }
-
     fn find_held_at_exits(&mut self, module: &Module, body: &Body, cfg: &Cfg, moved: &[Slot]) {
         let exits: Vec<(Point, Inst)> =
-            points(body, cfg).filter(|&(_, inst)| self.is_exit(&body[inst].op)).collect();
+            points(body, cfg).filter(|&(_, inst)| is_exit(&body[inst].op, self.is_coroutine)).collect();
         let mut lives = SlotLives::new(module, body, cfg, moved);
         for batch in moved.chunks(BATCH) {
             let liveness = lives.solve(batch);
@@ -276,7 +285,7 @@ impl Holder<'_> {
                 false => self.end(out, inst, child, stage),
             };
         }
-        if self.is_exit(&out.body[inst].op) {
+        if is_exit(&out.body[inst].op, self.is_coroutine) {
             for &child in &self.held_at_exits[inst] {
                 self.give(out, child);
             }
@@ -324,7 +333,7 @@ impl Holder<'_> {
             let link = match self.inherited {
                 // The holder's frame may not exist while this child does.
                 _ if self.is_coroutine && out.body[slot].outside_frame => out.body.null(),
-                // Each of many holders would keep its child's stack for as long as it lives.
+                // Pass on only an inherited link. With this holder's own cell, each idle instance would keep a stack.
                 Some(inherited) if child.frame.flags.contains(FrameFlags::MANY_PARENTS) => {
                     inherited
                 }
@@ -352,7 +361,7 @@ impl Holder<'_> {
             Some(_) => self.give(out, child),
             None => out.keep(marker),
         }
-        // Only a root has a stack in its own cell. If there can be many, none may keep its deepest chain while idle.
+        // Only a root has a stack in its own cell. If many roots can be alive, each frees its chunks after every child.
         let is_one_of_many = child.frame.flags.contains(FrameFlags::MANY_PARENTS);
         if stage == Stage::MakesNoMore || (stage == Stage::MayMakeChild && is_one_of_many) {
             self.trim(out);

@@ -30,8 +30,9 @@ pub fn frame(layout: &FrameLayout) -> String {
     pending.for_each(|gap| row(gap.clone(), '-', blank()));
 
     let mut text = format!(
-        "{}: {}, aligned to {}, {} of padding\n{}",
+        "{}{}: {}, aligned to {}, {} of padding\n{}",
         printable(&layout.coroutine),
+        if layout.is_local_copy { ", in calls from this module" } else { "" },
         counted(layout.size, "byte"),
         layout.align,
         gaps.iter().map(|gap| gap.end - gap.start).sum::<u64>(),
@@ -116,6 +117,7 @@ fn shared_bytes_and_padding_are_drawn() {
     let layout = FrameLayout {
         coroutine: "f".to_owned(),
         symbol: "f".to_owned(),
+        is_local_copy: false,
         size: 24,
         align: 8,
         suspends: Vec::new(),

@@ -59,6 +59,7 @@ fn site(remark: &Remark, severity: Severity) -> Value {
         "coroutine": remark.coroutine,
         "symbol": remark.symbol,
         "caller": remark.caller,
+        "local_copy": remark.is_for_local_copy,
         "location": location(remark.location.as_ref()),
         "context": calls(&remark.context),
         "reached_from": remark.reached_from.as_ref().map(call),
@@ -81,6 +82,7 @@ fn layout(layout: &FrameLayout) -> Value {
     json!({
         "coroutine": layout.coroutine,
         "symbol": layout.symbol,
+        "local_copy": layout.is_local_copy,
         "size": layout.size,
         "align": layout.align,
         "padding": frame::padding(layout).iter().map(|gap| gap.end - gap.start).sum::<u64>(),

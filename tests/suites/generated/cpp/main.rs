@@ -25,6 +25,10 @@ const EXPECTED: &[&str] = &[
     oracle::IN_PARENT,
     oracle::ON_SIDE_STACK,
     refused::COMPARED,
+    "coroutines of a deep recursion: sites elided",
+    "coroutines owned through their promise: sites elided",
+    "coroutines that end in a handshake: sites elided",
+    "coroutines whose owner is converted late: sites elided",
 ];
 
 fn main() {
