@@ -40,7 +40,8 @@ impl Allocator {
         if let ValueDef::Param(block) = body.values[memory].def
             && let Some(position) = body[block].params.iter().position(|&param| param == memory)
         {
-            sources = cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[position]).collect();
+            sources =
+                cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[position]).collect();
         }
         sources.retain(|&source| body.as_bits(source) != Some(0));
         let is_allocated = |&source: &Value| {

@@ -5,7 +5,8 @@
 //! A copy behaves as its original does, so nothing here bears on soundness: the proofs run on the result.
 
 use coro_ir::{
-    Body, CallHints, Convention, Definition, Inst, Linkage, Module, Name, Op, SecondaryMap, Symbol, Type,
+    Body, CallHints, Convention, Definition, Inst, Linkage, Module, Name, Op, SecondaryMap, Symbol,
+    Type,
 };
 
 use super::sites::is_coroutine;
@@ -239,7 +240,11 @@ fn redirect_calls(
 ) {
     let Some(body) = module.body(caller) else { return };
     let copy_for = |inst: Inst| Some((inst, copies[known_callee(module, body, inst)?]?));
-    let calls: Vec<(Inst, Symbol)> = body.live_insts().filter(|&inst| !passes_storage(body, inst)).filter_map(copy_for).collect();
+    let calls: Vec<(Inst, Symbol)> = body
+        .live_insts()
+        .filter(|&inst| !passes_storage(body, inst))
+        .filter_map(copy_for)
+        .collect();
     with_body(module, caller, |_, body| {
         for (call, copy) in calls {
             body[call].args[0] = body.symbol_address(copy);

@@ -300,3 +300,24 @@ fn a_recursion_is_told_all_the_way_round() {
     assert_contains(&short, "3. `c1` holds the frame of `c2`, created here");
     assert_contains(&explained(12), "`c8`, which holds others down to `c11`, which holds `c0`\n");
 }
+
+#[test]
+fn a_local_copy_can_be_told_from_its_original() {
+    let sandbox = Sandbox::with("a.coro", include_str!("../../filetests/elide/local_copy.coro"));
+    let explained = sandbox.coroc("explain --format json a.coro").json();
+    for site in explained["sites"].as_array().unwrap() {
+        let is_elided_child = site["coroutine"] == "child" && site["verdict"] == "elided";
+        assert_eq!(site["local_copy"], is_elided_child, "{site}");
+    }
+    let layouts = sandbox.coroc("layout a.coro");
+    assert_contains(layouts.ok(), "parent, in calls from this module: 48 bytes");
+    assert_contains(layouts.ok(), "parent: 24 bytes");
+}
+
+#[test]
+fn json_names_the_side_stack() {
+    let source = include_str!("../../corpus/side_stack/outlives_its_thread.coro");
+    let explained = Sandbox::with("a.coro", source).coroc("explain --format json a.coro").json();
+    let sites = explained["sites"].as_array().unwrap();
+    assert!(sites.iter().any(|site| site["placement"] == "side-stack"), "{explained:#}");
+}

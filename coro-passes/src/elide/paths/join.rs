@@ -169,6 +169,13 @@ impl Join<'_, '_> {
             if only.may_be_null != may_be_null {
                 Rc::make_mut(&mut only).may_be_null = true;
             }
+            // The other side may have touched it before freeing it, which ends the whole loan.
+            if only.is_lent {
+                let object = Rc::make_mut(&mut only);
+                object.is_lent = false;
+                self.cells(&std::mem::take(&mut object.cells), &[]);
+                self.loss = Loss::Handle;
+            }
             // Where the object does not exist it owns nothing, so what is alive there does not end with it.
             let is_alive_without = |owned: &Name| self.sides[other].alive.contains_key(owned);
             if only.owns.iter().any(is_alive_without) {

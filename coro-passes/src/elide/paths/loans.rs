@@ -20,16 +20,20 @@ use super::state::{Cell, Known, Name, Object, State};
 #[derive(Clone, Default)]
 pub(super) struct Loan(Vec<(Name, Vec<Cell>)>);
 
+/// Nobody else can reach it, and it exists on every path: a join forgets what became of the handle in a freed object.
+fn is_private(object: &Object) -> bool {
+    !(object.is_shared || object.is_lent || object.is_gone || object.may_be_null)
+}
+
 impl Loan {
     /// What a coroutine could borrow, given the state at its entry and the instances that it does not own.
     pub fn new(entry: &State, instances: &[Name]) -> Self {
         let leads_to_instance = |cell: &&Cell| {
             entry.instances_behind([cell.content]).iter().any(|name| instances.contains(name))
         };
-        let is_private = |object: &Object| {
-            !(object.is_shared || object.is_lent || object.is_gone) && object.coroutine.is_none()
-        };
-        let private = entry.objects.iter().filter(|(_, object)| is_private(object));
+        let objects = entry.objects.iter();
+        let private =
+            objects.filter(|(_, object)| is_private(object) && object.coroutine.is_none());
         let holders = private.map(|(&name, object)| {
             (name, object.cells.iter().filter(leads_to_instance).copied().collect::<Vec<_>>())
         });
@@ -65,7 +69,7 @@ impl Loan {
             // The caller will know no other cell, so none may lead back to a borrowed object.
             let others = state.cells(*name).iter().filter(|cell| !lent.contains(cell));
             let reached = state.reachable(others.filter_map(|cell| cell.content.object()));
-            state.is(*name, |object| !(object.is_shared || object.is_lent || object.is_gone))
+            state.is(*name, is_private)
                 && lent.iter().all(|cell| state.cells(*name).contains(cell) || is_emptied(cell))
                 && !reached.into_iter().any(|name| self.contains(name))
         })

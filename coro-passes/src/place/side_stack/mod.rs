@@ -265,8 +265,9 @@ impl Holder<'_> {
     }
 
     fn find_held_at_exits(&mut self, module: &Module, body: &Body, cfg: &Cfg, moved: &[Slot]) {
-        let exits: Vec<(Point, Inst)> =
-            points(body, cfg).filter(|&(_, inst)| is_exit(&body[inst].op, self.is_coroutine)).collect();
+        let exits: Vec<(Point, Inst)> = points(body, cfg)
+            .filter(|&(_, inst)| is_exit(&body[inst].op, self.is_coroutine))
+            .collect();
         let mut lives = SlotLives::new(module, body, cfg, moved);
         for batch in moved.chunks(BATCH) {
             let liveness = lives.solve(batch);
