@@ -148,7 +148,7 @@ fn an_exported_recursive_task_allocates_by_its_depth() {
                 let polls = [(); 2].map(|()| poll(&mut task));
                 assert_eq!(polls, [Poll::Pending, Poll::Ready(500_500)]);
             });
-            assert!(allocations <= 10, "{allocations} allocations");
+            assert_eq!(allocations <= 10, code.elides, "{allocations} allocations");
         }
     });
 }
