@@ -117,11 +117,13 @@ pub struct Call {
     /// This call's own effects. Those of a direct callee hold as well.
     pub effects: Effects,
     pub hints: CallHints,
+    /// Set if the call names its callee in a text that is to be edited. The text form does not keep it.
+    pub origin: Option<crate::edits::Origin>,
 }
 
 impl Call {
     pub fn new(signature: Arc<Signature>) -> Self {
-        Self { signature, effects: Effects::empty(), hints: CallHints::empty() }
+        Self { signature, effects: Effects::empty(), hints: CallHints::empty(), origin: None }
     }
 }
 

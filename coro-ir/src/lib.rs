@@ -9,6 +9,7 @@ pub mod cfg;
 pub mod cold;
 mod constant;
 pub mod dominators;
+pub mod edits;
 mod effects;
 mod entities;
 mod handlers;

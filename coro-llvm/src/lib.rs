@@ -11,6 +11,7 @@ mod builtins;
 mod constants;
 mod cursor;
 mod debug;
+mod edit;
 mod fault;
 mod floats;
 mod function;
@@ -30,6 +31,7 @@ mod types;
 mod unit;
 
 use coro_ir::{Module, SourceError};
+pub use edit::edit;
 pub use fault::CLANG_HELP;
 
 /// Reads one file of LLVM IR whose coroutines have not been split. `file` names it in locations and errors.
@@ -38,5 +40,13 @@ pub use fault::CLANG_HELP;
 /// checked here, but dominance and the rules of the coroutine operations are left to the verifier.
 pub fn import(source: &str, file: &str) -> Result<Module, SourceError> {
     let source = source.strip_prefix('\u{feff}').unwrap_or(source).as_bytes();
-    unit::Unit::import(source, file).map_err(|fault| fault.locate(source, file))
+    unit::Unit::import(source, file, false).map_err(|fault| fault.locate(source, file))
+}
+
+/// Reads IR as clang has printed it, for a plan that is to be handed back with [`edit`].
+///
+/// Calls keep their origins, and a value that clang's passes may yet choose is unknown.
+pub fn import_for_editing(source: &str, file: &str) -> Result<Module, SourceError> {
+    let source = source.as_bytes();
+    unit::Unit::import(source, file, true).map_err(|fault| fault.locate(source, file))
 }

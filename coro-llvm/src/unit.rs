@@ -33,6 +33,8 @@ pub struct Unit<'s> {
     pub source: &'s [u8],
     pub file: File,
     pub is_aarch64: bool,
+    /// Clang will compile the text, so the module must allow for whatever it may choose.
+    pub is_for_editing: bool,
     pub has_semantic_interposition: bool,
     /// The comdats of which the linker keeps every copy.
     pub undeduplicated: FxHashSet<Id<'s>>,
@@ -61,7 +63,7 @@ pub struct Unit<'s> {
 }
 
 impl<'s> Unit<'s> {
-    pub fn import(source: &'s [u8], file: &str) -> Result<Module> {
+    pub fn import(source: &'s [u8], file: &str, is_for_editing: bool) -> Result<Module> {
         let index = Index::new(source)?;
         let mut module = Module::default();
         let is_aarch64 = index.triple.as_deref().map_or(cfg!(target_arch = "aarch64"), |triple| {
@@ -73,6 +75,7 @@ impl<'s> Unit<'s> {
             source,
             file: module.add_file(file),
             is_aarch64,
+            is_for_editing,
             has_semantic_interposition: flags.has_semantic_interposition,
             undeduplicated: index.undeduplicated,
             requests: index.requests | flags.requests,

@@ -10,7 +10,7 @@ use crate::analysis::call_graph::{self, Group};
 use crate::edit::handles::call_through_headers;
 use crate::edit::{defined_functions, with_body};
 use crate::place::{self, Placer};
-use crate::plan::MovedTo;
+use crate::plan::{EntryId, MovedTo};
 use crate::simplify::{self, Inliner, infer};
 use crate::split::{self, Callers};
 use crate::{Options, Report, explain, instrument};
@@ -33,8 +33,8 @@ impl<'a> Lowering<'a> {
         Self { module, options, report, placer, callers, inliner, is_changed: SecondaryMap::new() }
     }
 
-    /// Splits every coroutine. Without `optimizes`, nothing is inlined.
-    pub fn run(mut self, optimizes: bool) -> Result<(), SourceError> {
+    /// Splits every coroutine. Without `optimizes`, nothing is inlined. Gives the frames that have moved.
+    pub fn run(mut self, optimizes: bool) -> Result<Vec<(EntryId, MovedTo)>, SourceError> {
         for group in call_graph::bottom_up(self.module) {
             let (coroutines, plain): (Vec<Symbol>, Vec<Symbol>) =
                 group.functions.iter().partition(|&&symbol| self.is_coroutine(symbol));
@@ -60,8 +60,7 @@ impl<'a> Lowering<'a> {
             }
         }
         self.complete_remarks();
-        self.module.remove_unreachable_symbols();
-        Ok(())
+        Ok(self.placer.moves)
     }
 
     /// Places, instruments and inlines the coroutines that this function uses and that are split.

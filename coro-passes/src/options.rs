@@ -15,6 +15,8 @@ pub struct Options {
     pub count_frames: bool,
     /// Whether generated code checks where each elided frame lies, and overwrites it when its slot ends.
     pub check_frames: bool,
+    /// If set, generated code stops when a promised frame outlives its slot. It gives the names for the message.
+    pub check_promises: Option<fn(&str) -> String>,
     /// Whether the verifier runs behind every pass, and the layout checker behind every split.
     pub verify: bool,
 }
@@ -29,6 +31,7 @@ impl Default for Options {
             explain: false,
             count_frames: false,
             check_frames: false,
+            check_promises: None,
             verify: false,
         }
     }

@@ -2,13 +2,16 @@
 
 use std::time::Instant;
 
+use coro_ir::edits::Version;
 use coro_ir::{Body, FrameFlags, Module, Name, SourceError};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::call_graph;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::edit::{defined_functions, library, remove_unreachable};
+use crate::hand_back::{Imported, Proposal};
 use crate::lowering::Lowering;
+use crate::promises::Promises;
 use crate::remark::Report;
 use crate::simplify::{
     self, Context, control_flow, dead_code, dead_stores, gvn, hoist, infer, jump_threading, sroa,
@@ -93,6 +96,32 @@ pub fn run(module: &mut Module, options: &Options) -> Result<Report, SourceError
     run_passes(module, &Pass::pipeline(options), options, &mut |_, _| {})
 }
 
+/// Proves a module whose calls have their origins, and gives the edits that make its text elide the same frames.
+///
+/// The module is split only to learn the sizes that placement goes by, and is of no use afterwards.
+pub fn hand_back(
+    module: &mut Module,
+    options: &Options,
+) -> Result<(Report, Vec<Version>), SourceError> {
+    let options = &Options { side_stack: false, ..*options };
+    let (imported, mut report) = (Imported::new(module), Report::default());
+    report.times =
+        run_passes(module, &[Pass::Prepare, Pass::Simplify], options, &mut |_, _| {})?.times;
+    let start = Instant::now();
+    let plan = elide::plan(module, options, 0, Some(&imported));
+    report.remarks = explain::remarks(module, &plan, options.explain);
+    report.times.push((Pass::Elide.word(), start.elapsed()));
+    if !options.explain && plan.elisions().next().is_none() {
+        return Ok((report, Vec::new()));
+    }
+    let (start, proposal) = (Instant::now(), Proposal::new(module, &plan, options));
+    elide::rewrite(module, &plan);
+    let moves = Lowering::new(module, options, &mut report).run(true)?;
+    report.times.push((Pass::Split.word(), start.elapsed()));
+    explain::restore_names(&mut report, &plan.copies.into_iter().collect());
+    Ok((report, proposal.edits(module, &moves)))
+}
+
 pub fn run_passes(
     module: &mut Module,
     passes: &[Pass],
@@ -144,16 +173,21 @@ fn run_pass(
         Pass::Prepare => {}
         Pass::Simplify => simplify::run(module),
         Pass::Elide => {
-            let plan = elide::plan(module, options, report.remarks.len() as u32);
+            let plan = elide::plan(module, options, report.remarks.len() as u32, None);
             report.remarks.extend(explain::remarks(module, &plan, options.explain));
             if options.count_frames {
                 instrument::announce_sites(module, &plan);
             }
+            let promises = options.check_promises.map(|name| Promises::new(module, &plan, name));
             elide::rewrite(module, &plan);
+            if let Some(promises) = promises {
+                promises.add_checks(module);
+            }
             originals.extend(plan.copies);
         }
         Pass::Split => {
-            Lowering::new(module, options, report).run(earlier.contains(&Pass::Simplify))?
+            Lowering::new(module, options, report).run(earlier.contains(&Pass::Simplify))?;
+            module.remove_unreachable_symbols();
         }
         Pass::SplitLeaves => Lowering::new(module, options, report).split_leaves()?,
         Pass::Place => Lowering::new(module, options, report).place_all(),

@@ -96,6 +96,20 @@ pub enum Reason {
     TooComplex,
     /// Elision is switched off.
     Disabled,
+    /// It is proven, but clang's text cannot be edited to match.
+    NotHandedBack(Obstacle),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Obstacle {
+    /// The text makes the call through a pointer, or after a `setjmp`, or the optimiser has copied it.
+    NoPlace,
+    /// The caller is a coroutine whose frame may not exist at the call.
+    NoFrame,
+    /// The coroutine or a factory cannot have an internal copy.
+    CannotCopy,
+    /// The proof needs to know all callers, and clang may keep an inline function that adds more.
+    OtherCallers,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

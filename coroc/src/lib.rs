@@ -16,6 +16,8 @@ pub mod cli;
 mod compile;
 pub mod cranelift;
 mod error;
+#[cfg(feature = "cli")]
+mod hand_back;
 mod host;
 mod jit;
 mod location;

@@ -27,9 +27,10 @@ pub struct Options {
     pub target: Option<String>,
     /// How many threads generate code. The default, 0, is one for each core. The code is the same.
     pub threads: usize,
-    // The command line's `--stats`, `check` and `--verify-each`.
+    // The command line's `--stats`, `check`, `--check-promises` and `--verify-each`.
     pub(crate) count_frames: bool,
     pub(crate) check_frames: bool,
+    pub(crate) check_promises: bool,
     pub(crate) verify: bool,
 }
 
@@ -47,6 +48,7 @@ impl Default for Options {
             threads: 0,
             count_frames: passes.count_frames,
             check_frames: passes.check_frames,
+            check_promises: false,
             verify: passes.verify,
         }
     }
@@ -62,6 +64,7 @@ impl Options {
             explain: self.remarks || self.require_elision.is_some(),
             count_frames: self.count_frames,
             check_frames: self.check_frames,
+            check_promises: self.check_promises.then_some(crate::names::short),
             verify: self.verify,
         }
     }

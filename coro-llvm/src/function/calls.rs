@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use coro_ir::{
-    Abi, Call, CallHints, Convention, Edge, Effects, Op, Signature, Type, Value, Values,
-};
+use coro_ir::edits::Origin;
+use coro_ir::{Abi, Call, Convention, Edge, Effects, Op, Signature, Type, Value, Values};
 use smallvec::SmallVec;
 
 use super::asm_syntax::Assembly;
@@ -49,6 +48,7 @@ impl<'s> Translator<'_, 's> {
         let attributes = ValueAttributes::read(&mut self.cursor, &mut self.unit.types)?;
         let result = Passed { ty: self.ty()?, attributes };
         let fixed = self.fixed_parameter_count()?;
+        let is_by_name = self.cursor.peek() == b'@';
         let callee = self.callee()?;
         self.cursor.expect(b'(')?;
         let (params, args, attributes) = Default::default();
@@ -68,7 +68,11 @@ impl<'s> Translator<'_, 's> {
             Callee::Address(address) if form == CallForm::MustTail => {
                 self.tail_call(address, &site)?
             }
-            Callee::Address(address) => self.call_address(address, &site)?,
+            Callee::Address(address) => {
+                let origin = Origin::new(self.at as u32);
+                let origin = origin.filter(|_| is_by_name && self.unit.is_for_editing);
+                self.call_address(address, &site, origin)?
+            }
             Callee::Intrinsic(name) => self.call_intrinsic(name, &site)?,
             Callee::Assembly(assembly) => self.assembly(&assembly, &site)?,
         };
@@ -170,11 +174,17 @@ impl<'s> Translator<'_, 's> {
         }
     }
 
-    pub(super) fn call_address(&mut self, callee: Value, site: &Site<'s>) -> Result<Typed> {
+    pub(super) fn call_address(
+        &mut self,
+        callee: Value,
+        site: &Site<'s>,
+        origin: Option<Origin>,
+    ) -> Result<Typed> {
         let symbol = self.body.as_symbol(callee);
         if site.attributes.returns_twice
             || symbol.is_some_and(|symbol| self.unit.returns_twice.contains(&symbol))
         {
+            self.returns_twice.push(self.block);
             let name = symbol.map_or("a function".into(), |symbol| {
                 format!("`{}`", self.unit.module[symbol].name)
             });
@@ -192,7 +202,7 @@ impl<'s> Translator<'_, 's> {
         let types: SmallVec<[Type; 2]> = signature.results.iter().map(|result| result.ty).collect();
         // Only a function can promise to be speculatable.
         let effects = site.attributes.effects - Effects::SPECULATABLE;
-        let call = Call { signature, effects, hints: site.attributes.call_hints() };
+        let call = Call { signature, effects, hints: site.attributes.call_hints(), origin };
         let inst = self.emit_unwinding(Op::Call(call), &args, &types);
         let results = self.body[inst].results.clone();
         self.unload_carriers(site.result.ty, &mut &results[..])
@@ -260,7 +270,7 @@ impl<'s> Translator<'_, 's> {
         let symbol = self.unit.library_function(name, &signature);
         let mut operands: Values = smallvec::smallvec![self.body.symbol_address(symbol)];
         operands.extend_from_slice(args);
-        let call = Call { signature, effects, hints: CallHints::empty() };
+        let call = Call { effects, ..Call::new(signature) };
         self.body.append(self.block, Op::Call(call), &operands, results, self.loc)
     }
 

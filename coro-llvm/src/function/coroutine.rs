@@ -128,7 +128,7 @@ impl<'s> Translator<'_, 's> {
             fixed: None,
             ..*site
         };
-        self.call_address(wrapper, &call)
+        self.call_address(wrapper, &call, None)
     }
 
     fn suspend(&mut self, site: &Site<'s>) -> Result<Typed> {

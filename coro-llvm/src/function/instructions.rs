@@ -177,6 +177,11 @@ impl<'s> Translator<'_, 's> {
         }
         let (left, right) = self.operand_pair()?;
         let lane = self.lane(left.ty, Scalar::is_float)?;
+        // Clang may fuse or reorder the arithmetic before it, and so round otherwise than we would.
+        if self.unit.is_for_editing {
+            let ty = self.unit.types.with_lane(left.ty, Type::I1.into(), self.at)?;
+            return self.chosen_by_clang(ty);
+        }
         let values = self.zip(&left, &right, |this, left, right| match cond {
             Some(cond) => {
                 let operands = [left, right].map(|value| this.widen_float(value, lane));

@@ -99,6 +99,18 @@ impl<'s> Translator<'_, 's> {
             | "instrprof.mcdc.parameters"
             | "instrprof.mcdc.tvbitmap.update"
             | "pseudoprobe" => Ok(Typed::void()),
+            "is.constant"
+            | "allow.runtime.check"
+            | "allow.ubsan.check"
+            | "type.test"
+            | "public.type.test"
+            | "objectsize"
+            | "frameaddress"
+            | "returnaddress"
+                if self.unit.is_for_editing =>
+            {
+                self.chosen_by_clang(ty)
+            }
             "invariant.start" | "is.constant" | "allow.runtime.check" | "allow.ubsan.check" => {
                 self.uniform(ty, Const::ZERO)
             }

@@ -9,6 +9,7 @@ mod atomics;
 mod calls;
 mod casts;
 mod coroutine;
+mod editing;
 mod emit;
 mod float_intrinsics;
 mod generic_atomics;
@@ -80,6 +81,8 @@ struct Translator<'a, 's> {
     first_refusal: Option<(String, Loc)>,
     opaque_calls: Vec<opaque::OpaqueCall<'s>>,
     has_stray_lifetime_marker: bool,
+    /// The blocks that have a call which returns twice.
+    returns_twice: Vec<Block>,
     /// A `musttail` call has ended the block, and the `ret` after it is moot.
     has_tail_call: bool,
     coroutine: coroutine::Marks,
@@ -113,6 +116,7 @@ pub fn define<'s>(
         first_refusal: None,
         opaque_calls: Vec::new(),
         has_stray_lifetime_marker: false,
+        returns_twice: Vec::new(),
         has_tail_call: false,
         coroutine: coroutine::Marks::default(),
     };
@@ -274,6 +278,7 @@ impl<'s> Translator<'_, 's> {
             }
         }
         self.body.resolve_aliases();
+        self.forget_origins_after_setjmp();
         self.shape_coroutine();
         let cfg = Cfg::new(&self.body);
         self.body.remove_unreachable_blocks(&cfg);

@@ -1,7 +1,8 @@
 //! What an instruction may do with the pointers that it is given.
 
 use coro_ir::{
-    Abi, Body, CallHints, Effects, Guarantees, Inst, InstData, Intrinsic, Module, Op, Type, header,
+    Abi, Body, CallHints, Convention, Effects, Guarantees, Inst, InstData, Intrinsic, Linkage,
+    Module, Op, Symbol, Type, header,
 };
 
 use super::library;
@@ -128,11 +129,36 @@ pub(crate) fn touched_bytes(module: &Module, body: &Body, inst: Inst, position: 
 }
 
 /// The function that a call names, if it has a body that can be trusted and takes what the call passes.
-pub(crate) fn known_callee(module: &Module, body: &Body, inst: Inst) -> Option<coro_ir::Symbol> {
+pub(crate) fn known_callee(module: &Module, body: &Body, inst: Inst) -> Option<Symbol> {
     body.direct_callee(inst).filter(|&callee| can_enter(module, callee, &body[inst]))
 }
 
-pub(crate) fn can_enter(module: &Module, callee: coro_ir::Symbol, call: &InstData) -> bool {
+/// Whether an internal copy of the function would behave as it does.
+pub(crate) fn can_copy(module: &Module, symbol: Symbol) -> bool {
+    // An internal member of a COMDAT group may be discarded with the group, and the copy is not in it.
+    let mut names_group_member = false;
+    module.for_each_reference(symbol, |to| {
+        names_group_member |=
+            module[to].linkage == Linkage::Internal && module[to].comdat.is_some();
+    });
+    let signature = module.function(symbol).map(|function| &function.signature);
+    signature
+        .is_some_and(|signature| signature.fixed.is_none() && signature.convention == Convention::C)
+        && module.trusted_body(symbol).is_some()
+        && module[symbol].linkage != Linkage::AvailableExternally
+        && !names_group_member
+}
+
+/// Whether the function's frame ends here, once each exception has a landing pad.
+pub(crate) fn ends_every_slot(op: &Op, is_coroutine: bool) -> bool {
+    match op {
+        Op::Intrinsic(Intrinsic::CoroFree) => true,
+        Op::Return | Op::Rethrow | Op::TailCall => !is_coroutine,
+        _ => false,
+    }
+}
+
+pub(crate) fn can_enter(module: &Module, callee: Symbol, call: &InstData) -> bool {
     let Some(function) = module.function(callee).filter(|_| module.trusted_body(callee).is_some())
     else {
         return false;

@@ -5,17 +5,17 @@
 //! A copy behaves as its original does, so nothing here bears on soundness: the proofs run on the result.
 
 use coro_ir::{
-    Body, CallHints, Convention, Definition, Inst, Linkage, Module, Name, Op, SecondaryMap, Symbol,
-    Type,
+    Body, CallHints, Definition, Inst, Linkage, Module, Name, Op, SecondaryMap, Symbol, Type,
 };
 
 use super::sites::is_coroutine;
 use crate::analysis::call_graph::{self, Group, References};
 use crate::analysis::coroutine::branch_outside_ramp;
-use crate::analysis::operands::{has_hint, known_callee};
+use crate::analysis::operands::{can_copy, has_hint, known_callee};
 use crate::analysis::walk::{BlockSet, successors};
 use crate::edit::emit::Emitter;
 use crate::edit::{defined_functions, with_body};
+use crate::hand_back;
 use crate::plan::Plan;
 
 /// A coroutine that never suspends needs no heap, whoever calls it. If it has callers that are out of sight, it becomes
@@ -41,7 +41,7 @@ pub(super) fn wrap_those_that_never_suspend(module: &mut Module) -> Vec<(Name, N
     });
     let copies = add_copies(module, &symbols);
     for symbol in defined_functions(module) {
-        redirect_calls(module, symbol, &copies);
+        redirect_calls(module, symbol, &copies, false);
     }
     for symbol in symbols {
         let loc = module[symbol].loc;
@@ -149,6 +149,7 @@ impl Trial {
         module: &mut Module,
         as_exported: &Plan,
         as_internal: &Plan,
+        is_handed_back: bool,
     ) -> Vec<(Name, Name)> {
         let mut gain = SecondaryMap::<Symbol, isize>::new();
         for (plan, sign) in [(as_internal, 1), (as_exported, -1)] {
@@ -167,7 +168,7 @@ impl Trial {
         for symbol in
             defined_functions(module).into_iter().filter(|&symbol| copies[symbol].is_none())
         {
-            redirect_calls(module, symbol, &copies);
+            redirect_calls(module, symbol, &copies, is_handed_back);
         }
         let names = names(module, &copies);
         module.remove_unreachable_symbols();
@@ -201,21 +202,6 @@ fn with_callers(
     found
 }
 
-fn can_copy(module: &Module, symbol: Symbol) -> bool {
-    // An internal member of a COMDAT group may be discarded with the group, and the copy is not in it.
-    let mut names_group_member = false;
-    module.for_each_reference(symbol, |to| {
-        names_group_member |=
-            module[to].linkage == Linkage::Internal && module[to].comdat.is_some();
-    });
-    let signature = module.function(symbol).map(|function| &function.signature);
-    signature
-        .is_some_and(|signature| signature.fixed.is_none() && signature.convention == Convention::C)
-        && module.trusted_body(symbol).is_some()
-        && module[symbol].linkage != Linkage::AvailableExternally
-        && !names_group_member
-}
-
 fn add_copies(module: &mut Module, originals: &[Symbol]) -> SecondaryMap<Symbol, Option<Symbol>> {
     let mut copies = SecondaryMap::new();
     for &original in originals {
@@ -237,14 +223,15 @@ fn redirect_calls(
     module: &mut Module,
     caller: Symbol,
     copies: &SecondaryMap<Symbol, Option<Symbol>>,
+    is_handed_back: bool,
 ) {
     let Some(body) = module.body(caller) else { return };
     let copy_for = |inst: Inst| Some((inst, copies[known_callee(module, body, inst)?]?));
-    let calls: Vec<(Inst, Symbol)> = body
-        .live_insts()
-        .filter(|&inst| !passes_storage(body, inst))
-        .filter_map(copy_for)
-        .collect();
+    let can_change = |&inst: &Inst| {
+        !passes_storage(body, inst) && (!is_handed_back || hand_back::origin(body, inst).is_some())
+    };
+    let calls: Vec<(Inst, Symbol)> =
+        body.live_insts().filter(can_change).filter_map(copy_for).collect();
     with_body(module, caller, |_, body| {
         for (call, copy) in calls {
             body[call].args[0] = body.symbol_address(copy);

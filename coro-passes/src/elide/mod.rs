@@ -25,7 +25,7 @@ mod rewrite;
 mod sites;
 mod thread_exits;
 
-use coro_ir::{CallHints, InstData, Intrinsic, Module, SecondaryMap, Symbol};
+use coro_ir::{CallHints, InstData, Intrinsic, Module, Name, SecondaryMap, Symbol};
 
 use self::exits::Exits;
 use self::facts::AllFacts;
@@ -38,34 +38,53 @@ use crate::Options;
 use crate::analysis::allocator::Allocator;
 use crate::analysis::call_graph::{self, References};
 use crate::analysis::operands::has_hint;
+use crate::hand_back::Imported;
 use crate::plan::{EntryId, Failure, Plan};
 use crate::remark::{BlockSummary, Reason};
 
-/// Adds the local copies that pay, and proves the module that results. The plan's ids count from `first_id`.
-pub(crate) fn plan(module: &mut Module, options: &Options, first_id: EntryId) -> Plan {
+/// Adds the local copies that pay, and proves the module that results. The plan's ids count from `first_id`. With
+/// `imported`, it has only what can be handed back to that text.
+pub(crate) fn plan(
+    module: &mut Module,
+    options: &Options,
+    first_id: EntryId,
+    imported: Option<&Imported>,
+) -> Plan {
     if !module.bodies().any(|(symbol, _)| is_coroutine(module, symbol)) {
         return Plan::default();
     }
     let whole = Scope { explains: options.explain, only: None };
+    let mut task = Task { options, first_id, imported, copies: Vec::new() };
     if !(options.elide && options.optimize) || handles_storage(module) {
-        return prove(module, &References::new(module), options, whole, first_id);
+        return prove(module, &References::new(module), whole, &task);
     }
-    let mut copies = local_copies::wrap_those_that_never_suspend(module);
+    if imported.is_none() {
+        task.copies = local_copies::wrap_those_that_never_suspend(module);
+    }
     let mut references = References::new(module);
-    let mut plan = prove(module, &references, options, whole, first_id);
+    let mut plan = prove(module, &references, whole, &task);
     if let Some(trial) = local_copies::Trial::new(module, &references, &plan) {
         for &symbol in &trial.candidates {
             references.has_unseen_callers[symbol] = false;
         }
         let scope = Scope { explains: false, only: Some(&trial.functions) };
-        let as_internal = prove(module, &references, options, scope, first_id);
-        let more = trial.copy_those_that_gain(module, &plan, &as_internal);
+        let as_internal = prove(module, &references, scope, &task);
+        let more = trial.copy_those_that_gain(module, &plan, &as_internal, imported.is_some());
         if !more.is_empty() {
-            copies.extend(more);
-            plan = prove(module, &References::new(module), options, whole, first_id);
+            task.copies.extend(more);
+            plan = prove(module, &References::new(module), whole, &task);
         }
     }
-    Plan { copies, ..plan }
+    Plan { copies: task.copies, ..plan }
+}
+
+/// What each round of proving is asked.
+struct Task<'a> {
+    options: &'a Options,
+    first_id: EntryId,
+    imported: Option<&'a Imported>,
+    /// The name of each local copy so far, with that of its original.
+    copies: Vec<(Name, Name)>,
 }
 
 /// Whether the input already passes storage that may hold anything, or asks how much a frame needs.
@@ -79,13 +98,8 @@ fn handles_storage(module: &Module) -> bool {
 }
 
 /// Changes nothing.
-fn prove(
-    module: &Module,
-    references: &References,
-    options: &Options,
-    scope: Scope,
-    first_id: EntryId,
-) -> Plan {
+fn prove(module: &Module, references: &References, scope: Scope, task: &Task) -> Plan {
+    let Task { options, first_id, .. } = *task;
     let mut plan = Plan { first_id, ..Plan::default() };
     let (all, groups) = (AllFacts::new(module), call_graph::bottom_up(module));
     let is_offered = if options.elide && options.optimize {
@@ -107,6 +121,9 @@ fn prove(
             site.may_use_side_stack =
                 allocator.makes_frame(module, facts.body, &facts.cfg, &facts.shape);
         }
+    }
+    if let Some(imported) = task.imported {
+        imported.restrict(module, &groups, &task.copies, &mut plan);
     }
     cycles::cut(module, &mut plan);
     plan.given = sites::given(module, &groups, first_id);

@@ -60,7 +60,7 @@ impl PipelineArgs {
     }
 }
 
-fn byte_count(text: &str) -> Result<u64, String> {
+pub fn byte_count(text: &str) -> Result<u64, String> {
     let (digits, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let scale = match unit.trim().to_ascii_lowercase().as_str() {
@@ -82,6 +82,14 @@ pub struct RequireArgs {
     #[arg(long, value_name = "PATTERN", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "")]
     pub require_elision: Option<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Optimisation")]
+pub struct PromiseArgs {
+    /// Stop the program if a frame that was elided on a promise is alive when its slot ends
+    #[arg(long)]
+    pub check_promises: bool,
 }
 
 #[derive(clap::Args)]

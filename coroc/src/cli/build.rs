@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::args::{LibraryArgs, PipelineArgs, RequireArgs};
+use super::args::{LibraryArgs, PipelineArgs, PromiseArgs, RequireArgs};
 use super::input::InputArgs;
 use super::output::{self, Content};
 use super::session::Session;
@@ -57,6 +57,9 @@ pub struct Args {
     require: RequireArgs,
 
     #[command(flatten)]
+    promises: PromiseArgs,
+
+    #[command(flatten)]
     libraries: LibraryArgs,
 }
 
@@ -64,6 +67,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     let options = Options {
         target: args.target,
         require_elision: args.require.require_elision,
+        check_promises: args.promises.check_promises,
         ..args.pipeline.options(session)
     };
     let path = args.output.or_else(|| default_output(&args.input.files[0], args.emit));

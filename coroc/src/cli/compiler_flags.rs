@@ -7,6 +7,12 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 /// C++ compilers spell `-std=` with one dash, which clap would read as three short flags.
 pub fn with_long_std(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let mut args: Vec<OsString> = args.collect();
+    // What follows `cc` is the compiler's own.
+    let is_word =
+        |pair: &&[OsString]| pair[0] != "--color" && !pair[1].as_encoded_bytes().starts_with(b"-");
+    if args.windows(2).find(is_word).is_some_and(|pair| pair[1] == "cc") {
+        return args;
+    }
     let mut is_value = false;
     for arg in args.iter_mut().take_while(|arg| *arg != "--") {
         let is_std = arg.to_str().filter(|text| *text == "-std" || text.starts_with("-std="));

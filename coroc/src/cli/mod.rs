@@ -2,6 +2,7 @@
 
 mod args;
 mod build;
+mod cc;
 mod check;
 mod clang;
 mod compiler_flags;
@@ -33,9 +34,10 @@ Examples:
   coroc run --stats generator.coro     Run a program, and count its frames
   coroc run main.cpp -- input.txt      Run C++, with an argument
   coroc explain --only heap main.cpp   Say why frames stay on the heap
+  coroc cc clang++ -O2 -c a.cpp        Have clang compile, with coroc's elision
   coroc build a.cpp b.cpp -o ab.o      Write an object file
 
-Exit status: 0 success, 1 bad input, 2 bad usage. `run` exits as its program does.";
+Exit status: 0 success, 1 bad input, 2 bad usage. `run` exits as its program does, and `cc` as its compiler.";
 
 /// A coroutine compiler that moves frames off the heap, and says why when it cannot.
 #[derive(Parser)]
@@ -53,6 +55,7 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Build(build::Args),
+    Cc(cc::Args),
     Check(check::Args),
     Explain(explain::Args),
     Layout(layout::Args),
@@ -73,6 +76,8 @@ enum Failure {
     Reported,
     /// Whoever was reading the output has gone.
     ClosedPipe,
+    /// Another program has told the user, and ended with this status.
+    Status(u8),
 }
 
 impl From<Error> for Failure {
@@ -92,6 +97,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Run(args) => run::main(args, &session),
         Command::Build(args) => build::main(args, &session),
+        Command::Cc(args) => cc::main(args, &session),
         Command::Check(args) => check::main(args, &session),
         Command::Explain(args) => explain::main(args, &session),
         Command::Layout(args) => layout::main(args, &session),
@@ -108,6 +114,7 @@ pub fn main() -> ExitCode {
     match outcome {
         Ok(()) | Err(Failure::ClosedPipe) => ExitCode::SUCCESS,
         Err(Failure::Reported) => ExitCode::FAILURE,
+        Err(Failure::Status(status)) => status.into(),
         Err(Failure::Error(error)) => {
             session.report(&error);
             ExitCode::FAILURE

@@ -2,7 +2,7 @@
 
 use coro_backend::ExecHooks;
 
-use super::args::{ProgramArgs, RequireArgs};
+use super::args::{ProgramArgs, PromiseArgs, RequireArgs};
 use super::session::{Session, eprint_quietly};
 use super::{Outcome, lower, render};
 use crate::{Error, Options};
@@ -32,6 +32,9 @@ pub struct Args {
 
     #[command(flatten)]
     require: RequireArgs,
+
+    #[command(flatten)]
+    promises: PromiseArgs,
 }
 
 pub fn main(args: Args, session: &Session) -> Outcome {
@@ -39,6 +42,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
         remarks: args.stats,
         count_frames: args.stats,
         require_elision: args.require.require_elision,
+        check_promises: args.promises.check_promises,
         ..args.program.pipeline.options(session)
     };
     let (module, mut host) = args.program.read(&options, session)?;

@@ -74,6 +74,12 @@ impl Session {
         eprint_quietly(text);
     }
 
+    /// Passes on what another program has said.
+    pub fn eprint_bytes(&self, text: &[u8]) {
+        self.progress.take();
+        _ = io::stderr().write_all(text);
+    }
+
     pub fn report(&self, error: &Error) {
         self.eprint(&self.stderr_painter().error(error));
     }

@@ -1,6 +1,7 @@
 //! What a compilation found out, as plain data that does not depend on the IR.
 
 mod layout;
+mod obstacles;
 mod places;
 mod remark;
 mod wording;

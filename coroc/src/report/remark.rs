@@ -168,6 +168,7 @@ coded_enum! {
         NoAllocGuard = "no-alloc-guard", "The coroutine allocates without asking `coro.alloc`.";
         Disabled = "disabled", "Elision is switched off.";
         TooComplex = "too-complex", "The analysis used up its budget for the caller.";
+        NotHandedBack = "not-handed-back", "The frame is proven, but clang cannot be told where to put it.";
     }
 }
 
@@ -303,6 +304,7 @@ impl Verdict {
                     inner::Reason::NoAllocGuard => Reason::NoAllocGuard,
                     inner::Reason::TooComplex => Reason::TooComplex,
                     inner::Reason::Disabled => Reason::Disabled,
+                    inner::Reason::NotHandedBack(_) => Reason::NotHandedBack,
                 },
             },
         }

@@ -116,6 +116,7 @@ impl<'a> Wording<'a> {
             Reason::NoAllocGuard => "it allocates without asking `coro.alloc`".to_owned(),
             Reason::TooComplex => format!("the analysis used up its budget for {caller}"),
             Reason::Disabled => "elision is switched off".to_owned(),
+            Reason::NotHandedBack(obstacle) => super::obstacles::cause(obstacle).to_owned(),
         };
         format!("the frame of {coroutine} stays on the heap: {why}")
     }
@@ -299,6 +300,7 @@ impl<'a> Wording<'a> {
                 "split {caller} into smaller functions, or keep the owner of {coroutine} in a local that is never moved from"
             ),
             Reason::Disabled => "compile without `--no-elide` and `-O0`".to_owned(),
+            Reason::NotHandedBack(obstacle) => super::obstacles::fix(obstacle).to_owned(),
         })
     }
 

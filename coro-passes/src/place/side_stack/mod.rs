@@ -34,7 +34,7 @@ pub(crate) use self::runtime::Runtime;
 use crate::Options;
 use crate::analysis::coroutine::{LateCode, Shape};
 use crate::analysis::loops::cycles;
-use crate::analysis::operands::is_lifetime_marker;
+use crate::analysis::operands::{ends_every_slot, is_lifetime_marker};
 use crate::analysis::walk::{BlockSet, points, predecessors, successors};
 use crate::edit::emit::Emitter;
 use crate::edit::{rewrite_insts, with_body};
@@ -62,16 +62,9 @@ pub(super) fn reads_link(module: &Module, coroutine: Symbol) -> bool {
 
 /// How many of a function's slots may move.
 pub(super) fn most_slots(body: &Body, is_coroutine: bool) -> usize {
-    let exits = body.live_insts().filter(|&inst| is_exit(&body[inst].op, is_coroutine)).count();
+    let exits =
+        body.live_insts().filter(|&inst| ends_every_slot(&body[inst].op, is_coroutine)).count();
     GIVES_PER_INSTRUCTION * body.live_insts().count() / exits.max(1)
-}
-
-fn is_exit(op: &Op, is_coroutine: bool) -> bool {
-    match op {
-        Op::Intrinsic(Intrinsic::CoroFree) => true,
-        Op::Return | Op::Rethrow | Op::TailCall => !is_coroutine,
-        _ => false,
-    }
 }
 
 /// The cell that a function uses unless it has inherited one.
@@ -266,7 +259,7 @@ impl Holder<'_> {
 
     fn find_held_at_exits(&mut self, module: &Module, body: &Body, cfg: &Cfg, moved: &[Slot]) {
         let exits: Vec<(Point, Inst)> = points(body, cfg)
-            .filter(|&(_, inst)| is_exit(&body[inst].op, self.is_coroutine))
+            .filter(|&(_, inst)| ends_every_slot(&body[inst].op, self.is_coroutine))
             .collect();
         let mut lives = SlotLives::new(module, body, cfg, moved);
         for batch in moved.chunks(BATCH) {
@@ -286,7 +279,7 @@ impl Holder<'_> {
                 false => self.end(out, inst, child, stage),
             };
         }
-        if is_exit(&out.body[inst].op, self.is_coroutine) {
+        if ends_every_slot(&out.body[inst].op, self.is_coroutine) {
             for &child in &self.held_at_exits[inst] {
                 self.give(out, child);
             }

@@ -1,0 +1,61 @@
+//! A plan as changes to the text that a module was imported from, so that another compiler can finish the work.
+//!
+//! The passes make these and the importer's crate applies them, so that neither has to know the other.
+
+use std::num::NonZeroU32;
+
+use crate::Name;
+
+/// Where a call starts in the imported text, in bytes.
+pub type Origin = NonZeroU32;
+
+/// A function of the text with some calls changed. If its name is not its source's, it is an internal copy.
+#[derive(Clone, Debug)]
+pub struct Version {
+    pub source: Name,
+    pub name: Name,
+    pub takes: Takes,
+    pub slots: Vec<Room>,
+    pub calls: Vec<CallEdit>,
+}
+
+/// The storage that a version takes after its source's parameters. Null stands for the heap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Takes {
+    /// For so many frames that it makes and hands back.
+    Frames(usize),
+    /// It is a coroutine, and this is for its own frame.
+    OwnFrame,
+}
+
+/// A slot for frames that are never alive together. Only the compiler that splits them knows their sizes.
+#[derive(Clone, Debug)]
+pub struct Room {
+    /// Versions that take their own frame.
+    pub coroutines: Vec<Name>,
+    /// A frame that turns out to need more is aligned at run time.
+    pub align: u64,
+    /// A frame may be left in it without ever being destroyed.
+    pub may_be_abandoned: bool,
+    /// What to say before stopping the program, if a frame is alive when the slot ends.
+    pub complaint: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CallEdit {
+    pub origin: Origin,
+    /// The version to call instead.
+    pub callee: Name,
+    pub storage: Vec<Storage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Heap,
+    /// One of those that the version takes.
+    Parameter(usize),
+    Slot {
+        index: usize,
+        coroutine: Name,
+    },
+}

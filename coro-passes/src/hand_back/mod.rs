@@ -1,0 +1,228 @@
+//! Turns a plan into edits of the imported text, for clang to compile in place of our back end.
+//!
+//! The proofs are about executions, so they hold of the text although they read its simplified form. Only their places
+//! have to be carried back. Each call that the text makes by name keeps its *origin*, and no function that makes a
+//! coroutine is inlined before it is proven. A slot's ends have no place in the text, and only decide which frames
+//! share a slot (`sharing.rs`). A proven site that cannot be edited stays on the heap (`obstacles.rs`).
+
+mod obstacles;
+mod sharing;
+
+use std::collections::BTreeMap;
+
+use coro_ir::edits::{CallEdit, Origin, Room, Storage, Takes, Version};
+use coro_ir::{Body, Inst, Module, Name, Op, Symbol};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub(crate) use self::obstacles::Imported;
+use self::sharing::Conflicts;
+use crate::plan::{EntryId, MovedTo, Plan, SiteId};
+use crate::remark::Proof;
+use crate::{Options, promises};
+
+/// More than `operator new` gives would make a parent's frame misaligned on the heap.
+const MOST_STATIC_ALIGN: u64 = 16;
+
+pub(crate) fn origin(body: &Body, inst: Inst) -> Option<Origin> {
+    let Op::Call(call) = &body[inst].op else { return None };
+    call.origin
+}
+
+/// What the edits need of a plan and its module, which the later passes go on to change.
+pub(crate) struct Proposal {
+    frames: Vec<Frame>,
+    calls: FxHashMap<SiteId, SiteCall>,
+    conflicts: Conflicts,
+    /// By function, the calls that go to local copies.
+    redirected: BTreeMap<Name, Vec<(Origin, Name)>>,
+    originals: BTreeMap<Name, Name>,
+}
+
+/// A proven entry.
+struct Frame {
+    id: EntryId,
+    site: SiteId,
+    coroutine: Name,
+    may_be_abandoned: bool,
+    complaint: Option<String>,
+}
+
+struct SiteCall {
+    function: Name,
+    origin: Origin,
+    callee: Name,
+    inner: Option<SiteId>,
+}
+
+/// What there is to do in one function.
+#[derive(Default)]
+struct Work<'p> {
+    held: Vec<&'p Frame>,
+    passed_in: Vec<SiteId>,
+    takes_own_frame: bool,
+}
+
+impl Proposal {
+    pub fn new(module: &Module, plan: &Plan, options: &Options) -> Self {
+        let trusts_hints = sharing::has_dead_hints(module);
+        let (mut frames, mut calls) = (Vec::new(), FxHashMap::default());
+        for (entry, success) in plan.elisions() {
+            let site = &plan.sites[entry.site];
+            let is_checked = options.check_promises.filter(|_| success.proof == Proof::Promised);
+            frames.push(Frame {
+                id: entry.id,
+                site: entry.site,
+                coroutine: module[site.coroutine].name.clone(),
+                may_be_abandoned: trusts_hints || success.proof == Proof::Confined,
+                complaint: is_checked
+                    .map(|name| promises::complaint(module, site.coroutine, &site.place, name)),
+            });
+            for id in std::iter::successors(Some(entry.site), |&id| plan.sites[id].inner) {
+                calls.insert(id, site_call(module, plan, id).expect("it met no obstacle"));
+            }
+        }
+        let conflicts =
+            if trusts_hints { Conflicts::default() } else { Conflicts::new(module, plan) };
+        let originals: BTreeMap<Name, Name> = plan.copies.iter().cloned().collect();
+        Self { frames, calls, conflicts, redirected: redirected(module, &originals), originals }
+    }
+
+    /// The edits for the frames that placement has left in their slots. `module` has been split.
+    pub fn edits(&self, module: &Module, moves: &[(EntryId, MovedTo)]) -> Vec<Version> {
+        let to_heap = moves.iter().filter(|(_, to)| matches!(to, MovedTo::Heap { .. }));
+        let refused: FxHashSet<EntryId> = to_heap.map(|&(id, _)| id).collect();
+        let mut work = BTreeMap::<&Name, Work>::new();
+        let mut is_passed_in = FxHashSet::default();
+        for frame in self.frames.iter().filter(|frame| !refused.contains(&frame.id)) {
+            work.entry(&frame.coroutine).or_default().takes_own_frame = true;
+            let mut call = &self.calls[&frame.site];
+            work.entry(&call.function).or_default().held.push(frame);
+            while let Some(inner) = call.inner.filter(|&inner| is_passed_in.insert(inner)) {
+                call = &self.calls[&inner];
+                work.entry(&call.function).or_default().passed_in.push(inner);
+            }
+        }
+        if work.is_empty() {
+            return Vec::new();
+        }
+        for name in self.redirected.keys().chain(self.originals.keys()) {
+            work.entry(name).or_default();
+        }
+
+        let mut versions = Vec::new();
+        for (&name, own) in &work {
+            let (slots, held) = self.rooms(module, &own.held);
+            let source = self.originals.get(name).unwrap_or(name).clone();
+            let calls = self.call_edits(name, held.clone(), &work);
+            let plain =
+                Version { source, name: name.clone(), takes: Takes::Frames(0), slots, calls };
+            if own.takes_own_frame {
+                versions.push(Version {
+                    name: variant(name),
+                    takes: Takes::OwnFrame,
+                    ..plain.clone()
+                });
+            } else if !own.passed_in.is_empty() {
+                let given = own.passed_in.iter().copied().zip((0..).map(Storage::Parameter));
+                versions.push(Version {
+                    name: variant(name),
+                    takes: Takes::Frames(own.passed_in.len()),
+                    calls: self.call_edits(name, given.chain(held).collect(), &work),
+                    ..plain.clone()
+                });
+            }
+            if plain.name != plain.source || !plain.calls.is_empty() {
+                versions.push(plain);
+            }
+        }
+        versions
+    }
+
+    /// One function's slots, and the storage of each site that it holds.
+    fn rooms(&self, module: &Module, held: &[&Frame]) -> (Vec<Room>, Vec<(SiteId, Storage)>) {
+        let sites: Vec<SiteId> = held.iter().map(|frame| frame.site).collect();
+        let (mut rooms, mut storage) = (Vec::<Room>::new(), Vec::new());
+        for (frame, index) in held.iter().zip(self.conflicts.colour(&sites)) {
+            if index == rooms.len() {
+                let (coroutines, complaint) = (Vec::new(), frame.complaint.clone());
+                rooms.push(Room { coroutines, align: 8, may_be_abandoned: false, complaint });
+            }
+            let split = module.lookup(&frame.coroutine).and_then(|it| module.function(it)?.frame);
+            let align = split.map_or(8, |split| split.align.min(MOST_STATIC_ALIGN));
+            let (room, coroutine) = (&mut rooms[index], variant(&frame.coroutine));
+            room.align = room.align.max(align);
+            room.may_be_abandoned |= frame.may_be_abandoned;
+            room.coroutines.push(coroutine.clone());
+            storage.push((frame.site, Storage::Slot { index, coroutine }));
+        }
+        for room in &mut rooms {
+            room.coroutines.sort();
+            room.coroutines.dedup();
+        }
+        (rooms, storage)
+    }
+
+    fn call_edits(
+        &self,
+        function: &Name,
+        mut given: Vec<(SiteId, Storage)>,
+        work: &BTreeMap<&Name, Work>,
+    ) -> Vec<CallEdit> {
+        let mut edits = BTreeMap::new();
+        for (origin, callee) in self.redirected.get(function).into_iter().flatten() {
+            edits.insert(*origin, (callee.clone(), Vec::new()));
+        }
+        let origin = |(site, _): &(SiteId, Storage)| self.calls[site].origin;
+        given.sort_by_key(origin);
+        for of_one_call in given.chunk_by(|a, b| origin(a) == origin(b)) {
+            let call = &self.calls[&of_one_call[0].0];
+            let by_inner: FxHashMap<_, _> =
+                of_one_call.iter().map(|(site, given)| (self.calls[site].inner, given)).collect();
+            let storage_for = |inner| by_inner.get(&inner).map_or(Storage::Heap, |&it| it.clone());
+            let storage = match call.inner {
+                None => vec![storage_for(None)],
+                Some(_) => {
+                    work[&call.callee].passed_in.iter().map(|&it| storage_for(Some(it))).collect()
+                }
+            };
+            edits.insert(call.origin, (variant(&call.callee), storage));
+        }
+        let edit = |(origin, (callee, storage))| CallEdit { origin, callee, storage };
+        edits.into_iter().map(edit).collect()
+    }
+}
+
+fn variant(name: &Name) -> Name {
+    format!("{name}.in").into()
+}
+
+fn site_call(module: &Module, plan: &Plan, id: SiteId) -> Option<SiteCall> {
+    let site = &plan.sites[id];
+    let body = module.body(site.function)?;
+    Some(SiteCall {
+        function: module[site.function].name.clone(),
+        origin: origin(body, site.call)?,
+        callee: module[body.direct_callee(site.call)?].name.clone(),
+        inner: site.inner,
+    })
+}
+
+fn redirected(
+    module: &Module,
+    originals: &BTreeMap<Name, Name>,
+) -> BTreeMap<Name, Vec<(Origin, Name)>> {
+    let copies: FxHashSet<Symbol> =
+        originals.keys().filter_map(|name| module.lookup(name)).collect();
+    let mut redirected = BTreeMap::<Name, Vec<_>>::new();
+    for (symbol, body) in module.bodies() {
+        for inst in body.live_insts() {
+            if let Some(callee) = body.direct_callee(inst).filter(|callee| copies.contains(callee))
+                && let Some(origin) = origin(body, inst)
+            {
+                let calls = redirected.entry(module[symbol].name.clone()).or_default();
+                calls.push((origin, module[callee].name.clone()));
+            }
+        }
+    }
+    redirected
+}

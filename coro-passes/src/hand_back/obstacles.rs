@@ -1,0 +1,128 @@
+//! Finds the proven sites that cannot be handed back, and makes their verdicts say so.
+
+use coro_ir::edits::Origin;
+use coro_ir::{Linkage, Module, Name, SecondaryMap, Symbol};
+use rustc_hash::FxHashMap;
+
+use super::origin;
+use crate::analysis::call_graph::{self, Group};
+use crate::analysis::operands::can_copy;
+use crate::plan::{Failure, Plan, Site, SiteId, Success};
+use crate::remark::{Obstacle, Reason};
+
+/// What the text has, and the simplified module may have lost.
+pub(crate) struct Imported {
+    /// The number of each function's cycle in the call graph.
+    cycles: FxHashMap<Name, usize>,
+    /// The internal functions that each function names.
+    internal_callees: SecondaryMap<Symbol, Vec<Symbol>>,
+    /// The functions that other files can name.
+    shared: Vec<Symbol>,
+}
+
+fn number_cycles(module: &Module, groups: &[Group]) -> FxHashMap<Name, usize> {
+    let mut cycles = FxHashMap::default();
+    for (number, group) in groups.iter().enumerate() {
+        for &symbol in &group.functions {
+            cycles.insert(module[symbol].name.clone(), number);
+        }
+    }
+    cycles
+}
+
+impl Imported {
+    pub fn new(module: &Module) -> Self {
+        let (mut internal_callees, mut shared) = (SecondaryMap::<_, Vec<_>>::new(), Vec::new());
+        for (symbol, _) in module.bodies() {
+            shared.extend(module[symbol].is_seen_outside().then_some(symbol));
+            module.for_each_reference(symbol, |to| {
+                internal_callees[symbol]
+                    .extend((module[to].linkage == Linkage::Internal).then_some(to));
+            });
+        }
+        Self {
+            cycles: number_cycles(module, &call_graph::bottom_up(module)),
+            internal_callees,
+            shared,
+        }
+    }
+
+    /// Takes back the verdicts that cannot be handed back. `copies` has the original of each local copy.
+    pub fn restrict(
+        &self,
+        module: &Module,
+        groups: &[Group],
+        copies: &[(Name, Name)],
+        plan: &mut Plan,
+    ) {
+        let mut calls = FxHashMap::<(Symbol, Origin), u32>::default();
+        for (symbol, body) in module.bodies() {
+            for origin in body.live_insts().filter_map(|inst| origin(body, inst)) {
+                *calls.entry((symbol, origin)).or_default() += 1;
+            }
+        }
+        // The optimiser may have found the callee of a pointer, or copied a call and so made two sites of it.
+        let has_place = |site: &Site| {
+            let origin = module.body(site.function).and_then(|body| origin(body, site.call));
+            origin.is_some_and(|origin| calls[&(site.function, origin)] == 1)
+        };
+        let (cycles, has_lost_callers) =
+            (number_cycles(module, groups), self.with_lost_callers(module));
+        let originals: FxHashMap<&Name, &Name> = copies.iter().map(|(a, b)| (a, b)).collect();
+        let cycles_of = |symbol: Symbol| {
+            let name = &module[symbol].name;
+            [cycles.get(name), self.cycles.get(*originals.get(name).unwrap_or(&name))]
+        };
+        let is_coroutine = |symbol| module.function(symbol).is_some_and(|it| it.is_coroutine);
+        let objection = |id: SiteId, success: &Success| {
+            let site = &plan.sites[id];
+            let (holder, child) = (site.function, site.coroutine);
+            let mut callees = plan.chain(id).skip(1).map(|inner| inner.function).chain([child]);
+            // LLVM splits a cycle's coroutines together, so none can ask for another's size.
+            let is_in_cycle =
+                cycles_of(holder).into_iter().zip(cycles_of(child)).any(|(a, b)| a == b);
+            let obstacle = match () {
+                () if is_coroutine(holder) && is_in_cycle => return Some(Reason::Recursive),
+                () if !plan.chain(id).all(has_place) => Obstacle::NoPlace,
+                () if site.cannot_use_frame => Obstacle::NoFrame,
+                () if !callees.all(|callee| can_copy(module, callee)) => Obstacle::CannotCopy,
+                () if has_lost_callers[holder] && !success.by_post_dominance => {
+                    Obstacle::OtherCallers
+                }
+                () => return None,
+            };
+            Some(Reason::NotHandedBack(obstacle))
+        };
+        let objections: Vec<Option<Reason>> = (plan.verdicts.iter().enumerate())
+            .map(|(id, verdict)| objection(id, verdict.as_ref().ok()?))
+            .collect();
+        for ((verdict, site), objection) in
+            plan.verdicts.iter_mut().zip(&plan.sites).zip(objections)
+        {
+            match (objection, &mut *verdict) {
+                (Some(reason), _) => *verdict = Err(Failure::new(reason)),
+                // A slot with no markers is in LLVM's frame whether or not it crosses a suspend.
+                (None, Ok(success)) if is_coroutine(site.function) => {
+                    (success.crosses_suspend, success.needs_frame) = (true, true);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The internal functions that an inline function which we have dropped leads to. Clang may still emit it, and
+    /// another file may then call it with pointers that the proofs never saw.
+    fn with_lost_callers(&self, module: &Module) -> SecondaryMap<Symbol, bool> {
+        let mut worklist = self.shared.clone();
+        worklist.retain(|&symbol| module.body(symbol).is_none());
+        let mut found = SecondaryMap::<Symbol, bool>::new();
+        while let Some(symbol) = worklist.pop() {
+            for &callee in &self.internal_callees[symbol] {
+                if !std::mem::replace(&mut found[callee], true) {
+                    worklist.push(callee);
+                }
+            }
+        }
+        found
+    }
+}
