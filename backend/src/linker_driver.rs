@@ -16,7 +16,8 @@ use crate::{Error, Options, Target, Unresolved, c_library};
 pub fn executable(module: Module, options: &Options) -> Result<Vec<u8>, Error> {
     let target = Target::choose(options.target, &module)?;
     let program = prepare(module, options)?;
-    if program.module.lookup("main").is_none_or(|main| program.roles[main] != Role::Defined) {
+    let main = program.module.lookup("main").filter(|&main| program.roles[main] == Role::Defined);
+    if main.is_none() && options.linker_arguments.is_empty() {
         return Err(Error::no_main());
     }
     let folder = tempfile::tempdir().map_err(no_folder)?;
@@ -88,7 +89,7 @@ fn link_command(
     output: &Path,
 ) -> Command {
     let mut command = driver(target, options);
-    command.args(inputs).arg("-o").arg(output).arg("-pthread");
+    command.args(inputs).args(&options.linker_arguments).arg("-o").arg(output).arg("-pthread");
     // The program finds its libraries where the linker did.
     let cxx_folder = options.cxx_library.as_deref().and_then(Path::parent);
     for folder in options.library_paths.iter().map(PathBuf::as_path).chain(cxx_folder) {

@@ -24,4 +24,6 @@ pub struct Options {
     pub perf_map: bool,
     /// The C++ driver that links executables, if not the target's usual one.
     pub linker: Option<PathBuf>,
+    /// Objects, archives and flags for that driver.
+    pub linker_arguments: Vec<std::ffi::OsString>,
 }

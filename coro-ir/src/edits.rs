@@ -45,8 +45,17 @@ pub struct Room {
 pub struct CallEdit {
     pub origin: Origin,
     /// The version to call instead.
-    pub callee: Name,
+    pub callee: Option<Name>,
     pub storage: Vec<Storage>,
+    /// It makes a frame that is too large for a slot, which the other compiler must not elide either.
+    pub is_over_budget: bool,
+}
+
+impl CallEdit {
+    /// Changes nothing.
+    pub fn new(origin: Origin) -> Self {
+        Self { origin, callee: None, storage: Vec::new(), is_over_budget: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -62,6 +62,12 @@ impl Host {
         self
     }
 
+    /// Adds objects, archives and flags to the command that links an executable.
+    #[cfg(feature = "cli")]
+    pub(crate) fn link_with(&mut self, arguments: Vec<std::ffi::OsString>) {
+        self.links.linker_arguments.extend(arguments);
+    }
+
     /// Whether a JIT names its functions in `/tmp/perf-PID.map`, for `perf report`.
     pub fn perf_map(&mut self, write: bool) -> &mut Self {
         self.links.perf_map = write;

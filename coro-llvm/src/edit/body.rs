@@ -233,13 +233,18 @@ coroc.answer:
                 }
             });
         }
-        let takes = self.editor.versions[&*edit.callee].takes;
-        more.extend((takes == Takes::OwnFrame).then(|| "ptr null".to_owned()));
-        let after = match edit.storage.is_empty() {
-            true => call.after.to_owned(),
-            false => self.without_promise(call.after),
+        let version = edit.callee.as_ref().map(|callee| self.editor.versions[&**callee]);
+        if version.is_some_and(|version| version.takes == Takes::OwnFrame) {
+            more.push("ptr null".to_owned());
+        }
+        let after = match (edit.is_over_budget, edit.storage.is_empty()) {
+            // LLVM elides, at any size, only the frames of ramps that it has inlined.
+            (true, _) => format!(" noinline{}", self.without_promise(call.after)),
+            (false, false) => self.without_promise(call.after),
+            (false, true) => call.after.to_owned(),
         };
-        let (before, callee) = (without_tail(call.before), symbol(&edit.callee));
+        let callee = version.map_or_else(|| format!("@{}", call.name), |it| symbol(&it.name));
+        let before = without_tail(call.before);
         _ = write!(self.out, "{before}{callee}({}){after}", extended(call.list, more));
         Ok(())
     }

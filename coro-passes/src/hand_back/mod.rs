@@ -60,6 +60,7 @@ struct Work<'p> {
     held: Vec<&'p Frame>,
     passed_in: Vec<SiteId>,
     takes_own_frame: bool,
+    over_budget: Vec<Origin>,
 }
 
 impl Proposal {
@@ -93,9 +94,13 @@ impl Proposal {
         let refused: FxHashSet<EntryId> = to_heap.map(|&(id, _)| id).collect();
         let mut work = BTreeMap::<&Name, Work>::new();
         let mut is_passed_in = FxHashSet::default();
-        for frame in self.frames.iter().filter(|frame| !refused.contains(&frame.id)) {
-            work.entry(&frame.coroutine).or_default().takes_own_frame = true;
+        for frame in &self.frames {
             let mut call = &self.calls[&frame.site];
+            if refused.contains(&frame.id) {
+                work.entry(&call.function).or_default().over_budget.push(call.origin);
+                continue;
+            }
+            work.entry(&frame.coroutine).or_default().takes_own_frame = true;
             work.entry(&call.function).or_default().held.push(frame);
             while let Some(inner) = call.inner.filter(|&inner| is_passed_in.insert(inner)) {
                 call = &self.calls[&inner];
@@ -170,7 +175,10 @@ impl Proposal {
     ) -> Vec<CallEdit> {
         let mut edits = BTreeMap::new();
         for (origin, callee) in self.redirected.get(function).into_iter().flatten() {
-            edits.insert(*origin, (callee.clone(), Vec::new()));
+            edits.insert(
+                *origin,
+                CallEdit { callee: Some(callee.clone()), ..CallEdit::new(*origin) },
+            );
         }
         let origin = |(site, _): &(SiteId, Storage)| self.calls[site].origin;
         given.sort_by_key(origin);
@@ -185,10 +193,13 @@ impl Proposal {
                     work[&call.callee].passed_in.iter().map(|&it| storage_for(Some(it))).collect()
                 }
             };
-            edits.insert(call.origin, (variant(&call.callee), storage));
+            let callee = Some(variant(&call.callee));
+            edits.insert(call.origin, CallEdit { callee, storage, ..CallEdit::new(call.origin) });
         }
-        let edit = |(origin, (callee, storage))| CallEdit { origin, callee, storage };
-        edits.into_iter().map(edit).collect()
+        for &origin in &work[function].over_budget {
+            edits.entry(origin).or_insert_with(|| CallEdit::new(origin)).is_over_budget = true;
+        }
+        edits.into_values().collect()
     }
 }
 

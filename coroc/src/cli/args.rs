@@ -109,6 +109,22 @@ impl LibraryArgs {
         self.libraries.is_empty()
     }
 
+    /// A program finds its libraries where the linker did.
+    pub fn for_linker(&self) -> Vec<OsString> {
+        let mut arguments = Vec::new();
+        for folder in &self.library_paths {
+            let folder =
+                OsString::from(std::path::absolute(folder).unwrap_or_else(|_| folder.clone()));
+            arguments.extend(["-L".into(), folder.clone()]);
+            arguments.extend(["-Xlinker".into(), "-rpath".into(), "-Xlinker".into(), folder]);
+        }
+        let named = |name: &String| {
+            if name.contains('/') { name.into() } else { format!("-l{name}").into() }
+        };
+        arguments.extend(self.libraries.iter().map(named));
+        arguments
+    }
+
     pub fn host(&self, input: &Input) -> Host {
         let mut host = Host::new();
         for folder in &self.library_paths {

@@ -117,6 +117,13 @@ impl Clang {
             .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
     }
 
+    /// The compiler with the user's flags, which come after these and so can undo them.
+    pub fn with_flags(&self, defaults: &[&str]) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(defaults).args(&self.flags);
+        command
+    }
+
     /// Warnings for the flags that have no effect under coroc, and leave no mark in the IR for the importer to find.
     pub fn warnings(&self) -> Vec<String> {
         ignored_flags::warnings(self.flags.iter().filter_map(|flag| flag.to_str()))

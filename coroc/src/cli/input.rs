@@ -70,6 +70,20 @@ pub struct Input {
 }
 
 impl InputArgs {
+    pub fn clang(&self, target: Option<&str>) -> Result<Clang> {
+        Clang::find(&self.clang, target)
+    }
+
+    /// What clang's `-x` calls a file's language, if clang can read it.
+    pub fn language_for_clang(&self, path: &Path) -> Result<&'static str> {
+        match self.language.or_else(|| Language::of_extension(path)) {
+            Some(Language::Cpp) => Ok("c++"),
+            Some(Language::Llvm) => Ok("ir"),
+            _ => Err(Error::new(format!("`--backend clang` cannot compile `{}`", name_of(path)))
+                .with_help("it takes C++ and LLVM IR, by their extensions or by `-x`")),
+        }
+    }
+
     /// Reads the files for their code, and warns of what that code will not do.
     pub fn read(&self, target: Option<&str>, session: &Session) -> Result<Input> {
         let input = self.read_for(target, Detail::Lines, session)?;

@@ -18,11 +18,15 @@ pub fn for_report(module: Module, options: &Options, session: &Session) -> Resul
 
 fn watched(lower: impl FnOnce() -> Result<Lowered>, session: &Session) -> Result<Lowered> {
     let lowered = session.passes(lower, |lowered| &lowered.report.times)?;
-    // A misspelt pattern would otherwise pass for a guarantee.
-    if let Some(pattern) = lowered.options.require_elision.as_deref().filter(|p| !p.is_empty())
-        && !lowered.report.remarks.iter().any(|remark| remark.matches(pattern))
+    warn_if_nothing_matches(&lowered.options, &lowered.report, session);
+    Ok(lowered)
+}
+
+/// A misspelt pattern would otherwise pass for a guarantee.
+pub fn warn_if_nothing_matches(options: &Options, report: &Report, session: &Session) {
+    if let Some(pattern) = options.require_elision.as_deref().filter(|p| !p.is_empty())
+        && !report.remarks.iter().any(|remark| remark.matches(pattern))
     {
         session.warn(&format!("`--require-elision={pattern}` matches no creation site"));
     }
-    Ok(lowered)
 }

@@ -5,6 +5,7 @@ mod build;
 mod cc;
 mod check;
 mod clang;
+mod clang_backend;
 mod compiler_flags;
 mod explain;
 mod graph;
