@@ -7,6 +7,7 @@ packages=(
     libasio-dev                                      # a real coroutine library
     g++-aarch64-linux-gnu qemu-user                  # AArch64
     llvm-22 llvm-22-runtime                          # opt and lli, for the benchmark
+    cmake ninja-build gdb libclang-rt-22-dev lld-22  # a project that is built with `coroc cc`
     graphviz                                         # reads the output of `coroc graph`
 )
 

@@ -5,6 +5,7 @@ mod compile_time;
 mod cpp_shapes;
 mod first_result;
 mod growth;
+mod launcher;
 mod measure;
 mod run_time;
 mod shapes;
@@ -23,6 +24,8 @@ enum Section {
     RunTime,
     /// `coroc build` against `clang++ -O2 -c` on the same IR
     CompileTime,
+    /// `coroc cc clang++ -O2` against clang alone: the code, and the build
+    Launcher,
     /// The cost of ten times the input, and for C++ the time against clang -O2
     Growth,
     /// From source text to the first result, against lli
@@ -115,6 +118,7 @@ fn measure(args: Args) -> Result {
                 markdown
             }
             Section::CompileTime => compile_time::measure(&bench)?,
+            Section::Launcher => launcher::measure(&bench)?,
             Section::Growth => growth::measure(&bench)?,
             Section::FirstResult => first_result::measure(&bench)?,
         };

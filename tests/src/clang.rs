@@ -7,7 +7,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::process::succeed;
-use crate::{Result, headers, profile_dir, read, tests_dir};
+use crate::{Result, coroc, headers, profile_dir, read, tests_dir};
 
 const PRE_SPLIT: &[&str] = &["-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"];
 
@@ -48,8 +48,8 @@ impl Clang {
         self.compile(source, PRE_SPLIT, "ll")
     }
 
-    /// The cached output for a C++ file with more flags. Its `needs` and `cxxflags` lines count too.
-    pub fn compile(&self, source: &Path, flags: &[&str], extension: &str) -> Result<PathBuf> {
+    /// The command that compiles a C++ file with more flags. Its `needs` and `cxxflags` lines count too.
+    pub fn command(&self, source: &Path, flags: &[&str]) -> Result<Command> {
         let text = read(source)?;
         // Relative names make the output the same in every checkout.
         let relative = source.strip_prefix(tests_dir()).unwrap_or(source);
@@ -60,7 +60,19 @@ impl Clang {
         command.args(text.contains("<asio").then_some("-idirafter/usr/include"));
         command.args(&self.flags).arg(relative).args(flags);
         command.args(headers(&text, "cxxflags").flat_map(str::split_whitespace));
+        Ok(command)
+    }
 
+    /// The same command behind `coroc cc`.
+    pub fn launched(&self, source: &Path, flags: &[&str]) -> Result<Command> {
+        let (own, mut command) = (self.command(source, flags)?, coroc());
+        command.current_dir(tests_dir()).arg("cc").arg(own.get_program()).args(own.get_args());
+        Ok(command)
+    }
+
+    /// The cached output of [`Self::command`].
+    pub fn compile(&self, source: &Path, flags: &[&str], extension: &str) -> Result<PathBuf> {
+        let mut command = self.command(source, flags)?;
         let mut key = DefaultHasher::new();
         (self.ask("--version")?, command.get_args().collect::<Vec<_>>()).hash(&mut key);
         texts_used_by(source).hash(&mut key);

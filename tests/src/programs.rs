@@ -1,6 +1,6 @@
 //! The whole programs of the corpus, and what makes a run of one right.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::process::Finished;
@@ -93,6 +93,18 @@ impl Program {
         let number =
             |text: &str| text.parse().unwrap_or_else(|_| panic!("{}: bad {key}", self.name));
         self.header(key).map(number)
+    }
+
+    /// What links it with the libraries that its header names, which are under this prefix.
+    pub fn library_flags(&self, prefix: &Path) -> Vec<String> {
+        let names = self.header("libraries").unwrap_or_default().split_whitespace();
+        let folder = format!("-L{}", prefix.join("lib").display());
+        [folder].into_iter().chain(names.map(|name| format!("-l{name}"))).collect()
+    }
+
+    /// Whether it is made to be timed, and so runs for too long to be repeated in every way.
+    pub fn is_timed(&self) -> bool {
+        self.folder == "bench" || self.folder == "apps"
     }
 
     pub fn is_cpp(&self) -> bool {

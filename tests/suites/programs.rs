@@ -1,5 +1,7 @@
 //! Runs every program of the corpus with elision, without and at -O0, and from each front end's IR.
 
+use std::process::Command;
+
 use coro_tests::process::{Finished, finish, succeed};
 use coro_tests::{Clang, MODES, Probe, Program, Result};
 use libtest_mimic::{Arguments, Trial};
@@ -11,6 +13,9 @@ enum Goal {
     Right,
     Ideal,
 }
+
+/// The folders that also go through `coroc cc`. The others have programs that LLVM's own passes get wrong.
+const LAUNCHED: [&str; 3] = ["elide", "keep", "ownership"];
 
 type Test = Box<dyn Fn(&Program, &Clang) -> Result + Send>;
 
@@ -32,8 +37,7 @@ fn main() {
                 trials.push(Trial::test(name, move || Ok(test(&program, &clang)?)));
             }
         };
-        // A benchmark runs for too long to be repeated in every way.
-        let is_long = program.folder == "bench";
+        let is_long = program.is_timed();
         let usual = Some(Clang::v22()).filter(|clang| program.suits(clang)).or_else(Clang::v23);
         if let Some(usual) = usual {
             for (mode, flags) in MODES.into_iter().take(if is_long { 1 } else { MODES.len() }) {
@@ -43,6 +47,12 @@ fn main() {
             if !is_long {
                 add("verdicts", &usual, Box::new(verdicts_agree_with_the_run));
                 add("check", &usual, Box::new(check_finds_nothing));
+            }
+        }
+        if LAUNCHED.contains(&&*program.folder) && program.is_cpp() && program.sources.len() == 1 {
+            add("cc-g", &Clang::v22().with(&["-g"]), Box::new(through_the_launcher));
+            if let Some(clang) = Clang::v23().filter(|_| program.folder == "elide") {
+                add("cc-23", &clang, Box::new(through_the_launcher));
             }
         }
         for &(name, ref clang, goal) in front_ends.iter().filter(|_| program.is_cpp() && !is_long) {
@@ -62,6 +72,22 @@ fn judged(program: &Program, clang: &Clang, flags: &[&str]) -> Result<(Finished,
 fn run(program: &Program, clang: &Clang, flags: &[&str], goal: Goal) -> Result {
     match judged(program, clang, flags)? {
         (_, Some(probe)) if goal == Goal::Ideal => program.judge_allocations(probe),
+        _ => Ok(()),
+    }
+}
+
+/// Those of `elide/` have to be ideal. A warning would mean that clang compiled the file alone.
+fn through_the_launcher(program: &Program, clang: &Clang) -> Result {
+    let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+    let (mut build, path) =
+        (clang.launched(&program.sources[0], &["-pthread"])?, folder.path().join("program"));
+    let built = succeed(build.arg("-o").arg(&path))?;
+    if !built.stderr.is_empty() {
+        return Err(format!("{build:?}\n{}", built.stderr));
+    }
+    let run = finish(Command::new(path).env("LD_LIBRARY_PATH", clang.library_dir()?), b"")?;
+    match program.judge(&run).map_err(|fault| format!("{build:?}\n{fault}"))? {
+        Some(probe) if program.folder == "elide" => program.judge_allocations(probe),
         _ => Ok(()),
     }
 }

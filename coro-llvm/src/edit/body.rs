@@ -20,6 +20,8 @@ macro_rules! emit {
 pub struct Editor<'a> {
     listing: &'a Listing<'a>,
     versions: FxHashMap<&'a str, &'a Version>,
+    /// The versions that a factory may give null for storage. The others need no way to the heap.
+    may_get_null: FxHashSet<&'a str>,
     pub checks_promises: bool,
 }
 
@@ -37,8 +39,16 @@ struct Writer<'a> {
 impl<'a> Editor<'a> {
     pub fn new(listing: &'a Listing<'a>, versions: &'a [Version]) -> Self {
         let mut rooms = versions.iter().flat_map(|version| &version.slots);
+        let calls = || versions.iter().flat_map(|version| &version.calls);
+        let mut may_get_null = FxHashSet::default();
+        if calls().any(|call| call.storage.contains(&Storage::Heap)) {
+            let passes_on = |call: &&CallEdit| matches!(call.storage[..], [Storage::Parameter(_)]);
+            may_get_null
+                .extend(calls().filter(passes_on).filter_map(|call| call.callee.as_deref()));
+        }
         Self {
             listing,
+            may_get_null,
             versions: versions.iter().map(|version| (&*version.name, version)).collect(),
             checks_promises: rooms.any(|room| room.complaint.is_some()),
         }
@@ -204,8 +214,10 @@ impl<'a> Writer<'a> {
     }
 
     fn add_answer(&mut self, header: &Header) {
-        self.out += "  %coroc.is.on.heap = icmp eq ptr %coroc.storage, null
-  %coroc.is.asked = icmp ne ptr %coroc.asks, null
+        let may_get_null = self.editor.may_get_null.contains(&*self.version.name);
+        emit!(self.out, "%coroc.is.null = icmp eq ptr %coroc.storage, null");
+        emit!(self.out, "%coroc.is.on.heap = and i1 %coroc.is.null, {may_get_null}");
+        self.out += "  %coroc.is.asked = icmp ne ptr %coroc.asks, null
   br i1 %coroc.is.asked, label %coroc.answer, label %coroc.run
 
 coroc.answer:

@@ -26,7 +26,7 @@ fn the_examples_in_the_help_are_good_usage() {
         let help = sandbox.coroc(&format!("{subcommand} --help"));
         for example in help.ok().lines().filter_map(|line| line.strip_prefix("  coroc ")) {
             let line = example.split("  ").next().unwrap().split(['|', '>', '&']).next().unwrap();
-            sandbox.coroc(line).fails(1, "no such file");
+            sandbox.coroc(&line.replace("clang++", "clang++-22")).fails(1, "no such file");
         }
     }
 }

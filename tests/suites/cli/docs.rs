@@ -57,6 +57,11 @@ fn cli_page() {
 }
 
 #[test]
+fn builds_page() {
+    check_sessions("docs/builds.md");
+}
+
+#[test]
 fn cpp_page() {
     check_sessions("docs/cpp.md");
 }

@@ -1,6 +1,9 @@
 //! The command line as its users meet it.
 
+mod cc;
 mod check;
+mod clang_backend;
+mod cmake;
 mod commands;
 mod cpp;
 mod damage;
@@ -9,6 +12,7 @@ mod docs;
 mod input;
 mod linking;
 mod llvm_input;
+mod promises;
 mod released;
 mod scale;
 mod warnings;
@@ -49,8 +53,15 @@ fn @park() {
 }
 ";
 
-const SUBCOMMANDS: [&str; 9] =
-    ["run", "build", "check", "explain", "layout", "graph", "opt", "runtime", "completions"];
+const SUBCOMMANDS: [&str; 10] =
+    ["run", "build", "cc", "check", "explain", "layout", "graph", "opt", "runtime", "completions"];
+
+/// The start of a C++ file: the corpus's generator and task, and the probe that prints `allocs=N` at exit.
+fn corpus_headers() -> String {
+    let folder = coro_tests::tests_dir().join("corpus/include");
+    let include = |name| format!("#include \"{}/{name}.h\"\n", folder.display());
+    ["probe", "generator", "task", "support"].map(include).concat()
+}
 
 fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
     format!("\u{feff}{text}").encode_utf16().flat_map(bytes).collect()

@@ -2,6 +2,7 @@
 //! has installed those.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use coro_tests::process::{finish, succeed};
 use coro_tests::{Clang, Program, Result, coroc};
@@ -22,17 +23,32 @@ pub fn trials() -> Vec<Trial> {
             let trial = Way { arch: Arch::X86_64, output }.trial(&name, test);
             trials.push(trial.with_ignored_flag(prefix.is_none()));
         }
+        let (name, own) = (format!("{}::cc", program.name), prefix.clone());
+        let test = move || Ok(launch(&program, &own.ok_or(format!("{PREFIX} is not set"))?)?);
+        trials.push(Trial::test(name, test).with_ignored_flag(prefix.is_none()));
     }
     trials
 }
 
-fn run(program: &Program, output: Output, prefix: &Path) -> Result {
-    let clang = Clang::v23().ok_or("the libraries need clang 23, in $COROC_CLANG23")?;
-    let clang = clang.with(&["-isystem", &prefix.join("include").display().to_string()]);
-    let names = program.header("libraries").unwrap_or_default().split_whitespace();
-    let mut libraries = vec![format!("-L{}", prefix.join("lib").display())];
-    libraries.extend(names.map(|name| format!("-l{name}")));
+fn launch(program: &Program, prefix: &Path) -> Result {
+    let (clang, libraries) = (with_headers(prefix)?, program.library_flags(prefix));
+    let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+    let (mut build, executable) =
+        (clang.launched(&program.sources[0], &["-pthread"])?, folder.path().join("program"));
+    let built = succeed(build.args(libraries).arg("-o").arg(&executable))?;
+    if !built.stderr.is_empty() {
+        return Err(built.stderr);
+    }
+    judge(program, Command::new(executable), &clang, prefix)
+}
 
+fn with_headers(prefix: &Path) -> Result<Clang> {
+    let clang = Clang::v23().ok_or("the libraries need clang 23, in $COROC_CLANG23")?;
+    Ok(clang.with(&["-isystem", &prefix.join("include").display().to_string()]))
+}
+
+fn run(program: &Program, output: Output, prefix: &Path) -> Result {
+    let (clang, libraries) = (with_headers(prefix)?, program.library_flags(prefix));
     let inputs = program.inputs(&clang)?;
     let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
     let mut command = coroc();
@@ -41,11 +57,15 @@ fn run(program: &Program, output: Output, prefix: &Path) -> Result {
         Output::Object => {
             let (_folder, object) = Arch::X86_64.build(&inputs, &[])?;
             let executable = folder.path().join("program");
-            let mut link = std::process::Command::new(&clang.program);
+            let mut link = Command::new(&clang.program);
             succeed(link.arg(object).args(libraries).args(["-pthread", "-o"]).arg(&executable))?;
             command = Arch::X86_64.start(&executable);
         }
     }
+    judge(program, command, &clang, prefix)
+}
+
+fn judge(program: &Program, mut command: Command, clang: &Clang, prefix: &Path) -> Result {
     let search = std::env::join_paths([clang.library_dir()?, prefix.join("lib")]);
     command.env("LD_LIBRARY_PATH", search.map_err(|error| error.to_string())?);
     program.judge(&finish(&mut command, b"")?).map(drop)

@@ -58,7 +58,7 @@ fn main() {
 
 fn add_corpus(trials: &mut Vec<Trial>) {
     let emulates_all = std::env::var_os("COROC_EMULATE_ALL").is_some();
-    let is_wanted = |it: &Program| it.folder != "bench" && it.suits(&Arch::X86_64.clang());
+    let is_wanted = |it: &Program| !it.is_timed() && it.suits(&Arch::X86_64.clang());
     for program in Program::all().into_iter().filter(is_wanted) {
         let is_emulated =
             emulates_all || ALWAYS_EMULATED.iter().any(|start| program.name.starts_with(start));

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 /// The actions of `clang -cc1` that run the optimiser.
 const ACTIONS: [&str; 4] = ["-emit-obj", "-S", "-emit-llvm-bc", "-emit-llvm"];
-const CXX: [&str; 3] = ["c++", "c++-cpp-output", "c++-module"];
+const CXX: [&str; 4] = ["c++", "c++-cpp-output", "c++-module", "pcm"];
 const WITHOUT_COROUTINES: [&str; 8] = ["98", "03", "0x", "11", "1y", "14", "1z", "17"];
 
 pub struct Jobs {
@@ -49,6 +49,14 @@ impl Jobs {
         match jobs.all.len() > 1 && jobs.all.iter().any(|job| job.work() == Work::Optimises) {
             true => Self::listed(command, Some(tempfile::tempdir().ok()?)),
             false => Some(jobs),
+        }
+    }
+
+    /// As the driver does after a failure, so that no build takes an old object for a new one.
+    pub fn remove_outputs(&self) {
+        let outputs = self.all.iter().filter_map(|job| job.value_of("-o")).map(Path::new);
+        for path in outputs.filter(|path| path.is_file()) {
+            _ = std::fs::remove_file(path);
         }
     }
 
@@ -116,8 +124,7 @@ impl Job {
         let has_coroutines = self.has("-fcoroutines")
             || standard.is_some_and(|year| !WITHOUT_COROUTINES.contains(&year));
         let makes_code = ACTIONS.iter().any(|action| self.has(action));
-        let is_module = language == "pcm";
-        if !(makes_code && has_coroutines && (is_module || CXX.iter().any(|it| language == *it))) {
+        if !(makes_code && has_coroutines && CXX.iter().any(|it| language == *it)) {
             return Work::Other;
         }
         match () {
@@ -139,15 +146,12 @@ impl Job {
 
     /// Writes the IR to standard output, before any pass has run. It also writes all else that the front end does.
     pub fn front_half(&self, wants_lines: bool) -> Command {
-        let mut command = self.as_it_is();
-        // Of two actions the last counts, but `-cc1` refuses to be given two.
-        if let Some((flags, language, file)) = self.source() {
-            command = Command::new(&flags[0]);
-            command.args(flags[1..].iter().filter(|arg| !ACTIONS.iter().any(|it| arg == it)));
-            command.args(["-emit-llvm", "-disable-llvm-passes", "-o", "-"]);
-            // Asking for remarks puts source lines into the IR, but none into the object.
-            command.args(wants_lines.then_some("-Rpass=^$")).arg("-x").args([language, file]);
-        }
+        let Some((flags, language, file)) = self.source() else { return self.as_it_is() };
+        let mut command = Command::new(&flags[0]);
+        command.args(flags[1..].iter().filter(|arg| !ACTIONS.iter().any(|it| arg == it)));
+        command.args(["-emit-llvm", "-disable-llvm-passes", "-o", "-"]);
+        // Asking for remarks puts source lines into the IR, but none into the object.
+        command.args(wants_lines.then_some("-Rpass=^$")).arg("-x").args([language, file]);
         command
     }
 
@@ -172,12 +176,5 @@ impl Job {
         }
         command.args(["-x", "ir", "-"]);
         command
-    }
-
-    /// As the driver does after a failure, so that no build takes an old object for a new one.
-    pub fn remove_output(&self) {
-        if let Some(path) = self.value_of("-o").map(Path::new).filter(|path| path.is_file()) {
-            _ = std::fs::remove_file(path);
-        }
     }
 }

@@ -54,24 +54,45 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     let mut as_given = Command::new(&args.command[0]);
     as_given.args(&args.command[1..]);
     let Some(jobs) = Jobs::of(&args.command) else { return become_compiler(as_given) };
+    let outcome = run(&jobs, &mut as_given, &options, session);
+    if outcome.is_err() {
+        jobs.remove_outputs();
+    }
+    drop(jobs);
+    match outcome? {
+        Next::Nothing => Ok(()),
+        Next::RunAsGiven => become_compiler(as_given),
+    }
+}
+
+enum Next {
+    Nothing,
+    RunAsGiven,
+}
+
+fn run(
+    jobs: &Jobs,
+    as_given: &mut Command,
+    options: &Options,
+    session: &Session,
+) -> Result<Next, Failure> {
     for job in &jobs.all {
         match job.work() {
             Work::Unoptimised if options.require_elision.is_some() => session
                 .warn("`--require-elision` checks nothing here, since only clang with `-O1` or more elides"),
-            Work::Unreachable(why) => give_up(job, &Error::new(why), &options, session)?,
+            Work::Unreachable(why) => give_up(job, &Error::new(why), options, session)?,
             _ => {}
         }
     }
     if !jobs.all.iter().any(|job| job.work() == Work::Optimises) {
-        drop(jobs);
-        return become_compiler(as_given);
+        return Ok(Next::RunAsGiven);
     }
 
     // Nothing is shown until it is clear that the command need not run again.
     let (mut messages, mut warnings) = (jobs.messages.clone(), Vec::new());
     let stop = jobs.all.iter().find_map(|job| {
         let done = match job.work() {
-            Work::Optimises => halves::compile(job, &options, &mut messages, session),
+            Work::Optimises => halves::compile(job, options, &mut messages, session),
             _ => halves::run_as_it_is(job, &mut messages).map(|()| None),
         };
         done.map(|refusal| warnings.extend(refusal.map(|why| (job, why))))
@@ -81,29 +102,25 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     match stop {
         None => {
             session.eprint_bytes(&messages);
-            warnings.iter().try_for_each(|(job, why)| give_up(job, why, &options, session))
+            warnings.iter().try_for_each(|(job, why)| give_up(job, why, options, session))?;
+            Ok(Next::Nothing)
         }
-        Some((job, Stop::Requirement(error))) => {
+        Some((_, Stop::Requirement(error))) => {
             session.eprint_bytes(&messages);
-            job.remove_output();
             Err(error.into())
         }
-        Some((job, Stop::Rejected)) if jobs.all.len() == 1 => {
+        Some((_, Stop::Rejected)) if jobs.all.len() == 1 => {
             session.eprint_bytes(&messages);
-            job.remove_output();
             Err(Failure::Reported)
         }
         Some((job, Stop::BackEndFailed(why))) => {
-            let status = as_given.status().map_err(|error| cannot_run(&as_given, &error))?;
+            let status = as_given.status().map_err(|error| cannot_run(as_given, &error))?;
             if !status.success() {
                 return Err(Failure::Status(status.code().map_or(1, |code| code as u8)));
             }
-            give_up(job, &why, &options, session)
+            give_up(job, &why, options, session).map(|()| Next::Nothing)
         }
-        Some(_) => {
-            drop(jobs);
-            become_compiler(as_given)
-        }
+        Some(_) => Ok(Next::RunAsGiven),
     }
 }
 
@@ -111,7 +128,6 @@ pub fn main(args: Args, session: &Session) -> Outcome {
 fn give_up(job: &Job, why: &Error, options: &Options, session: &Session) -> Outcome {
     let (file, why) = (job.input(), why.message());
     if options.require_elision.is_some() {
-        job.remove_output();
         return Err(Error::new(format!("coroc cannot elide frames in `{file}`: {why}")).into());
     }
     session.warn(&format!("clang compiles `{file}` without coroc: {why}"));

@@ -24,6 +24,7 @@ const EXPECTED: &[&str] = &[
     oracle::ON_STACK,
     oracle::IN_PARENT,
     oracle::ON_SIDE_STACK,
+    oracle::LAUNCHED,
     refused::COMPARED,
     "coroutines of a deep recursion: sites elided",
     "coroutines owned through their promise: sites elided",

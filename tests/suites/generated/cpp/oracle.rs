@@ -18,6 +18,9 @@ pub const ON_STACK: &str = "frames elided to the stack, in those runs";
 pub const ON_SIDE_STACK: &str = "frames on a side stack, in those runs";
 pub const IN_PARENT: &str = "frames elided into a parent, in those runs";
 
+pub const LAUNCHED: &str = "programs that agreed through `coroc cc` too";
+const WRONG_ALONE: &str = "programs that clang's optimiser gets wrong with or without `coroc cc`";
+
 const PRE_SPLIT: [&str; 4] = ["-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm"];
 
 /// The flags with which the program of a seed is built.
@@ -27,6 +30,8 @@ struct Mode {
     object: &'static [&'static str],
     checks_refused_code: bool,
     counts_idioms: bool,
+    /// Clang's flags, if the program also goes through `coroc cc`.
+    launched: Option<&'static [&'static str]>,
 }
 
 impl Mode {
@@ -43,12 +48,18 @@ impl Mode {
             },
             checks_refused_code: seed.is_multiple_of(4),
             counts_idioms: seed % 4 == 1,
+            launched: match seed % 7 {
+                0 => Some(&["-O2"]),
+                2 => Some(&["-O3", "-g"]),
+                4 => Some(&["-O1"]),
+                _ => None,
+            },
         }
     }
 }
 
 /// Shell commands that build a program which was left in `SEED.cpp` together with the host.
-pub fn commands(program: &Program, seed: u64) -> [String; 5] {
+pub fn commands(program: &Program, seed: u64) -> [String; 6] {
     let (mode, clang) = (Mode::new(seed), Clang::v22().program.display().to_string());
     let (compile, link) = (program.flags.join(" "), "./libhost.so -o program && ./program");
     [
@@ -57,6 +68,10 @@ pub fn commands(program: &Program, seed: u64) -> [String; 5] {
         format!("{clang} -w {compile} {} {} {seed}.cpp", mode.front_end, PRE_SPLIT.join(" ")),
         format!("coroc run {} -L . -l host {seed}.ll", mode.jit.join(" ")),
         format!("coroc build {} {seed}.ll && {clang} {seed}.o {link}", mode.object.join(" ")),
+        format!(
+            "coroc cc {clang} -w {compile} {} {seed}.cpp {link}",
+            mode.launched.unwrap_or(&["-O2"]).join(" ")
+        ),
     ]
 }
 
@@ -131,6 +146,10 @@ impl Oracle {
         step("building the object", run(&mut compile))?;
         step("the object", build.run(&object).and_then(|output| compare(&expected, &output)))?;
 
+        if let Some(flags) = mode.launched {
+            let outcome = step("the launcher", build.launched(flags, &expected))?;
+            counts.insert(outcome.into(), 1);
+        }
         if mode.checks_refused_code {
             counts.insert(refused::COMPARED.into(), step("refused code", refused::check(&ir))?);
         }
@@ -164,10 +183,35 @@ impl<'a> Build<'a> {
     }
 
     fn compile(&self, flags: &[&str], output: &str) -> Result<PathBuf> {
-        let mut command = clang();
+        self.compile_with(clang(), flags, output)
+    }
+
+    fn compile_with(&self, mut command: Command, flags: &[&str], output: &str) -> Result<PathBuf> {
         command.current_dir(self.folder.path()).args(&self.program.flags).args(flags);
-        run(command.args(["-Wno-everything", "-Werror=return-type", "program.cpp", "-o", output]))?;
+        let said = run(command.args([
+            "-Wno-everything",
+            "-Werror=return-type",
+            "program.cpp",
+            "-o",
+            output,
+        ]))?
+        .stderr;
+        if !said.is_empty() {
+            return Err(format!("it warns: {said}"));
+        }
         Ok(self.folder.path().join(output))
+    }
+
+    /// LLVM's passes have faults of their own, so a difference counts only if clang alone has none.
+    fn launched(&self, flags: &[&str], expected: &str) -> Result<&'static str> {
+        let (flags, mut launcher) = ([flags, &["-fPIC", "-c"]].concat(), coroc());
+        launcher.arg("cc").arg(Clang::v22().program);
+        let check = |object: Result<PathBuf>| compare(expected, &self.run(&object?)?);
+        match check(self.compile_with(launcher, &flags, "launched.o")) {
+            Ok(()) => Ok(LAUNCHED),
+            Err(_) if check(self.compile(&flags, "alone.o")).is_err() => Ok(WRONG_ALONE),
+            Err(fault) => Err(fault),
+        }
     }
 
     /// What the program prints when clang builds it.

@@ -1,0 +1,238 @@
+//! `coroc cc` behaves as the compiler behind it does, but for where frames go.
+
+use crate::{Expectations, Sandbox, assert_contains, corpus_headers};
+
+const CC: &str = "coroc cc $CLANGXX -std=c++20";
+
+/// Clang alone makes four frames on the heap, and coroc none.
+const CHAIN: &str = r#"
+[[gnu::noinline]] Task<int> leaf(int n) { co_return n + 1; }
+[[gnu::noinline]] Task<int> pair(int n) { co_return co_await leaf(n) + co_await leaf(n * 10); }
+[[gnu::noinline]] Generator<int> twice(int n) { co_yield n; co_yield n; }
+int total(int n) {
+  Task<int> task = pair(n);
+  task.start();
+  int sum = task.result();
+  for (int value : twice(n)) sum += value;
+  return sum;
+}
+int main() { std::printf("%d\n", total(opaque(2))); }
+"#;
+
+fn with_source(source: &str) -> Sandbox {
+    Sandbox::with("a.cpp", corpus_headers() + source)
+}
+
+/// Builds `a.cpp` with no message, runs it, and checks what it prints and how often it allocates.
+#[track_caller]
+fn check(sandbox: &Sandbox, flags: &str, output: &str, allocations: u32) {
+    let built = sandbox.shell(&format!("{CC} {flags} a.cpp -o a"));
+    assert_eq!((built.ok(), &*built.stderr), ("", ""), "{flags}");
+    let run = sandbox.shell("./a");
+    assert_eq!(run.ok(), output, "{flags}");
+    assert!(run.stderr.contains(&format!("allocs={allocations} ")), "{flags}: {}", run.stderr);
+}
+
+#[test]
+fn frames_are_elided_whatever_else_is_asked_for() {
+    let sandbox = with_source(CHAIN);
+    assert_contains(&sandbox.shell("$CLANGXX -std=c++20 -O2 a.cpp && ./a.out").stderr, "allocs=4 ");
+    for flags in [
+        "-O1",
+        "-Og -g",
+        "-Oz -fno-inline -fno-exceptions -fno-discard-value-names",
+        "-O3 -g -gsplit-dwarf -fPIC -ffunction-sections -fvisibility=hidden -march=x86-64-v2",
+        "-O2 -fstack-protector-all -fcf-protection -D_FORTIFY_SOURCE=2 -fno-integrated-as",
+        "-O2 --coverage",
+        "-O2 -fprofile-instr-generate -fcoverage-mapping",
+        "-O2 -flto -fuse-ld=lld",
+        "-O2 -g -flto=thin -fuse-ld=lld",
+    ] {
+        check(&sandbox, flags, "28\n", 0);
+    }
+    let script =
+        format!("{CC} -O2 -fsanitize=undefined -fno-sanitize-recover=all a.cpp && ./a.out");
+    assert_eq!(sandbox.shell(&script).ok(), "28\n");
+    assert_contains(sandbox.shell("ls").ok(), ".gcda");
+    assert_contains(sandbox.shell("ls").ok(), "default.profraw");
+}
+
+#[test]
+fn older_clangs_and_other_targets_work_too() {
+    let sandbox = with_source(CHAIN);
+    let run = sandbox.shell("coroc cc clang++-19 -std=c++20 -O2 -g a.cpp && ./a.out");
+    assert_eq!((run.ok(), &*run.stderr), ("28\n", "allocs=0 bytes=0 live=0\n"));
+    let run = sandbox.shell(&format!(
+        "{CC} --target=aarch64-linux-gnu -O2 a.cpp && qemu-aarch64 -L /usr/aarch64-linux-gnu a.out"
+    ));
+    assert_eq!((run.ok(), &*run.stderr), ("28\n", "allocs=0 bytes=0 live=0\n"));
+}
+
+#[test]
+fn messages_statuses_and_side_files_are_clangs() {
+    let sandbox = with_source(&format!("{CHAIN} void f() {{ int unused; MORE }}"));
+    sandbox.write("my flags.rsp", "-O2 -Wall\n\"-DMORE=\" -c a.cpp -MD -MF a.d -o a.o -Wl,-x");
+    for arguments in [
+        "'@my flags.rsp'",
+        "'@my flags.rsp' -Werror",
+        "'@my flags.rsp' -UMORE",
+        "'@my flags.rsp' -UMORE '-DMORE=asm(\"no_such_instruction\");'",
+        "'@my flags.rsp' --no-such-flag",
+        "-O2 -c absent.cpp",
+        "-O2 -DMORE= a.cpp -lno_such_library -o a.o",
+        "-O2 -DMORE= -E a.cpp",
+        "-O2 -DMORE= -fsyntax-only -Wall a.cpp",
+    ] {
+        let [alone, launched] = ["$CLANGXX -std=c++20", CC].map(|compiler| {
+            let finished = sandbox.shell(&format!(
+                "rm -f a.d; echo old > a.o; {compiler} {arguments}; echo $?; cat a.d; ls a.*"
+            ));
+            (finished.stdout, finished.stderr)
+        });
+        assert_eq!(alone, launched, "{arguments}");
+    }
+}
+
+#[test]
+fn what_has_no_frames_to_elide_gives_the_compilers_own_bytes() {
+    let sandbox = with_source(CHAIN);
+    sandbox.write("b.c", "int b(void) { return 1; }");
+    for command in [
+        "$CLANGXX -std=c++20 -O0 -c a.cpp",
+        "g++ -std=c++20 -O2 -c a.cpp",
+        "$CLANGXX -O2 -x c -c b.c",
+    ] {
+        let script =
+            format!("{command} -o alone.o && coroc cc {command} -o b.o && cmp alone.o b.o");
+        let finished = sandbox.shell(&script);
+        assert_eq!((finished.ok(), &*finished.stderr), ("", ""), "{command}");
+    }
+    sandbox
+        .coroc("cc no-such-compiler -c a.cpp")
+        .fails(1, "cannot run the compiler `no-such-compiler`");
+}
+
+#[test]
+fn the_same_input_gives_the_same_bytes_in_parallel() {
+    let script = format!(
+        "for n in 1 2 3; do {CC} -O2 -g -c a.cpp -o $n.o & done; wait; cmp 1.o 2.o && cmp 1.o 3.o"
+    );
+    with_source(CHAIN).shell(&script).ok();
+}
+
+#[test]
+fn a_precompiled_header_is_made_and_used() {
+    let sandbox = Sandbox::with("a.cpp", CHAIN);
+    sandbox.write("all.h", corpus_headers());
+    sandbox.shell(&format!("{CC} -O2 -x c++-header all.h -o all.pch")).ok();
+    check(&sandbox, "-O2 -include-pch all.pch", "28\n", 0);
+}
+
+#[test]
+fn assembly_intrinsics_and_setjmp_are_opaque() {
+    let sandbox = with_source(
+        r#"#include <csetjmp>
+#include <immintrin.h>
+[[gnu::noinline]] Generator<int> numbers(int n) {
+  asm volatile("lock addl $1, %0" : "+m"(n));
+  co_yield _mm_cvtsi128_si32(_mm_abs_epi32(_mm_set1_epi32(-n)));
+}
+[[gnu::noinline]] int before(int n) {
+  Generator<int> source = numbers(n);
+  static std::jmp_buf place;
+  if (n > 0 && setjmp(place)) return 0;
+  return source.next();
+}
+[[gnu::noinline]] int after(int n) {
+  static std::jmp_buf place;
+  if (setjmp(place)) return 0;
+  return numbers(n).next();
+}
+int main() { std::printf("%d %d\n", before(opaque(1)), after(opaque(2))); }"#,
+    );
+    check(&sandbox, "-O2 -mssse3", "2 3\n", 1);
+    let required =
+        sandbox.shell("coroc cc --require-elision=after $CLANGXX -std=c++20 -O2 -mssse3 -c a.cpp");
+    required.fails(1, "not-handed-back");
+}
+
+#[test]
+fn a_branch_that_only_clang_can_decide_counts_as_taken() {
+    let sandbox = with_source(
+        r#"[[gnu::noinline]] Generator<int> numbers(int n) { co_yield n; }
+Generator<int>* kept;
+[[gnu::always_inline]] inline void use(int n) {
+  Generator<int> source = numbers(n);
+  if (__builtin_constant_p(n)) kept = new Generator<int>(std::move(source));
+}
+[[gnu::noinline]] void start() { use(7); }
+int main() { start(); clobber_stack(); std::printf("%d\n", kept->next()); delete kept; }"#,
+    );
+    check(&sandbox, "-O2", "7\n", 2);
+}
+
+#[test]
+fn frames_share_a_slot_only_if_they_take_turns() {
+    let sandbox = with_source(
+        r#"struct alignas(64) Line { int words[1000]; };
+[[gnu::noinline]] Task<int> large(int n) {
+  Line line;
+  line.words[opaque(3)] = n;
+  co_await std::suspend_never{};
+  co_await []() -> Task<int> { co_return 0; }();
+  co_return line.words[opaque(3)] + opaque((unsigned long)&line) % 64;
+}
+[[gnu::noinline]] Task<int> in_turn() { int sum = co_await large(1); sum += co_await large(2); co_return sum; }
+[[gnu::noinline]] Task<int> together() {
+  Task<int> first = large(10), second = large(20);
+  int sum = co_await std::move(first);
+  co_return sum + co_await std::move(second);
+}
+[[gnu::noinline]] int run(Task<int> (*make)()) { Task<int> task = make(); task.start(); return task.result(); }
+int main() { std::printf("%d %d\n", run(opaque(0) ? together : in_turn), run(opaque(1) ? together : in_turn)); }"#,
+    );
+    let script = "coroc cc --max-elided-size 1M $CLANGXX -std=c++20 -O2 -fcoro-aligned-allocation a.cpp \
+                  -Rpass=coro-split -o a && ./a";
+    let finished = sandbox.shell(script);
+    assert_eq!(finished.ok(), "3 30\n");
+    let size_of = |name: &str| -> u32 {
+        let line = finished.stderr.lines().find(|line| line.contains(name)).expect("a remark");
+        line.split_once("frame_size=").unwrap().1.split(',').next().unwrap().parse().unwrap()
+    };
+    assert!((4000..5000).contains(&size_of("_Z7in_turnv'")), "{}", finished.stderr);
+    assert!((8000..9000).contains(&size_of("_Z8togetherv'")), "{}", finished.stderr);
+}
+
+#[test]
+fn a_file_that_coroc_cannot_handle_is_compiled_with_one_warning() {
+    let sandbox = with_source(
+        r#"[[gnu::noinline]] Generator<int> numbers() { asm volatile("only_once:"); co_yield 5; }
+int main() { std::printf("%d\n", numbers().next()); }"#,
+    );
+    for (flags, cause) in [("", "only_once"), ("-save-temps", "`-save-temps`")] {
+        let built = sandbox.shell(&format!("{CC} -O2 {flags} -c a.cpp"));
+        assert_eq!((built.ok(), built.stderr.lines().count()), ("", 1), "{}", built.stderr);
+        assert_contains(&built.stderr, "warning: clang compiles `a");
+        assert_contains(&built.stderr, cause);
+        assert_eq!(sandbox.shell("$CLANGXX a.o && ./a.out").ok(), "5\n");
+
+        let script =
+            format!("coroc cc --require-elision=main $CLANGXX -std=c++20 -O2 {flags} -c a.cpp");
+        sandbox.shell(&script).fails(1, cause);
+        assert!(!sandbox.path("a.o").exists());
+    }
+}
+
+#[test]
+fn required_elision_names_the_line_and_leaves_no_object() {
+    let sandbox = with_source(
+        "static Generator<int> numbers() { co_yield 5; }\nGenerator<int>* kept;\nvoid park() { kept = new auto(numbers()); }",
+    );
+    sandbox.write("a.o", "old");
+    let failed = sandbox.shell("coroc cc --require-elision $CLANGXX -std=c++20 -O2 -c a.cpp");
+    failed.fails(1, "a.cpp:7");
+    assert!(!sandbox.path("a.o").exists());
+    let unchecked = sandbox.shell("coroc cc --require-elision $CLANGXX -std=c++20 -O0 -c a.cpp");
+    assert_eq!(unchecked.ok(), "");
+    assert_contains(&unchecked.stderr, "checks nothing");
+}
