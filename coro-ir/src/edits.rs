@@ -15,6 +15,8 @@ pub struct Version {
     pub source: Name,
     pub name: Name,
     pub takes: Takes,
+    /// It is in a cycle of the call graph.
+    pub is_recursive: bool,
     pub slots: Vec<Room>,
     pub calls: Vec<CallEdit>,
 }
@@ -29,10 +31,12 @@ pub enum Takes {
 }
 
 /// A slot for frames that are never alive together. Only the compiler that splits them knows their sizes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Room {
     /// Versions that take their own frame.
     pub coroutines: Vec<Name>,
+    /// The frames would contain their holder's, so the slot only points to them.
+    pub is_on_side_stack: bool,
     /// A frame that turns out to need more is aligned at run time.
     pub align: u64,
     /// A frame may be left in it without ever being destroyed.

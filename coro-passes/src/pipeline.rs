@@ -103,7 +103,6 @@ pub fn hand_back(
     module: &mut Module,
     options: &Options,
 ) -> Result<(Report, Vec<Version>), SourceError> {
-    let options = &Options { side_stack: false, ..*options };
     let (imported, mut report) = (Imported::new(module), Report::default());
     report.times =
         run_passes(module, &[Pass::Prepare, Pass::Simplify], options, &mut |_, _| {})?.times;

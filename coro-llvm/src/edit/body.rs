@@ -1,39 +1,36 @@
 //! Writes one version of a function, line by line. New values have names, so the numbers of the old ones stay.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::ops::Range;
 
-use coro_ir::edits::{CallEdit, Room, Storage, Takes, Version};
+use coro_ir::edits::{CallEdit, Storage, Takes, Version};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Result;
 use super::header::Header;
 use super::listing::Listing;
-use super::syntax::{Applied, extended, quoted, split, symbol};
-
-macro_rules! emit {
-    ($out:expr, $($format:tt)*) => {{
-        _ = writeln!($out, "  {}", format_args!($($format)*));
-    }};
-}
+use super::syntax::{Applied, extended, split, symbol};
 
 pub struct Editor<'a> {
-    listing: &'a Listing<'a>,
+    pub listing: &'a Listing<'a>,
     versions: FxHashMap<&'a str, &'a Version>,
-    /// The versions that a factory may give null for storage. The others need no way to the heap.
+    /// The versions whose frames some side stack holds.
+    pub on_side_stack: BTreeSet<&'a str>,
+    /// The versions that may be given null for storage. The others need no way to the heap.
     may_get_null: FxHashSet<&'a str>,
     pub checks_promises: bool,
 }
 
 /// One version as it is being written.
-struct Writer<'a> {
-    editor: &'a Editor<'a>,
-    version: &'a Version,
-    is_coroutine: bool,
+pub struct Writer<'a> {
+    pub editor: &'a Editor<'a>,
+    pub version: &'a Version,
+    pub is_coroutine: bool,
     /// For each coroutine that has been asked, the stem of the values that hold its answer.
-    answers: FxHashMap<&'a str, String>,
+    pub answers: FxHashMap<&'a str, String>,
     names: usize,
-    out: String,
+    pub out: String,
 }
 
 impl<'a> Editor<'a> {
@@ -46,8 +43,13 @@ impl<'a> Editor<'a> {
             may_get_null
                 .extend(calls().filter(passes_on).filter_map(|call| call.callee.as_deref()));
         }
+        let on_side_stack = rooms.clone().filter(|room| room.is_on_side_stack);
+        let on_side_stack: BTreeSet<&str> =
+            on_side_stack.flat_map(|room| &room.coroutines).map(|it| &**it).collect();
+        may_get_null.extend(&on_side_stack);
         Self {
             listing,
+            on_side_stack,
             may_get_null,
             versions: versions.iter().map(|version| (&*version.name, version)).collect(),
             checks_promises: rooms.any(|room| room.complaint.is_some()),
@@ -61,8 +63,41 @@ impl<'a> Editor<'a> {
         )
     }
 
-    /// `range` is the definition of the version's source.
-    pub fn write(&'a self, version: &'a Version, range: Range<usize>) -> Result<String> {
+    fn attributes(&self, header: &Header) -> &'a str {
+        let group = header.attribute_group().and_then(|id| self.listing.attribute_groups.get(id));
+        group.copied().unwrap_or_default()
+    }
+
+    /// LLVM will not be forced to inline a ramp that calls itself, but does it freely once it sees how little a question
+    /// leaves. So such a copy gives up its `noinline` to its real calls. This gives the attributes that it keeps.
+    fn without_noinline(&self, version: &Version) -> Option<String> {
+        let attributes = self.attributes(&self.header(version).ok()?);
+        let is_asked_freely = version.takes == Takes::OwnFrame
+            && version.is_recursive
+            && !attributes.contains(" optnone ");
+        (is_asked_freely && attributes.contains(" noinline "))
+            .then(|| attributes.replace(" noinline ", " "))
+    }
+
+    /// Has a coroutine store its frame's size and alignment at `%{answer}`. `location` is a debug attachment, or nothing.
+    pub fn question(&self, coroutine: &str, answer: &str, location: &str) -> Result<String> {
+        let version = self.versions[coroutine];
+        let header = self.header(version)?;
+        let is_forced = !version.is_recursive || self.attributes(&header).contains(" optnone ");
+        let ending = format!("nounwind{}{location}", if is_forced { " alwaysinline" } else { "" });
+        Ok(format!(
+            "  %{answer} = alloca {{ i64, i64 }}\n{}",
+            header.question(coroutine, answer, &ending)
+        ))
+    }
+
+    /// `number` tells the version from all others, and `range` is the definition of its source.
+    pub fn write(
+        &'a self,
+        number: usize,
+        version: &'a Version,
+        range: Range<usize>,
+    ) -> Result<String> {
         let (source, header) = (&self.listing.source[range.clone()], self.header(version)?);
         let is_copy = version.name != version.source;
         if is_copy && source.contains("\n  indirectbr ") {
@@ -78,6 +113,11 @@ impl<'a> Editor<'a> {
         let mut lines = source.split_inclusive('\n').peekable();
         let first = lines.next().unwrap_or_default();
         writer.out = if is_copy { header.of_copy(version) } else { first.to_owned() };
+        if let Some((kept, old)) = self.without_noinline(version).zip(header.attribute_group()) {
+            let new = format!("#{}", self.listing.attribute_groups.len() + number);
+            let header = writer.out.replacen(&format!(" {old} "), &format!(" {new} "), 1);
+            writer.out = format!("attributes {new} = {{{kept}}}\n{header}");
+        }
         let mut at = range.start + first.len();
         let label = lines.peek().and_then(|line| Some(line.split_once(':')?.0));
         let label = label.filter(|label| !label.starts_with(' '));
@@ -110,22 +150,6 @@ fn is_fixed_slot(line: &str) -> bool {
     operands.is_some_and(|operands| operands.iter().skip(1).all(|operand| !operand.contains('%')))
 }
 
-fn complaint_symbol(version: &Version, slot: usize) -> String {
-    symbol(&format!("{}.complaint.{slot}", version.name))
-}
-
-/// The globals that hold a version's messages.
-pub fn complaints(version: &Version) -> String {
-    let mut globals = String::new();
-    for (slot, room) in version.slots.iter().enumerate() {
-        if let Some(text) = &room.complaint {
-            let (name, length) = (complaint_symbol(version, slot), text.len());
-            globals += &format!("\n{name} = private constant [{length} x i8] c{}\n", quoted(text));
-        }
-    }
-    globals
-}
-
 /// Drops each `coro.dead` but clang's own, of the frame that is being freed. A frame that now holds a child is touched
 /// whenever the child is, so a hint may have become false. And LLVM does not know the intrinsic before version 23.
 pub fn without_dead_hints(function: &str) -> String {
@@ -146,71 +170,9 @@ fn intrinsic(line: &str) -> Option<Applied<'_>> {
 }
 
 impl<'a> Writer<'a> {
-    fn fresh(&mut self) -> String {
+    pub fn fresh(&mut self) -> String {
         self.names += 1;
         format!("coroc.{}", self.names)
-    }
-
-    /// The debug attachment of the first edited call. LLVM demands one of each call that it may inline.
-    fn location(&self) -> String {
-        let first = self.version.calls.first().map(|call| call.origin.get() as usize);
-        let mut lines = self.editor.listing.source[first.unwrap_or_default()..].lines();
-        let first = lines.next().unwrap_or_default();
-        let last = lines.next().filter(|line| line.trim_start().starts_with("to label "));
-        let attachments = split(last.unwrap_or(first), b',');
-        let location = attachments.iter().find(|it| it.starts_with("!dbg "));
-        location.map(|it| format!(", {it}")).unwrap_or_default()
-    }
-
-    fn add_slots(&mut self) -> Result<()> {
-        let version = self.version;
-        for (slot, room) in version.slots.iter().enumerate() {
-            let mut size = "0".to_owned();
-            for coroutine in &room.coroutines {
-                self.ask(coroutine)?;
-                let (slack, name) = (self.slack(room, coroutine), self.fresh());
-                emit!(
-                    self.out,
-                    "%{name}.own = add i64 %{}.size, {slack}",
-                    self.answers[&**coroutine]
-                );
-                emit!(self.out, "%{name} = call i64 @coroc.max(i64 {size}, i64 %{name}.own)");
-                size = format!("%{name}");
-            }
-            emit!(self.out, "%coroc.slot.{slot} = alloca i8, i64 {size}, align {}", room.align);
-        }
-        if !self.is_coroutine {
-            self.mark_slots_empty();
-        }
-        Ok(())
-    }
-
-    fn ask(&mut self, coroutine: &'a str) -> Result<()> {
-        if self.answers.contains_key(coroutine) {
-            return Ok(());
-        }
-        let (answer, header) = (self.fresh(), self.editor.header(self.editor.versions[coroutine])?);
-        emit!(self.out, "%{answer} = alloca [2 x i64], align 8");
-        self.out += &header.question(coroutine, &answer, &self.location());
-        emit!(self.out, "%{answer}.size = load i64, ptr %{answer}");
-        emit!(self.out, "%{answer}.second = getelementptr inbounds i64, ptr %{answer}, i64 1");
-        emit!(self.out, "%{answer}.align = load i64, ptr %{answer}.second");
-        self.answers.insert(coroutine, answer);
-        Ok(())
-    }
-
-    fn slack(&mut self, room: &Room, coroutine: &str) -> String {
-        let (name, given) = (self.fresh(), room.align);
-        let answer = &self.answers[coroutine];
-        emit!(self.out, "%{name} = call i64 @coroc.slack(i64 %{answer}.align, i64 {given})");
-        format!("%{name}")
-    }
-
-    /// It is computed anew at each use, since LLVM refuses a pointer into a frame that is older than `coro.begin`.
-    fn frame_in(&mut self, slot: usize, coroutine: &str) -> String {
-        let (slack, name) = (self.slack(&self.version.slots[slot], coroutine), self.fresh());
-        emit!(self.out, "%{name} = call ptr @coroc.align(ptr %coroc.slot.{slot}, i64 {slack})");
-        format!("ptr %{name}")
     }
 
     fn add_answer(&mut self, header: &Header) {
@@ -232,25 +194,26 @@ coroc.answer:
 
     fn call(&mut self, line: &str, edit: &CallEdit) -> Result<()> {
         let call = Applied::parse(line).ok_or_else(|| format!("cannot read `{}`", line.trim()))?;
-        let (mut more, mut started) = (Vec::new(), FxHashSet::default());
+        let (mut more, mut link) = (Vec::new(), "ptr null".to_owned());
         for storage in &edit.storage {
             more.push(match storage {
                 Storage::Heap => "ptr null".to_owned(),
                 Storage::Parameter(position) => format!("ptr %coroc.given.{position}"),
                 Storage::Slot { index, coroutine } => {
-                    if started.insert(index) {
-                        self.start_slot(*index);
-                    }
-                    self.frame_in(*index, coroutine)
+                    let frame;
+                    (frame, link) = self.start_slot(*index, coroutine);
+                    frame
                 }
             });
         }
         let version = edit.callee.as_ref().map(|callee| self.editor.versions[&**callee]);
         if version.is_some_and(|version| version.takes == Takes::OwnFrame) {
-            more.push("ptr null".to_owned());
+            more.extend([link, "ptr null".to_owned()]);
         }
-        let after = match (edit.is_over_budget, edit.storage.is_empty()) {
-            // LLVM elides, at any size, only the frames of ramps that it has inlined.
+        // LLVM elides, at any size, only the frames of ramps that it has inlined.
+        let stays_a_call = edit.is_over_budget
+            || version.is_some_and(|it| self.editor.without_noinline(it).is_some());
+        let after = match (stays_a_call, edit.storage.is_empty()) {
             (true, _) => format!(" noinline{}", self.without_promise(call.after)),
             (false, false) => self.without_promise(call.after),
             (false, true) => call.after.to_owned(),
@@ -272,39 +235,6 @@ coroc.answer:
         }
     }
 
-    fn start_slot(&mut self, slot: usize) {
-        let room = &self.version.slots[slot];
-        if room.complaint.is_some() {
-            self.check_promise(slot);
-        } else if room.may_be_abandoned {
-            // Nothing marks the end of such a frame for LLVM (see `coroc.release`). With a marker of its own, the slot
-            // gets none from the inliner, and so lasts as long as any function that it is inlined into.
-            let declared = self.editor.listing.function("llvm.lifetime.start.p0");
-            let size = if declared.is_none_or(|it| it.contains("(i64")) { "i64 -1, " } else { "" };
-            emit!(self.out, "call void @llvm.lifetime.start.p0({size}ptr %coroc.slot.{slot})");
-        }
-    }
-
-    fn checked_slots(&self) -> Vec<usize> {
-        let rooms = self.version.slots.iter().enumerate();
-        rooms.filter(|(_, room)| room.complaint.is_some()).map(|(slot, _)| slot).collect()
-    }
-
-    fn mark_slots_empty(&mut self) {
-        for slot in self.checked_slots() {
-            let frame = self.frame_in(slot, &self.version.slots[slot].coroutines[0]);
-            emit!(self.out, "call void @coroc.mark.ended({frame})");
-        }
-    }
-
-    fn check_promise(&mut self, slot: usize) {
-        let room = &self.version.slots[slot];
-        let frame = self.frame_in(slot, &room.coroutines[0]);
-        let text = complaint_symbol(self.version, slot);
-        let length = room.complaint.as_ref().map_or(0, String::len);
-        emit!(self.out, "call void @coroc.check.promise({frame}, ptr {text}, i64 {length})");
-    }
-
     fn other_line(&mut self, line: &str, entry: &str) {
         let call = intrinsic(line);
         let name = call.as_ref().map(|call| call.name);
@@ -312,8 +242,8 @@ coroc.answer:
             true => name == Some("llvm.coro.free"),
             false => line.starts_with("  ret ") || line.starts_with("  resume "),
         };
-        for slot in if ends_slots { self.checked_slots() } else { Vec::new() } {
-            self.check_promise(slot);
+        if ends_slots {
+            self.end_slots();
         }
         let takes_frame = self.version.takes == Takes::OwnFrame;
         match &call {
@@ -325,7 +255,7 @@ coroc.answer:
             _ => self.out += line,
         }
         if name == Some("llvm.coro.begin") {
-            self.mark_slots_empty();
+            self.begin_slots();
         }
     }
 

@@ -54,8 +54,10 @@ impl<'s> Header<'s> {
     }
 
     pub fn of_copy(&self, version: &Version) -> String {
-        let more = match version.takes {
-            Takes::OwnFrame => vec!["ptr %coroc.storage".into(), "ptr %coroc.asks".into()],
+        let more: Vec<String> = match version.takes {
+            Takes::OwnFrame => {
+                ["storage", "link", "asks"].map(|it| format!("ptr %coroc.{it}")).into()
+            }
             Takes::Frames(count) => (0..count).map(|it| format!("ptr %coroc.given.{it}")).collect(),
         };
         let own: Vec<String> = self.params.iter().map(|param| param.join(" ")).collect();
@@ -91,8 +93,12 @@ impl<'s> Header<'s> {
         }
     }
 
-    /// Has the copy `name` store its answer at `%{answer}`. `location` is a debug attachment, or nothing.
-    pub fn question(&self, name: &str, answer: &str, location: &str) -> String {
+    pub fn attribute_group(&self) -> Option<&'s str> {
+        self.rest.iter().copied().find(|word| word.starts_with('#'))
+    }
+
+    /// Has the copy `name` store its answer at `%{answer}`. `ending` follows the call's arguments.
+    pub fn question(&self, name: &str, answer: &str, ending: &str) -> String {
         let (mut text, mut args) = (String::new(), Vec::new());
         for (position, param) in self.params.iter().enumerate() {
             let unnamed = param.split_last().map_or(&[][..], |(_, rest)| rest);
@@ -110,11 +116,14 @@ impl<'s> Header<'s> {
             args.push(format!("{} {value}", unnamed.join(" ")));
         }
         let (name, result) = (symbol(name), self.result.join(" "));
-        let args = extended(&args.join(", "), [format!("ptr %{answer}"), format!("ptr {name}")]);
+        let args = extended(
+            &args.join(", "),
+            [format!("ptr %{answer}"), "ptr null".into(), format!("ptr {name}")],
+        );
         let unused = match self.result_type() {
             "void" => String::new(),
             _ => format!("%{answer}.unused = "),
         };
-        text + &format!("  {unused}call {result} {name}({args}) alwaysinline nounwind{location}\n")
+        text + &format!("  {unused}call {result} {name}({args}) {ending}\n")
     }
 }

@@ -63,9 +63,12 @@ impl<'s> Listing<'s> {
     }
 
     pub fn definitions_with(&self, word: &str) -> impl Iterator<Item = Range<usize>> {
-        self.functions.values().cloned().filter(move |range| {
-            let text = &self.source[range.clone()];
-            text.starts_with("define ") && text.contains(word)
-        })
+        self.functions
+            .values()
+            .filter(move |range| {
+                let text = &self.source[range.start..range.end];
+                text.starts_with("define ") && text.contains(word)
+            })
+            .cloned()
     }
 }

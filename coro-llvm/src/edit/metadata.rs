@@ -31,7 +31,7 @@ impl<'l, 's> Cloner<'l, 's> {
     }
 
     pub fn with_own_scopes(&mut self, function: &str) -> String {
-        let header = function.lines().next().unwrap_or_default();
+        let header = function.lines().find(|line| line.starts_with("define ")).unwrap_or_default();
         let Some(subprogram) = number_after(header, "!dbg !") else { return function.to_owned() };
         let (mut clones, mut worklist) = (FxHashMap::default(), Vec::new());
         let (listing, next) = (self.listing, &mut self.next);

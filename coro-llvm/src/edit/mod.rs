@@ -1,24 +1,32 @@
 //! Applies a plan to the IR that clang printed. All that the plan does not name passes through byte for byte.
 //!
-//! A coroutine that is given storage gets an internal copy with two more parameters. One is the storage. The other asks
-//! the copy only to store its frame's size and alignment there, and to return.
+//! A coroutine that is given storage gets an internal copy with three more parameters: the storage, a link to a side stack,
+//! and one that asks the copy only to store its frame's size and alignment in the storage, and to return.
 //!
 //! ```text
-//! call void @child.in(i32 0, ptr %answer, ptr @child.in) alwaysinline
+//! call void @child.in(i32 0, ptr %answer, ptr null, ptr @child.in) alwaysinline
 //! %size = load i64, ptr %answer
 //! %slot = alloca i8, i64 %size
 //! ...
-//! call void @child.in(i32 %n, ptr %slot, ptr null)
+//! call void @child.in(i32 %n, ptr %slot, ptr null, ptr null)
 //! ```
 //!
 //! LLVM splits a coroutine before it optimises the callers. So the question is inlined and folds to a constant before
 //! the holder is split in its turn, and each slot has just the size that LLVM's own layout needs. The question passes the
 //! copy's address, so that until then no pass can specialise the copy and leave it without a frame.
 
+/// Appends an instruction.
+macro_rules! emit {
+    ($out:expr, $($format:tt)*) => {{
+        _ = writeln!($out, "  {}", format_args!($($format)*));
+    }};
+}
+
 mod body;
 mod header;
 mod listing;
 mod metadata;
+mod slots;
 mod syntax;
 
 use std::ops::Range;
@@ -30,6 +38,7 @@ use self::listing::Listing;
 use self::metadata::Cloner;
 
 const SUPPORT: &str = include_str!("support.ll");
+const CHAINS: &str = include_str!("chains.ll");
 const PROMISES: &str = include_str!("promises.ll");
 
 /// What the added code may call, each with its declaration.
@@ -37,6 +46,10 @@ const DECLARATIONS: [(&str, &str); 3] = [
     ("llvm.coro.size.i64", "i64 @llvm.coro.size.i64()"),
     ("llvm.coro.align.i64", "i64 @llvm.coro.align.i64()"),
     ("llvm.lifetime.start.p0", "void @llvm.lifetime.start.p0(i64, ptr)"),
+];
+const FOR_CHAINS: [(&str, &str); 2] = [
+    ("_ZnwmRKSt9nothrow_t", "ptr @_ZnwmRKSt9nothrow_t(i64, ptr)"),
+    ("_ZdlPv", "void @_ZdlPv(ptr)"),
 ];
 const FOR_PROMISES: [(&str, &str); 2] =
     [("write", "i64 @write(i32, ptr, i64)"), ("abort", "void @abort()")];
@@ -50,14 +63,14 @@ pub fn edit(source: &str, versions: &[Version]) -> Result<String> {
     let editor = Editor::new(&listing, versions);
     let (mut replaced, mut added) = (Vec::<(Range<usize>, String)>::new(), String::new());
     let mut cloner = Cloner::new(&listing);
-    for version in versions {
+    for (number, version) in versions.iter().enumerate() {
         let range = listing.definition(&version.source)?;
-        let text = editor.write(version, range.clone())?;
+        let text = editor.write(number, version, range.clone())?;
         match version.name == version.source {
             true => replaced.push((range, text)),
             false => added += &format!("\n{}", cloner.with_own_scopes(&text)),
         }
-        added += &body::complaints(version);
+        added += &slots::complaints(version);
     }
     let with_hints = listing.definitions_with("@llvm.coro.dead(");
     let unedited: Vec<_> =
@@ -77,6 +90,11 @@ pub fn edit(source: &str, versions: &[Version]) -> Result<String> {
     text += &cloner.finish();
     text += SUPPORT;
     let mut needed = DECLARATIONS.to_vec();
+    if !editor.on_side_stack.is_empty() {
+        text += CHAINS;
+        text += &slots::measures(&editor)?;
+        needed.extend(FOR_CHAINS);
+    }
     if editor.checks_promises {
         text += PROMISES;
         needed.extend(FOR_PROMISES);

@@ -6,7 +6,11 @@ define internal void @coroc.mark.ended(ptr %frame) alwaysinline nounwind {
   ret void
 }
 
+; A null frame was never made, or is on the heap after all.
 define internal void @coroc.check.promise(ptr %frame, ptr %complaint, i64 %length) noinline nounwind {
+  %is.made = icmp ne ptr %frame, null
+  br i1 %is.made, label %look, label %done
+look:
   %field = getelementptr inbounds i8, ptr %frame, i64 8
   %destroy = load volatile ptr, ptr %field
   %is.alive = icmp ne ptr %destroy, null

@@ -16,6 +16,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use self::obstacles::Imported;
 use self::sharing::Conflicts;
+use crate::analysis::call_graph;
 use crate::plan::{EntryId, MovedTo, Plan, SiteId};
 use crate::remark::Proof;
 use crate::{Options, promises};
@@ -36,6 +37,9 @@ pub(crate) struct Proposal {
     /// By function, the calls that go to local copies.
     redirected: BTreeMap<Name, Vec<(Origin, Name)>>,
     originals: BTreeMap<Name, Name>,
+    /// The functions that are in a cycle of the call graph.
+    recursive: FxHashSet<Name>,
+    max_elided_size: u64,
 }
 
 /// A proven entry.
@@ -43,6 +47,7 @@ struct Frame {
     id: EntryId,
     site: SiteId,
     coroutine: Name,
+    is_on_side_stack: bool,
     may_be_abandoned: bool,
     complaint: Option<String>,
 }
@@ -74,6 +79,7 @@ impl Proposal {
                 id: entry.id,
                 site: entry.site,
                 coroutine: module[site.coroutine].name.clone(),
+                is_on_side_stack: success.is_recursive,
                 may_be_abandoned: trusts_hints || success.proof == Proof::Confined,
                 complaint: is_checked
                     .map(|name| promises::complaint(module, site.coroutine, &site.place, name)),
@@ -85,7 +91,17 @@ impl Proposal {
         let conflicts =
             if trusts_hints { Conflicts::default() } else { Conflicts::new(module, plan) };
         let originals: BTreeMap<Name, Name> = plan.copies.iter().cloned().collect();
-        Self { frames, calls, conflicts, redirected: redirected(module, &originals), originals }
+        let cycles = call_graph::bottom_up(module).into_iter().filter(|group| group.is_recursive);
+        let recursive = cycles.flat_map(|group| group.functions).map(|it| module[it].name.clone());
+        Self {
+            frames,
+            calls,
+            conflicts,
+            redirected: redirected(module, &originals),
+            originals,
+            recursive: recursive.collect(),
+            max_elided_size: options.max_elided_size,
+        }
     }
 
     /// The edits for the frames that placement has left in their slots. `module` has been split.
@@ -96,7 +112,9 @@ impl Proposal {
         let mut is_passed_in = FxHashSet::default();
         for frame in &self.frames {
             let mut call = &self.calls[&frame.site];
-            if refused.contains(&frame.id) {
+            // A frame in a recursion got its place before it had a size.
+            let is_too_large = size_and_align(module, frame).0 > self.max_elided_size;
+            if refused.contains(&frame.id) || is_too_large {
                 work.entry(&call.function).or_default().over_budget.push(call.origin);
                 continue;
             }
@@ -119,8 +137,15 @@ impl Proposal {
             let (slots, held) = self.rooms(module, &own.held);
             let source = self.originals.get(name).unwrap_or(name).clone();
             let calls = self.call_edits(name, held.clone(), &work);
-            let plain =
-                Version { source, name: name.clone(), takes: Takes::Frames(0), slots, calls };
+            let is_recursive = self.recursive.contains(name);
+            let plain = Version {
+                source,
+                name: name.clone(),
+                is_recursive,
+                takes: Takes::Frames(0),
+                slots,
+                calls,
+            };
             if own.takes_own_frame {
                 versions.push(Version {
                     name: variant(name),
@@ -145,20 +170,22 @@ impl Proposal {
 
     /// One function's slots, and the storage of each site that it holds.
     fn rooms(&self, module: &Module, held: &[&Frame]) -> (Vec<Room>, Vec<(SiteId, Storage)>) {
-        let sites: Vec<SiteId> = held.iter().map(|frame| frame.site).collect();
         let (mut rooms, mut storage) = (Vec::<Room>::new(), Vec::new());
-        for (frame, index) in held.iter().zip(self.conflicts.colour(&sites)) {
-            if index == rooms.len() {
-                let (coroutines, complaint) = (Vec::new(), frame.complaint.clone());
-                rooms.push(Room { coroutines, align: 8, may_be_abandoned: false, complaint });
+        for is_on_side_stack in [false, true] {
+            let alike = || held.iter().filter(|frame| frame.is_on_side_stack == is_on_side_stack);
+            let (sites, first) = (Vec::from_iter(alike().map(|frame| frame.site)), rooms.len());
+            for (frame, colour) in alike().zip(self.conflicts.colour(&sites)) {
+                let index = first + colour;
+                if index == rooms.len() {
+                    let complaint = frame.complaint.clone();
+                    rooms.push(Room { is_on_side_stack, complaint, ..Room::default() });
+                }
+                let (room, coroutine) = (&mut rooms[index], variant(&frame.coroutine));
+                room.align = room.align.max(size_and_align(module, frame).1.min(MOST_STATIC_ALIGN));
+                room.may_be_abandoned |= frame.may_be_abandoned;
+                room.coroutines.push(coroutine.clone());
+                storage.push((frame.site, Storage::Slot { index, coroutine }));
             }
-            let split = module.lookup(&frame.coroutine).and_then(|it| module.function(it)?.frame);
-            let align = split.map_or(8, |split| split.align.min(MOST_STATIC_ALIGN));
-            let (room, coroutine) = (&mut rooms[index], variant(&frame.coroutine));
-            room.align = room.align.max(align);
-            room.may_be_abandoned |= frame.may_be_abandoned;
-            room.coroutines.push(coroutine.clone());
-            storage.push((frame.site, Storage::Slot { index, coroutine }));
         }
         for room in &mut rooms {
             room.coroutines.sort();
@@ -201,6 +228,12 @@ impl Proposal {
         }
         edits.into_values().collect()
     }
+}
+
+/// In our own layout.
+fn size_and_align(module: &Module, frame: &Frame) -> (u64, u64) {
+    let split = module.lookup(&frame.coroutine).and_then(|it| module.function(it)?.frame);
+    split.map_or((0, 8), |split| (split.size, split.align))
 }
 
 fn variant(name: &Name) -> Name {

@@ -5,10 +5,12 @@ use coro_ir::{Linkage, Module, Name, SecondaryMap, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::origin;
+use super::sharing::has_dead_hints;
+use crate::analysis::allocator::Allocator;
 use crate::analysis::call_graph::{self, Group};
 use crate::analysis::operands::can_copy;
 use crate::plan::{Failure, Plan, Site, SiteId, Success};
-use crate::remark::{Obstacle, Reason};
+use crate::remark::{Obstacle, Proof, Reason};
 
 /// What the text has, and the simplified module may have lost.
 pub(crate) struct Imported {
@@ -74,15 +76,24 @@ impl Imported {
             [cycles.get(name), self.cycles.get(*originals.get(name).unwrap_or(&name))]
         };
         let is_coroutine = |symbol| module.function(symbol).is_some_and(|it| it.is_coroutine);
+        // LLVM splits a cycle's coroutines together, so the size of one is no constant to another.
+        let is_in_cycle = |site: &Site| {
+            let mut pairs = cycles_of(site.function).into_iter().zip(cycles_of(site.coroutine));
+            is_coroutine(site.function) && pairs.any(|(holder, child)| holder == child)
+        };
+        let has_side_stack =
+            Allocator::of(module) == Some(Allocator::OperatorNew) && !has_dead_hints(module);
         let objection = |id: SiteId, success: &Success| {
             let site = &plan.sites[id];
             let (holder, child) = (site.function, site.coroutine);
             let mut callees = plan.chain(id).skip(1).map(|inner| inner.function).chain([child]);
-            // LLVM splits a cycle's coroutines together, so none can ask for another's size.
-            let is_in_cycle =
-                cycles_of(holder).into_iter().zip(cycles_of(child)).any(|(a, b)| a == b);
+            // A block is freed outright, which needs a frame that LLVM has seen end.
+            let fits_side_stack = site.may_use_side_stack
+                && has_side_stack
+                && site.inner.is_none()
+                && success.proof != Proof::Confined;
             let obstacle = match () {
-                () if is_coroutine(holder) && is_in_cycle => return Some(Reason::Recursive),
+                () if is_in_cycle(site) && !fits_side_stack => return Some(Reason::Recursive),
                 () if !plan.chain(id).all(has_place) => Obstacle::NoPlace,
                 () if site.cannot_use_frame => Obstacle::NoFrame,
                 () if !callees.all(|callee| can_copy(module, callee)) => Obstacle::CannotCopy,
@@ -97,13 +108,16 @@ impl Imported {
             .map(|(id, verdict)| objection(id, verdict.as_ref().ok()?))
             .collect();
         for ((verdict, site), objection) in
-            plan.verdicts.iter_mut().zip(&plan.sites).zip(objections)
+            plan.verdicts.iter_mut().zip(&mut plan.sites).zip(objections)
         {
+            // With no ends in the text, a large and rare frame could not give its block back early.
+            site.may_use_side_stack = is_in_cycle(site);
             match (objection, &mut *verdict) {
                 (Some(reason), _) => *verdict = Err(Failure::new(reason)),
                 // A slot with no markers is in LLVM's frame whether or not it crosses a suspend.
                 (None, Ok(success)) if is_coroutine(site.function) => {
                     (success.crosses_suspend, success.needs_frame) = (true, true);
+                    success.is_recursive = site.may_use_side_stack;
                 }
                 _ => {}
             }

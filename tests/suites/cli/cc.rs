@@ -236,3 +236,49 @@ fn required_elision_names_the_line_and_leaves_no_object() {
     assert_eq!(unchecked.ok(), "");
     assert_contains(&unchecked.stderr, "checks nothing");
 }
+
+#[test]
+fn a_recursion_allocates_by_its_depth_and_frees_it_all() {
+    let sandbox = with_source(
+        r#"Task<int> odd(int n);
+Task<int> even(int n) { co_return n < 2 ? n : co_await odd(n - 1) + co_await even(n - 2); }
+Task<int> odd(int n) {
+  volatile char larger[100] = {};
+  if (n == 3 && opaque(THROWS)) throw n;
+  co_return n < 2 ? n : co_await even(n - 1) + co_await odd(n - 2) + larger[0];
+}
+int main() {
+  try { std::printf("%d\n", sync_wait(even(opaque(20)))); } catch (int n) { std::printf("threw %d\n", n); }
+}"#,
+    );
+    for (throws, output) in [(0, "6765\n"), (1, "threw 3\n")] {
+        let run = sandbox.shell(&format!("{CC} -O2 -g -DTHROWS={throws} a.cpp && ./a.out"));
+        assert_eq!(run.ok(), output);
+        let probe = coro_tests::Probe::find(&run.stderr).unwrap();
+        assert!(probe.allocs < 200 && probe.live == 0, "{}", run.stderr);
+    }
+}
+
+#[test]
+fn a_coroutine_can_hold_one_whose_ramp_calls_itself() {
+    let sandbox = with_source(
+        r#"struct Eager {
+  struct promise_type {
+    int value;
+    Eager get_return_object() { return {std::coroutine_handle<promise_type>::from_promise(*this)}; }
+    std::suspend_never initial_suspend() noexcept { return {}; }
+    std::suspend_always final_suspend() noexcept { return {}; }
+    void return_value(int number) { value = number; }
+    void unhandled_exception() { std::abort(); }
+  };
+  std::coroutine_handle<promise_type> handle;
+  ~Eager() { handle.destroy(); }
+};
+ATTRIBUTE static Eager depth(int n) { co_return n ? depth(n - 1).handle.promise().value + 1 : 0; }
+static Task<int> outer() { co_return depth(opaque(3)).handle.promise().value; }
+int main() { std::printf("%d\n", sync_wait(outer())); }"#,
+    );
+    for flags in ["-O2 -DATTRIBUTE=", "-Oz -DATTRIBUTE=", "-O2 '-DATTRIBUTE=[[gnu::noinline]]'"] {
+        check(&sandbox, flags, "3\n", 3);
+    }
+}
