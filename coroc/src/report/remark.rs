@@ -169,6 +169,8 @@ coded_enum! {
         Disabled = "disabled", "Elision is switched off.";
         TooComplex = "too-complex", "The analysis used up its budget for the caller.";
         NotHandedBack = "not-handed-back", "The frame is proven, but clang cannot be told where to put it.";
+        Exported = "exported", "Other files can call the coroutine, and their calls allocate its frame.";
+        Imported = "imported", "The call gets a coroutine from a function that another file defines.";
     }
 }
 
