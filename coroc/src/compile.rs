@@ -3,6 +3,7 @@
 use coro_ir::{Body, CallHints, FunctionHints, Inst, Op};
 use coro_passes::Pass;
 
+use crate::boundary::Boundary;
 use crate::report::WaysIn;
 use crate::typed::Exports;
 use crate::{Error, Module, Options, Report, Result, names};
@@ -40,13 +41,22 @@ impl Module {
         self.mark_protocol_imports();
         let ways_in = for_passes.explain.then(|| WaysIn::new(&self.ir));
         let (passes, mut exports) = (Pass::pipeline(&for_passes), Exports::prepare(&mut self.ir));
-        let note_frames = &mut |_, module: &_| exports.note_frames(module);
-        let report = coro_passes::run_passes(&mut self.ir, &passes, &for_passes, note_frames)
+        let mut boundary = (for_passes.explain && options.reports_boundary).then(Boundary::default);
+        let after_each = &mut |pass, module: &_| {
+            exports.note_frames(module);
+            if let Some(boundary) = &mut boundary {
+                boundary.observe(pass, module);
+            }
+        };
+        let report = coro_passes::run_passes(&mut self.ir, &passes, &for_passes, after_each)
             .map_err(Error::from_source)?;
-        let report = match ways_in {
+        let mut report = match ways_in {
             Some(ways_in) => Report::explained(report, &self.ir, &ways_in),
             None => Report { times: report.times, ..Report::default() },
         };
+        if let Some(boundary) = boundary {
+            boundary.add_to(&mut report);
+        }
         Ok(Lowered { ir: self.ir, options: options.clone(), report, exports })
     }
 

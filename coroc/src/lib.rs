@@ -9,6 +9,7 @@
 // A few private items serve only the command line.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod boundary;
 pub mod builder;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -32,6 +32,9 @@ pub struct Options {
     pub(crate) check_frames: bool,
     pub(crate) check_promises: bool,
     pub(crate) verify: bool,
+    /// Whether the frames that cross to other files get remarks. A host calls a module's exports on purpose, so only
+    /// the command line asks for this.
+    pub(crate) reports_boundary: bool,
 }
 
 impl Default for Options {
@@ -50,6 +53,7 @@ impl Default for Options {
             check_frames: passes.check_frames,
             check_promises: false,
             verify: passes.verify,
+            reports_boundary: false,
         }
     }
 }

@@ -1,10 +1,11 @@
 //! The flags that several subcommands share.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::clang::Detail;
 use super::input::{Input, InputArgs};
+use super::project::Project;
 use super::session::Session;
 use crate::{Host, Module, Options, Result};
 
@@ -40,7 +41,7 @@ pub struct PipelineArgs {
     #[arg(long)]
     verify_each: bool,
 
-    /// How many threads generate code [default: one for each core]
+    /// How many threads generate code, or analyse a project's files [default: one for each core]
     #[arg(long, short = 'j', value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MOST_THREADS))]
     threads: Option<u16>,
 }
@@ -55,6 +56,7 @@ impl PipelineArgs {
             side_stack: !self.no_side_stack,
             verify: self.verify_each,
             threads: self.threads.map_or(0, usize::from),
+            reports_boundary: true,
             ..Options::default()
         }
     }
@@ -181,6 +183,11 @@ pub struct AnalysisArgs {
     #[arg(long)]
     as_object: bool,
 
+    /// Take each file alone, with its flags from the compile_commands.json in this folder
+    #[arg(short = 'p', value_name = "BUILD_DIR", value_hint = clap::ValueHint::AnyPath)]
+    #[arg(conflicts_with_all = ["language", "libraries", "library_paths"])]
+    project: Option<PathBuf>,
+
     #[command(flatten)]
     input: InputArgs,
 
@@ -196,15 +203,30 @@ impl AnalysisArgs {
         &self.input.files
     }
 
-    /// The module as the passes would get it, and options that ask for remarks.
-    pub fn read(&self, detail: Detail, session: &Session) -> Result<(Module, Options)> {
-        let options = Options { remarks: true, ..self.pipeline.options(session) };
+    /// The database of `-p`, or its folder.
+    pub fn database(&self) -> Option<&Path> {
+        self.project.as_deref()
+    }
+
+    /// Options that ask for remarks.
+    pub fn options(&self, session: &Session) -> Options {
+        Options { remarks: true, ..self.pipeline.options(session) }
+    }
+
+    /// The files of `-p`, if it is given.
+    pub fn project(&self, session: &Session) -> Result<Option<Project>> {
+        let open = |place| Project::open(place, self.files(), &self.input.clang, session);
+        self.database().map(open).transpose()
+    }
+
+    /// Without `-p`, the one module that the passes get.
+    pub fn read(&self, detail: Detail, options: &Options, session: &Session) -> Result<Module> {
         let mut input = self.input.read_for(None, detail, session)?;
         if !self.as_object && input.module.defines("main") {
             let host = self.libraries.host(&input);
-            input.make_program(&options, &host, session)?;
+            input.make_program(options, &host, session)?;
         }
-        Ok((input.module, options))
+        Ok(input.module)
     }
 }
 

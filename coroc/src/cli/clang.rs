@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use super::ignored_flags;
 use super::session::Session;
@@ -32,13 +32,29 @@ pub struct ClangArgs {
     #[arg(short = 'D', value_name = "NAME[=VALUE]")]
     define: Vec<OsString>,
 
-    /// The C++ standard; `-std=` works too
-    #[arg(long, value_name = "STANDARD", default_value = "c++20", overrides_with = "std")]
-    std: String,
+    /// The C++ standard; `-std=` works too [default: c++20]
+    #[arg(long, value_name = "STANDARD", overrides_with = "std")]
+    std: Option<String>,
 
     /// Any other argument for clang, as in `--cxxflag=-stdlib=libc++`
     #[arg(long, value_name = "ARG", allow_hyphen_values = true)]
     cxxflag: Vec<OsString>,
+}
+
+impl ClangArgs {
+    pub fn names_clang(&self) -> bool {
+        self.cxx.is_some()
+    }
+
+    /// The flags that the user gave for clang. Their folders count from `base`.
+    pub fn extra_flags(&self, base: &Path) -> Vec<OsString> {
+        let mut flags = Vec::from_iter(self.std.iter().map(|std| format!("-std={std}").into()));
+        flags
+            .extend(self.include.iter().flat_map(|folder| ["-I".into(), base.join(folder).into()]));
+        flags.extend(self.define.iter().flat_map(|name| ["-D".into(), name.clone()]));
+        flags.extend_from_slice(&self.cxxflag);
+        flags
+    }
 }
 
 /// How much debug information to ask for.
@@ -55,18 +71,21 @@ pub struct Clang {
 }
 
 impl Clang {
-    pub fn find(args: &ClangArgs, target: Option<&str>) -> Result<Self> {
+    /// The clang that the user chose, or else the newest.
+    pub fn program(args: &ClangArgs) -> Result<PathBuf> {
         let from_environment = || std::env::var_os("CLANGXX").filter(|name| !name.is_empty());
         let program = args.cxx.clone().or_else(|| from_environment().map(PathBuf::from));
-        let program = program.or_else(newest_on_path).ok_or_else(|| {
+        program.or_else(newest_on_path).ok_or_else(|| {
             Error::new("C++ input needs clang, and there is no `clang++` on PATH")
                 .with_help(install())
-        })?;
-        let mut flags: Vec<OsString> = vec![format!("-std={}", args.std).into()];
+        })
+    }
+
+    pub fn find(args: &ClangArgs, target: Option<&str>) -> Result<Self> {
+        let program = Self::program(args)?;
+        let mut flags: Vec<OsString> = vec!["-std=c++20".into()];
         flags.extend(target.map(|triple| format!("--target={triple}").into()));
-        flags.extend(args.include.iter().flat_map(|folder| ["-I".into(), folder.clone()]));
-        flags.extend(args.define.iter().flat_map(|name| ["-D".into(), name.clone()]));
-        flags.extend_from_slice(&args.cxxflag);
+        flags.extend(args.extra_flags("".as_ref()));
         let host = coro_backend::Target::host().ok().map(|host| host.triple());
         Ok(Self { program, flags, is_for_host: target.is_none() || target == host })
     }
@@ -81,11 +100,7 @@ impl Clang {
     ) -> Result<String> {
         let mut command = Command::new(&self.program);
         // At -O2 clang emits lifetime markers and inline definitions, which it leaves out at -O0.
-        command.args(["-O2", "-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-fPIC", "-w"]);
-        command.arg(match detail {
-            Detail::Lines => "-gline-tables-only",
-            Detail::Variables => "-g",
-        });
+        command.args(["-O2", "-fPIC"]).args(unsplit_ir_flags(detail));
         command.args(session.colors_stderr().then_some("-fcolor-diagnostics"));
         command.args(&self.flags).args(["-o", "-", "-x", "c++"]);
         match path {
@@ -103,9 +118,7 @@ impl Clang {
             }
         }
         let program = self.program.display();
-        let output = command.output().map_err(|error| {
-            Error::new(format!("cannot run clang `{program}`: {}", cause(&error))).with_help(CHOICE)
-        })?;
+        let output = output_of(&mut command)?;
         session.eprint(&String::from_utf8_lossy(&output.stderr));
         if !output.status.success() {
             let path = path.unwrap_or(STDIN.as_ref()).display();
@@ -113,8 +126,7 @@ impl Clang {
             let is_clang = program.to_string().contains("clang");
             return Err(if is_clang { self.blame_age(error) } else { error.with_help(CHOICE) });
         }
-        Ok(String::from_utf8(output.stdout)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))
+        Ok(into_text(output.stdout))
     }
 
     /// The compiler with the user's flags, which come after these and so can undo them.
@@ -155,6 +167,34 @@ impl Clang {
         // Clang repeats the bare name if it has no such file.
         Some(PathBuf::from(path)).filter(|path| path.is_absolute())?.canonicalize().ok()
     }
+}
+
+/// Has clang write its IR as text, before any pass and without warnings.
+pub fn unsplit_ir_flags(detail: Detail) -> [&'static str; 6] {
+    let debug = match detail {
+        Detail::Lines => "-gline-tables-only",
+        Detail::Variables => "-g",
+    };
+    ["-Xclang", "-disable-llvm-passes", "-S", "-emit-llvm", "-w", debug]
+}
+
+pub fn output_of(clang: &mut Command) -> Result<Output> {
+    clang.output().map_err(|error| {
+        let program = clang.get_program().display();
+        Error::new(format!("cannot run clang `{program}`: {}", cause(&error))).with_help(CHOICE)
+    })
+}
+
+pub fn into_text(bytes: Vec<u8>) -> String {
+    String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+}
+
+/// Whether a compiler of any name is a clang that is new enough.
+pub fn is_usable(program: &Path) -> bool {
+    let banner = answer(Command::new(program).arg("--version")).unwrap_or_default();
+    let version = banner.split_once("clang version ").and_then(|(_, version)| major(version));
+    version.is_some_and(|version| version >= OLDEST)
 }
 
 fn install() -> String {

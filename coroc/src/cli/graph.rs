@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use coro_ir::Symbol;
 use coro_passes::Pass;
 
-use super::Outcome;
 use super::args::AnalysisArgs;
 use super::clang::Detail;
 use super::output::{self, Content};
 use super::render::dot::{Drawing, Site};
 use super::session::Session;
+use super::{Outcome, lower};
 use crate::{Error, Remark, Result, names};
 
 /// The error for an ambiguous pattern lists at most this many functions.
@@ -61,7 +61,15 @@ pub struct Args {
 
 pub fn main(args: Args, session: &Session) -> Outcome {
     output::spare_inputs(args.output.as_deref(), args.analysis.files())?;
-    let (mut module, options) = args.analysis.read(Detail::Lines, session)?;
+    if args.analysis.database().is_some() && args.analysis.files().len() > 1 {
+        return Err(Error::new("with `-p`, `graph` takes one file").into());
+    }
+    let options = args.analysis.options(session);
+    let mut module = match args.analysis.project(session)? {
+        Some(project) => project.first_module(Detail::Lines, session)?,
+        None => args.analysis.read(Detail::Lines, &options, session)?,
+    };
+    lower::warn_if_split(&module, session);
     let passes = Pass::pipeline(&options.for_passes());
     let mut to_go = passes.iter().position(|&pass| pass == Pass::Elide).unwrap_or(0);
     let mut seen = if to_go == 0 { module.ir.clone() } else { coro_ir::Module::default() };
@@ -87,6 +95,11 @@ pub fn main(args: Args, session: &Session) -> Outcome {
         })
         .map(|remark| Site::new(remark, &module.ir))
         .collect();
+    if let Some(pattern) = args.coroutine.as_ref().filter(|_| sites.is_empty()) {
+        let function = names::short(&seen[function].name);
+        let message = format!("`--coroutine {pattern}` matches no creation site in `{function}`");
+        return Err(Error::new(message).into());
+    }
     let drawing = Drawing::new(&seen, function, &sites, args.full);
     let dot = match args.kind {
         Kind::Cfg => drawing.control_flow(),

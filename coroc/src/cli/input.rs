@@ -58,7 +58,7 @@ pub struct InputArgs {
     language: Option<Language>,
 
     #[command(flatten)]
-    clang: ClangArgs,
+    pub clang: ClangArgs,
 }
 
 pub struct Input {

@@ -1,6 +1,7 @@
 //! The `coroc` command. Its subcommands and flags are stable; nothing in this module is.
 
 mod args;
+mod baseline;
 mod build;
 mod cc;
 mod check;
@@ -9,6 +10,7 @@ mod clang_backend;
 mod compiler_flags;
 mod explain;
 mod graph;
+mod identity;
 mod ignored_flags;
 mod input;
 mod layout;
@@ -16,6 +18,7 @@ mod lower;
 mod opt;
 mod output;
 mod progress;
+mod project;
 mod render;
 mod run;
 mod runtime;

@@ -24,3 +24,18 @@ pub fn show(phase: &'static str, start: Instant) -> ProgressBar {
     }
     bar
 }
+
+/// Shows how many of `total` files are done, and the message, which names the last one to have started.
+pub fn count(total: usize, start: Instant) -> ProgressBar {
+    let bar = ProgressBar::new(total as u64).with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        let status = move |state: &ProgressState, line: &mut dyn Write| {
+            let seconds = start.elapsed().as_secs_f32();
+            _ = write!(line, "analysing for {seconds:.1} s: {} of {total} files done", state.pos());
+        };
+        let style = ProgressStyle::with_template("{status}; {wide_msg}");
+        bar.set_style(style.expect("the template is valid").with_key("status", status));
+        bar.enable_steady_tick(REDRAW_TIME);
+    }
+    bar
+}

@@ -96,6 +96,19 @@ impl Session {
         result
     }
 
+    /// Does a phase that goes through `total` files, and counts them on the progress line itself.
+    pub fn counted_phase<T>(
+        &self,
+        name: &'static str,
+        total: usize,
+        work: impl FnOnce(&ProgressBar) -> T,
+    ) -> T {
+        let start = Instant::now();
+        let result = work(&progress::count(total, self.start));
+        self.add_time(name, start.elapsed());
+        result
+    }
+
     /// Runs passes, which keep their own times.
     pub fn passes<T>(
         &self,

@@ -23,6 +23,7 @@ pub struct Report {
     pub layouts: Vec<FrameLayout>,
     /// The wall time of each phase. The names are for people, and may change.
     pub times: Vec<(&'static str, Duration)>,
+    pub(crate) boundary: crate::boundary::Boundary,
 }
 
 impl Report {
@@ -39,6 +40,7 @@ impl Report {
             remarks: report.remarks.iter().map(convert).collect(),
             layouts: report.layouts.iter().map(|layout| FrameLayout::new(layout, ir)).collect(),
             times: report.times,
+            ..Self::default()
         }
     }
 }

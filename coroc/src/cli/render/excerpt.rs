@@ -97,7 +97,7 @@ fn shown_line(file: &str, number: u32, sources: &Sources) -> String {
 }
 
 /// What to underline at a column: a whole instruction, a name with its arguments, or one character.
-fn span(line: &str, column: u32, is_ir: bool) -> Range<usize> {
+pub(super) fn span(line: &str, column: u32, is_ir: bool) -> Range<usize> {
     let indent = line.len() - line.trim_start().len();
     let start = (column as usize).checked_sub(1).map_or(indent, |at| line.floor_char_boundary(at));
     if column == 0 || (is_ir && start == indent) {

@@ -69,7 +69,7 @@ fn site(remark: &Remark, severity: Severity) -> Value {
         "post_dominance": remark.by_post_dominance,
         "reason": remark.reason().map(|reason| reason.code()),
         "inconclusive": remark.inconclusive,
-        "error": severity == Severity::Error,
+        "error": severity.is_error(),
         "message": remark.message,
         "frame": remark.frame.map(|frame| json!({ "size": frame.size, "align": frame.align })),
         "path": path.collect::<Value>(),

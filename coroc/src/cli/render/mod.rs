@@ -6,6 +6,7 @@ mod finding;
 mod frame;
 pub mod json;
 mod painter;
+mod rules;
 pub mod sarif;
 mod sources;
 mod summary;
@@ -16,7 +17,7 @@ use std::borrow::Cow;
 pub use finding::{Finding, Gravity};
 pub use frame::frame;
 pub use painter::Painter;
-pub use sources::{Kind, Sources};
+pub use sources::{Kind, Sources, display_path};
 pub use summary::{stats, summary};
 pub use table::Table;
 
@@ -28,9 +29,15 @@ pub enum Severity {
     Heap,
     /// On the heap, though it was required not to be.
     Error,
+    /// On the heap, and not in the baseline.
+    New,
 }
 
 impl Severity {
+    pub fn is_error(self) -> bool {
+        matches!(self, Self::Error | Self::New)
+    }
+
     pub fn of(remark: &Remark, required: Option<&str>) -> Self {
         match remark.is_elided() {
             true => Self::Elided,
@@ -64,6 +71,6 @@ pub fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// A number and its noun, which takes an `s` unless there is one.
-fn counted(count: u64, noun: &str) -> String {
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

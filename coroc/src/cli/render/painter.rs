@@ -83,7 +83,7 @@ impl Painter {
         let level = match severity {
             Severity::Elided => Level::NOTE.with_name("elided"),
             Severity::Heap => Level::WARNING.with_name("heap"),
-            Severity::Error => Level::ERROR,
+            Severity::Error | Severity::New => Level::ERROR,
         };
         let (code, meaning) = grounds(remark);
         let mut notes = Vec::new();
@@ -108,6 +108,9 @@ impl Painter {
             let by =
                 if remark.must_elide { "`must_elide` on the call" } else { "`--require-elision`" };
             notes.push(format!("{by} makes this an error"));
+        }
+        if severity == Severity::New {
+            notes.push("`--baseline` makes this an error".to_owned());
         }
         let group = level
             .primary_title(printable(&remark.message))

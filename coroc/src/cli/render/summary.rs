@@ -38,10 +38,13 @@ impl std::fmt::Display for Places {
     }
 }
 
-/// `shown` of the remarks passed the filters.
-pub fn summary(remarks: &[Remark], shown: usize) -> String {
+/// `shown` of the remarks passed the filters. `gaps` says what they do not cover.
+pub fn summary(remarks: &[Remark], shown: usize, gaps: &[String]) -> String {
+    let gaps: String = gaps.iter().map(|gap| format!("; {gap}")).collect();
     if remarks.is_empty() {
-        return "no coroutine is created here\n".to_owned();
+        let none =
+            if gaps.is_empty() { "no coroutine is created here" } else { "no site was found" };
+        return format!("{none}{gaps}\n");
     }
     let (mut reasons, mut places) = (BTreeMap::<Reason, usize>::new(), Places::default());
     for remark in remarks {
@@ -66,7 +69,7 @@ pub fn summary(remarks: &[Remark], shown: usize) -> String {
     if shown < remarks.len() {
         text += &format!("; {shown} shown");
     }
-    text + "\n"
+    text + &gaps + "\n"
 }
 
 /// The frames of one run, and its allocating sites with the costliest first.
