@@ -72,6 +72,11 @@ fn targets_page() {
 }
 
 #[test]
+fn gate_page() {
+    check_sessions("docs/gate.md");
+}
+
+#[test]
 fn checking_page() {
     check_sessions("docs/checking.md");
     let page = read(&root_dir().join("docs/checking.md")).unwrap();

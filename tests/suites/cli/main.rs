@@ -1,5 +1,6 @@
 //! The command line as its users meet it.
 
+mod baseline;
 mod cc;
 mod check;
 mod clang_backend;
@@ -9,11 +10,14 @@ mod cpp;
 mod damage;
 mod diagnostics;
 mod docs;
+mod gate;
 mod input;
 mod linking;
 mod llvm_input;
+mod project;
 mod promises;
 mod released;
+mod sarif;
 mod scale;
 mod warnings;
 

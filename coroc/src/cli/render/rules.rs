@@ -37,6 +37,7 @@ pub fn advice(verdict: Verdict) -> &'static str {
         Reason::TooComplex => {
             "Split the caller, or keep the owner in a local that is never moved from."
         }
+        Reason::NotHandedBack => "Remove the obstacle that the result's message names.",
         Reason::Exported => {
             "Make the coroutine internal, define it inline in a header, or compile it together with its callers."
         }
