@@ -10,7 +10,7 @@ use super::project::{Coverage, some_of};
 use super::render::{self, Severity, counted};
 use super::session::Session;
 use super::{Failure, Outcome, lower};
-use crate::{Error, Remark, Result};
+use crate::{Error, Reason, Remark, Result};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -74,7 +74,7 @@ pub struct Args {
 
 /// The verdicts, and what they leave out.
 struct Findings {
-    /// In the order of their places.
+    /// In the order of their places, with exports after the calls.
     remarks: Vec<Remark>,
     coverage: Coverage,
     is_split: bool,
@@ -188,7 +188,8 @@ fn analyse(args: &Args, session: &Session) -> Result<Findings> {
     let mut remarks = report.remarks;
     remarks.sort_by_cached_key(|remark| {
         let context: Vec<_> = remark.context.iter().map(|call| call.location.clone()).collect();
-        (remark.location.clone(), context, remark.caller.clone())
+        let is_export = remark.reason() == Some(Reason::Exported);
+        (is_export, remark.location.clone(), context, remark.caller.clone())
     });
     Ok(Findings { remarks, coverage, is_split })
 }

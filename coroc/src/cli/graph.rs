@@ -97,8 +97,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
         .collect();
     if let Some(pattern) = args.coroutine.as_ref().filter(|_| sites.is_empty()) {
         let function = names::short(&seen[function].name);
-        let message = format!("`--coroutine {pattern}` matches no creation site in `{function}`");
-        return Err(Error::new(message).into());
+        session.warn(&format!("`--coroutine {pattern}` matches no creation site in `{function}`"));
     }
     let drawing = Drawing::new(&seen, function, &sites, args.full);
     let dot = match args.kind {

@@ -136,11 +136,12 @@ fn a_pattern_that_matches_nothing_is_an_error() {
         "build --require-elision=",
         "explain --require-elision=",
         "explain --name=",
-        "graph --function main --coroutine=",
     ] {
         let misspelt = sandbox.coroc(&format!("{flags}cuont a.coro"));
         misspelt.fails(1, "matches no creation site");
         assert_eq!(misspelt.stdout, "");
         sandbox.coroc(&format!("{flags}count a.coro")).ok();
     }
+    let drawn = sandbox.coroc("graph --function main --coroutine cuont a.coro");
+    assert_contains(&drawn.stderr, "matches no creation site");
 }
