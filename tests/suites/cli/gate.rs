@@ -56,7 +56,7 @@ fn neither_side_of_a_call_across_files_passes() {
         gate("b.cpp").fails(1, "error[imported]");
     }
     sandbox.coroc("run --require-elision a.cpp b.cpp").ok();
-    assert_contains(sandbox.coroc("explain a.cpp").ok(), "1 on the heap (1 exported)");
+    assert_contains(sandbox.coroc("explain a.cpp").ok(), "1 exported coroutine, on the heap");
     sandbox.coroc("build a.cpp").ok();
 }
 

@@ -6,6 +6,7 @@ mod front_end;
 mod merge;
 
 use std::collections::{BTreeSet, HashSet};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -118,7 +119,9 @@ impl Project {
                     progress.set_message(printable(&unit.name).into_owned());
                     let mut messages = String::new();
                     let report = unit.ir(detail, colored, &mut messages).and_then(|ir| {
-                        with_ir(unit, ir, sources, |ir, name| report_of(ir, name, options))
+                        with_ir(unit, ir, sources, |ir, name| {
+                            contained(|| report_of(ir, name, options))
+                        })
                     });
                     progress.inc(1);
                     report.map_err(|error| messages + &failure(&unit.name, error, &painter))
@@ -185,6 +188,12 @@ impl Project {
 fn report_of(ir: &str, name: &str, options: &Options) -> Result<Report> {
     let module = Module::import_llvm(ir, name)?;
     Ok(module.lower_leniently(options)?.report)
+}
+
+/// A bug of ours that one file meets must not cost the results for the rest of the project.
+fn contained(work: impl FnOnce() -> Result<Report>) -> Result<Report> {
+    panic::catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Error::new("coroc has met a bug of its own")))
 }
 
 /// Lends a file's IR and a name for it to `work`. The text is large, so it is kept only for an error's excerpt.

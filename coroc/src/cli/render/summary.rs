@@ -40,12 +40,26 @@ impl std::fmt::Display for Places {
 
 /// `shown` of the remarks passed the filters. `gaps` says what they do not cover.
 pub fn summary(remarks: &[Remark], shown: usize, gaps: &[String]) -> String {
-    let gaps: String = gaps.iter().map(|gap| format!("; {gap}")).collect();
-    if remarks.is_empty() {
-        let none =
-            if gaps.is_empty() { "no coroutine is created here" } else { "no site was found" };
-        return format!("{none}{gaps}\n");
+    // An export is no call, and there may be none to it, so it is counted apart.
+    let (exports, sites): (Vec<&Remark>, Vec<&Remark>) =
+        remarks.iter().partition(|remark| remark.reason() == Some(Reason::Exported));
+    let mut parts = vec![match (sites.is_empty(), gaps.is_empty()) {
+        (false, _) => site_totals(&sites),
+        (true, true) => "no coroutine is created here".to_owned(),
+        (true, false) => "no site was found".to_owned(),
+    }];
+    if !exports.is_empty() {
+        let exports = counted(exports.len() as u64, "exported coroutine");
+        parts.push(format!("{exports}, on the heap in calls from other files"));
     }
+    if shown < remarks.len() {
+        parts.push(format!("{shown} shown"));
+    }
+    parts.extend_from_slice(gaps);
+    parts.join("; ") + "\n"
+}
+
+fn site_totals(remarks: &[&Remark]) -> String {
     let (mut reasons, mut places) = (BTreeMap::<Reason, usize>::new(), Places::default());
     for remark in remarks {
         match remark.reason() {
@@ -66,10 +80,7 @@ pub fn summary(remarks: &[Remark], shown: usize, gaps: &[String]) -> String {
             reasons.iter().map(|(reason, count)| format!("{count} {reason}")).collect();
         text += &format!(" ({})", each.join(", "));
     }
-    if shown < remarks.len() {
-        text += &format!("; {shown} shown");
-    }
-    text + &gaps + "\n"
+    text
 }
 
 /// The frames of one run, and its allocating sites with the costliest first.
