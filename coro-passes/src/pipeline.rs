@@ -102,14 +102,15 @@ pub fn run(module: &mut Module, options: &Options) -> Result<Report, SourceError
 pub fn hand_back(
     module: &mut Module,
     options: &Options,
+    after_each: &mut dyn FnMut(Pass, &Module),
 ) -> Result<(Report, Vec<Version>), SourceError> {
     let (imported, mut report) = (Imported::new(module), Report::default());
-    report.times =
-        run_passes(module, &[Pass::Prepare, Pass::Simplify], options, &mut |_, _| {})?.times;
+    report.times = run_passes(module, &[Pass::Prepare, Pass::Simplify], options, after_each)?.times;
     let start = Instant::now();
     let plan = elide::plan(module, options, 0, Some(&imported));
     report.remarks = explain::remarks(module, &plan, options.explain);
     report.times.push((Pass::Elide.word(), start.elapsed()));
+    after_each(Pass::Elide, module);
     if !options.explain && plan.elisions().next().is_none() {
         return Ok((report, Vec::new()));
     }

@@ -41,7 +41,7 @@ impl Module {
         self.mark_protocol_imports();
         let ways_in = for_passes.explain.then(|| WaysIn::new(&self.ir));
         let (passes, mut exports) = (Pass::pipeline(&for_passes), Exports::prepare(&mut self.ir));
-        let mut boundary = (for_passes.explain && options.reports_boundary).then(Boundary::default);
+        let mut boundary = Boundary::if_asked(options);
         let after_each = &mut |pass, module: &_| {
             exports.note_frames(module);
             if let Some(boundary) = &mut boundary {

@@ -1,5 +1,6 @@
 //! Elision for a module that clang will go on to compile from its own text.
 
+use crate::boundary::Boundary;
 use crate::report::WaysIn;
 use crate::{Error, Module, Options, Report, Result};
 
@@ -19,12 +20,21 @@ impl Module {
     pub(crate) fn hand_back(mut self, source: &str, options: &Options) -> Result<HandedBack> {
         let for_passes = options.for_passes();
         let ways_in = for_passes.explain.then(|| WaysIn::new(&self.ir));
-        let (report, versions) =
-            coro_passes::hand_back(&mut self.ir, &for_passes).map_err(Error::from_source)?;
-        let report = match ways_in {
+        let mut boundary = Boundary::if_asked(options);
+        let after_each = &mut |pass, module: &_| {
+            if let Some(boundary) = &mut boundary {
+                boundary.observe(pass, module);
+            }
+        };
+        let (report, versions) = coro_passes::hand_back(&mut self.ir, &for_passes, after_each)
+            .map_err(Error::from_source)?;
+        let mut report = match ways_in {
             Some(ways_in) => Report::explained(report, &self.ir, &ways_in),
             None => Report { times: report.times, ..Report::default() },
         };
+        if let Some(boundary) = boundary {
+            boundary.add_to(&mut report);
+        }
         let edited = (!versions.is_empty()).then(|| coro_llvm::edit(source, &versions));
         Ok(HandedBack { report, edited: edited.transpose().map_err(Error::new)? })
     }

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, HashSet};
 use coro_ir::{Definition, Effects, Loc, Module, Name, Op};
 use coro_passes::Pass;
 
-use crate::{FrameSize, Location, Reason, Remark, Report, Step, Verdict, names};
+use crate::{FrameSize, Location, Options, Reason, Remark, Report, Step, Verdict, names};
 
 /// What one module offers to other files, and what it asks of them.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +42,10 @@ enum Evidence {
 }
 
 impl Boundary {
+    pub fn if_asked(options: &Options) -> Option<Self> {
+        (options.reports_boundary && options.for_passes().explain).then(Self::default)
+    }
+
     /// To be called after each pass.
     pub fn observe(&mut self, pass: Pass, ir: &Module) {
         match pass {

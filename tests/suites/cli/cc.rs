@@ -282,3 +282,11 @@ int main() { std::printf("%d\n", sync_wait(outer())); }"#,
         check(&sandbox, flags, "3\n", 3);
     }
 }
+
+#[test]
+fn required_elision_fails_on_both_sides_of_a_call_between_files() {
+    let script = "coroc cc --require-elision $CLANGXX -std=c++20 -O2 -c a.cpp";
+    with_source("Generator<int> numbers() { co_yield 5; }").shell(script).fails(1, "[exported]");
+    let caller = "Generator<int> numbers();\nint first() { return numbers().next(); }";
+    with_source(caller).shell(script).fails(1, "[imported]");
+}

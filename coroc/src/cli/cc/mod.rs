@@ -49,6 +49,7 @@ pub fn main(args: Args, session: &Session) -> Outcome {
         max_elided_size: args.max_elided_size,
         require_elision: args.require.require_elision,
         check_promises: args.promises.check_promises,
+        reports_boundary: true,
         ..Options::default()
     };
     let mut as_given = Command::new(&args.command[0]);

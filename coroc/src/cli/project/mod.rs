@@ -184,10 +184,9 @@ impl Project {
     }
 }
 
-/// The verdicts for one entry of the database, from its IR. `name` is what errors call that text.
+/// The verdicts that `coroc cc` gets for one entry of the database, from its IR. `name` is what errors call that text.
 fn report_of(ir: &str, name: &str, options: &Options) -> Result<Report> {
-    let module = Module::import_llvm(ir, name)?;
-    Ok(module.lower_leniently(options)?.report)
+    Ok(Module::import_for_editing(ir, name)?.hand_back(ir, options)?.report)
 }
 
 /// A bug of ours that one file meets must not cost the results for the rest of the project.
