@@ -35,7 +35,7 @@ pub enum Takes {
 pub struct Room {
     /// Versions that take their own frame.
     pub coroutines: Vec<Name>,
-    /// The frames would contain their holder's, so the slot only points to them.
+    /// The frames would contain their holder's, so the slot only points to them. A version has one such at most.
     pub is_on_side_stack: bool,
     /// A frame that turns out to need more is aligned at run time.
     pub align: u64,

@@ -110,6 +110,8 @@ pub enum Obstacle {
     CannotCopy,
     /// The proof needs to know all callers, and clang may keep an inline function that adds more.
     OtherCallers,
+    /// The caller has several frames of a recursion alive at once.
+    Branches,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

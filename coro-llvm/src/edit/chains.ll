@@ -49,16 +49,25 @@ refuse:
   ret ptr null
 }
 
+; Puts a larger block in the cell, with the deeper blocks of the one that was there.
 define internal ptr @coroc.grow(ptr %cell, i64 %size) noinline cold nounwind {
   %nothrow = alloca i8
-  call void @coroc.free.chain(ptr %cell)
   %bytes = add i64 %size, 16
   %block = call ptr @_ZnwmRKSt9nothrow_t(i64 %bytes, ptr %nothrow)
-  store ptr %block, ptr %cell
   %has.failed = icmp eq ptr %block, null
-  br i1 %has.failed, label %fail, label %fill
+  br i1 %has.failed, label %fail, label %look
+look:
+  %old = load ptr, ptr %cell
+  %is.first = icmp eq ptr %old, null
+  br i1 %is.first, label %fill, label %replace
+replace:
+  %kept = load ptr, ptr %old
+  call void @_ZdlPv(ptr %old)
+  br label %fill
 fill:
-  store ptr null, ptr %block
+  %deeper = phi ptr [ null, %look ], [ %kept, %replace ]
+  store ptr %deeper, ptr %block
+  store ptr %block, ptr %cell
   %room.field = getelementptr inbounds i8, ptr %block, i64 8
   store i64 %size, ptr %room.field
   %frame = getelementptr inbounds i8, ptr %block, i64 16

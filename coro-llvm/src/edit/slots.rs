@@ -146,11 +146,9 @@ impl<'a> Writer<'a> {
         emit!(self.out, "call void @llvm.lifetime.start.p0({size}ptr %coroc.slot.{slot})");
     }
 
-    /// Defines `%{frame}`, and gives the child's link. Only the first such slot goes on with the holder's own chain.
+    /// Defines `%{frame}`, and gives the child's link.
     fn take_block(&mut self, slot: usize, coroutine: &str, frame: &str) -> String {
-        let is_first =
-            self.version.slots.iter().position(|room| room.is_on_side_stack) == Some(slot);
-        let inherits = is_first && self.version.takes == Takes::OwnFrame;
+        let inherits = self.version.takes == Takes::OwnFrame;
         let link = if inherits { "ptr %coroc.link" } else { "ptr null" };
         let (measure, location) = (measure_symbol(coroutine), self.location());
         emit!(self.out, "%{frame}.cell = call ptr @coroc.cell({link}, ptr %coroc.slot.{slot})");

@@ -5,7 +5,7 @@ use coro_ir::{Linkage, Module, Name, SecondaryMap, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::origin;
-use super::sharing::has_dead_hints;
+use super::sharing::{Conflicts, has_dead_hints};
 use crate::analysis::allocator::Allocator;
 use crate::analysis::call_graph::{self, Group};
 use crate::analysis::operands::can_copy;
@@ -30,6 +30,25 @@ fn number_cycles(module: &Module, groups: &[Group]) -> FxHashMap<Name, usize> {
         }
     }
     cycles
+}
+
+/// A holder hands its chain of blocks to one child at a time. With two alive, each frame would need a new block.
+fn refuse_branching_chains(module: &Module, plan: &mut Plan) {
+    let mut by_holder = FxHashMap::<Symbol, Vec<SiteId>>::default();
+    for (id, (site, verdict)) in plan.sites.iter().zip(&plan.verdicts).enumerate() {
+        if verdict.as_ref().is_ok_and(|success| success.is_recursive) {
+            by_holder.entry(site.function).or_default().push(id);
+        }
+    }
+    by_holder.retain(|_, sites| sites.len() > 1);
+    if by_holder.is_empty() {
+        return;
+    }
+    let conflicts = Conflicts::new(module, plan);
+    let branches = |sites: &Vec<SiteId>| conflicts.colour(sites).iter().any(|&slot| slot > 0);
+    for id in by_holder.into_values().filter(branches).flatten() {
+        plan.verdicts[id] = Err(Failure::new(Reason::NotHandedBack(Obstacle::Branches)));
+    }
 }
 
 impl Imported {
@@ -122,6 +141,7 @@ impl Imported {
                 _ => {}
             }
         }
+        refuse_branching_chains(module, plan);
     }
 
     /// The internal functions that an inline function which we have dropped leads to. Clang may still emit it, and

@@ -36,10 +36,10 @@ impl Conflicts {
     pub fn new(module: &Module, plan: &Plan) -> Self {
         let mut held = BTreeMap::<Symbol, Vec<(SiteId, &[End])>>::new();
         // A promise may be checked, and its slot then has to keep what the last frame left.
-        for (entry, success) in plan.elisions().filter(|(_, it)| it.proof != Proof::Promised) {
-            held.entry(plan.sites[entry.site].function)
-                .or_default()
-                .push((entry.site, &success.ends));
+        for (id, (site, verdict)) in plan.sites.iter().zip(&plan.verdicts).enumerate() {
+            if let Some(success) = verdict.as_ref().ok().filter(|it| it.proof != Proof::Promised) {
+                held.entry(site.function).or_default().push((id, &success.ends));
+            }
         }
         let mut conflicts = Self::default();
         for (function, sites) in held {

@@ -241,12 +241,19 @@ fn required_elision_names_the_line_and_leaves_no_object() {
 fn a_recursion_allocates_by_its_depth_and_frees_it_all() {
     let sandbox = with_source(
         r#"Task<int> odd(int n);
-Task<int> even(int n) { co_return n < 2 ? n : co_await odd(n - 1) + co_await even(n - 2); }
+Task<int> even(int n) {
+  if (n < 2) co_return n;
+  int first = co_await odd(n - 1);
+  co_return first + co_await even(n - 2);
+}
 Task<int> odd(int n) {
   volatile char larger[100] = {};
   if (n == 3 && opaque(THROWS)) throw n;
-  co_return n < 2 ? n : co_await even(n - 1) + co_await odd(n - 2) + larger[0];
+  if (n < 2) co_return n;
+  int first = co_await even(n - 1);
+  co_return first + co_await odd(n - 2) + larger[0];
 }
+Task<int> both(int n) { co_return n < 2 ? n : co_await both(n - 1) + co_await both(n - 2); }
 int main() {
   try { std::printf("%d\n", sync_wait(even(opaque(20)))); } catch (int n) { std::printf("threw %d\n", n); }
 }"#,
@@ -257,6 +264,8 @@ int main() {
         let probe = coro_tests::Probe::find(&run.stderr).unwrap();
         assert!(probe.allocs < 200 && probe.live == 0, "{}", run.stderr);
     }
+    let script = "coroc cc --require-elision=both $CLANGXX -std=c++20 -O2 -DTHROWS=0 -c a.cpp";
+    sandbox.shell(script).fails(1, "several frames of a recursion");
 }
 
 #[test]
