@@ -76,6 +76,8 @@ pub struct SlotData {
     pub align: u64,
     /// The source variable.
     pub name: Option<Name>,
+    /// In a C++ coroutine, the class of the object, as [`Function::result_class`](crate::Function) has it.
+    pub class: Option<Name>,
     /// In a coroutine, stays on the stack of whoever is running it, and so does not survive a suspend.
     pub outside_frame: bool,
     /// In a coroutine, moves into the frame even if it lives across no suspend.
@@ -85,7 +87,15 @@ pub struct SlotData {
 
 impl SlotData {
     pub fn new(size: u64, align: u64) -> Self {
-        Self { size, align, name: None, outside_frame: false, in_frame: false, frame: None }
+        Self {
+            size,
+            align,
+            name: None,
+            class: None,
+            outside_frame: false,
+            in_frame: false,
+            frame: None,
+        }
     }
 }
 

@@ -64,6 +64,9 @@ pub struct Function {
     pub is_coroutine: bool,
     pub frame: Option<FrameInfo>,
     pub protocol: Option<Protocol>,
+    /// LLVM's name for the class that a C++ coroutine returns, such as `class.app::Task.3`. Only reports read it,
+    /// and the text form has none.
+    pub result_class: Option<Name>,
     /// None for a declaration.
     pub body: Option<Box<Body>>,
 }

@@ -161,6 +161,8 @@ pub struct ValueAttributes {
     pub promised: Attributes,
     /// From `alignstack`, or zero.
     pub stack_align: u64,
+    /// Where the parenthesised type of `sret` stands in the source.
+    pub result_type_at: Option<u32>,
     /// An attribute that asks for a way of passing that the C convention does not have.
     pub foreign: Option<&'static str>,
 }
@@ -209,6 +211,7 @@ impl ValueAttributes {
             b"signext" => self.abi = Abi::SignExtend,
             b"sret" => {
                 self.abi = Abi::StructReturn;
+                self.result_type_at = cursor.position().try_into().ok();
                 cursor.skip_parentheses()?;
             }
             b"byval" => {

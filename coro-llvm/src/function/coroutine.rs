@@ -5,13 +5,14 @@
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{
-    BinaryOp, Block, Body, Const, Edge, Inst, Intrinsic, Op, SecondaryMap, Type, Value, ValueData,
-    ValueDef, ssa,
+    BinaryOp, Block, Body, Const, Edge, Inst, Intrinsic, Name, Op, SecondaryMap, Type, Value,
+    ValueData, ValueDef, ssa,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::calls::Site;
 use super::{Translator, Typed};
+use crate::cursor::Cursor;
 use crate::fault::Result;
 use crate::signatures::Passed;
 use crate::types::TypeId;
@@ -156,6 +157,23 @@ impl<'s> Translator<'_, 's> {
                 Typed::scalar(Type::I1, self.binary_with(BinaryOp::Xor, in_ramp, 1))
             }
         })
+    }
+
+    /// In a coroutine, the name of the type that stands at the cursor.
+    pub(super) fn class_named_at(&self, mut cursor: Cursor<'s>) -> Option<Name> {
+        (self.header.is_coroutine && cursor.peek() == b'%').then(|| cursor.id(b'%').ok()?.name())?
+    }
+
+    /// Clang builds a result that goes back in registers in the function's first `alloca`.
+    pub(super) fn result_class(&self) -> Option<Name> {
+        let mut params = self.header.params.iter();
+        let Some(at) = params.find_map(|param| param.attributes.result_type_at) else {
+            let signature = &self.unit.module.function(self.symbol)?.signature;
+            let first = self.body.slots.values().next().filter(|_| !signature.results.is_empty());
+            return first?.class.clone();
+        };
+        let mut cursor = Cursor::new(self.unit.source, at as usize);
+        cursor.eat(b'(').then(|| self.class_named_at(cursor))?
     }
 
     pub(super) fn shape_coroutine(&mut self) {

@@ -52,6 +52,7 @@ impl<'s> Translator<'_, 's> {
         if self.cursor.eat_word("inalloca") || self.cursor.eat_word("swifterror") {
             return Err(self.unsupported("this kind of `alloca`"));
         }
+        let class = self.class_named_at(self.cursor);
         let ty = self.ty()?;
         let (size, mut align) = (self.unit.types[ty].size, self.unit.types[ty].align);
         let mut count = None;
@@ -72,10 +73,8 @@ impl<'s> Translator<'_, 's> {
             if size > limits::TYPE_BYTES {
                 return Err(self.fault(format!("this alloca is over {} bytes", limits::TYPE_BYTES)));
             }
-            let slot = self
-                .body
-                .slots
-                .push(SlotData { name: name.and_then(Id::name), ..SlotData::new(size, align) });
+            let name = name.and_then(Id::name);
+            let slot = self.body.slots.push(SlotData { name, class, ..SlotData::new(size, align) });
             return Ok(Typed::scalar(Type::Ptr, self.body.slot_address(slot)));
         }
         let bytes = match count {

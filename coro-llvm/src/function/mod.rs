@@ -128,9 +128,11 @@ pub fn define<'s>(
         translator.refuse_function(&construct, loc)?;
     }
     let is_coroutine = translator.coroutine.has_id;
+    let result_class = translator.result_class();
     let body = Box::new(translator.body);
     let function = unit.module.function_mut(symbol).expect("a header belongs to a function");
     (function.body, function.is_coroutine) = (Some(body), is_coroutine);
+    function.result_class = result_class;
     Ok(())
 }
 
