@@ -3,17 +3,26 @@
 use coro_ir::{FrameFlags, FrameSlot, Module, Name};
 use rustc_hash::FxHashMap;
 
+use crate::doubts::Doubts;
 use crate::plan::{
     Entry, EntryId, GivenFrame, IndirectSite, MovedTo, NO_ENTRY, Note, Plan, Site, Success,
 };
 use crate::remark::{
-    Budget, Event, FieldKind, Place, Placement, Proof, Reason, Remark, Report, Step, Verdict,
+    Budget, Doubt, Event, FieldKind, Place, Placement, Proof, Reason, Remark, Report, Step, Verdict,
 };
 
 /// One remark for each id, in order, and then one for each indirect site. `module` is the one that was proven.
 /// Without `with_steps`, the remarks have only their verdicts.
 pub(crate) fn remarks(module: &Module, plan: &Plan, with_steps: bool) -> Vec<Remark> {
-    let direct = plan.entries.iter().map(|entry| of_entry(module, plan, entry, with_steps));
+    let mut doubts = None;
+    let direct = plan.entries.iter().map(|entry| {
+        let mut remark = of_entry(module, plan, entry, with_steps);
+        if with_steps && let Err(failure) = &plan.verdicts[entry.site] {
+            let doubts = doubts.get_or_insert_with(|| Doubts::new(module));
+            remark.doubt = doubts.about(&plan.sites[entry.site], &failure.notes);
+        }
+        remark
+    });
     let given = plan.given.iter().map(|given| of_given_frame(module, given));
     given
         .chain(direct)
@@ -45,6 +54,7 @@ fn of_entry(module: &Module, plan: &Plan, entry: &Entry, with_steps: bool) -> Re
         by_post_dominance: outcome.as_ref().is_ok_and(|success| success.by_post_dominance),
         verdict,
         steps: Vec::new(),
+        doubt: None,
     };
     if with_steps {
         remark.calls = plan.chain(entry.site).map(|site| site.place.clone()).collect();
@@ -107,6 +117,7 @@ fn of_indirect_site(module: &Module, site: &IndirectSite) -> Remark {
         by_post_dominance: false,
         verdict: Verdict::Heap(Reason::UnknownCallee),
         steps: vec![Step { place: site.place.clone(), event: Event::Created, block: None }],
+        doubt: None,
     }
 }
 
@@ -161,6 +172,9 @@ pub(crate) fn restore_names(report: &mut Report, originals: &FxHashMap<Name, Nam
         restore(&mut remark.coroutine);
         restore(&mut remark.caller);
         places.extend(&mut remark.calls);
+        if let Some(Doubt::Destroys(place) | Doubt::Runs(place)) = &mut remark.doubt {
+            places.push(place);
+        }
         for step in &mut remark.steps {
             places.push(&mut step.place);
             if let Event::OwnedBy(name)

@@ -4,6 +4,7 @@
 
 mod analysis;
 mod cleanup;
+mod doubts;
 mod edit;
 mod elide;
 mod explain;

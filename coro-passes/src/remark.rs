@@ -45,6 +45,19 @@ pub struct Remark {
     pub verdict: Verdict,
     /// For an elided frame, the points that make the proof. For a heap frame, the witness, in order.
     pub steps: Vec<Step>,
+    /// Why the coroutine may have ended by the witness's last step, although the analysis did not see it end.
+    pub doubt: Option<Doubt>,
+}
+
+/// What keeps a witness from showing that its coroutine is still alive.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    /// The code here runs a destroy, which may be this coroutine's.
+    Destroys(Place),
+    /// The code here resumes a coroutine or is out of sight, and so may end this one.
+    Runs(Place),
+    /// The way to the last step was too long to search.
+    Unsearched,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
