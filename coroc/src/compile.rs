@@ -4,7 +4,7 @@ use coro_ir::{Body, CallHints, FunctionHints, Inst, Op};
 use coro_passes::Pass;
 
 use crate::boundary::Boundary;
-use crate::report::WaysIn;
+use crate::report::Original;
 use crate::typed::Exports;
 use crate::{Error, Module, Options, Report, Result, names};
 
@@ -39,7 +39,7 @@ impl Module {
         let mut for_passes = options.for_passes();
         for_passes.explain |= self.must_elide_calls().next().is_some();
         self.mark_protocol_imports();
-        let ways_in = for_passes.explain.then(|| WaysIn::new(&self.ir));
+        let original = for_passes.explain.then(|| Original::new(&self.ir, options));
         let (passes, mut exports) = (Pass::pipeline(&for_passes), Exports::prepare(&mut self.ir));
         let mut boundary = Boundary::if_asked(options);
         let after_each = &mut |pass, module: &_| {
@@ -50,8 +50,8 @@ impl Module {
         };
         let report = coro_passes::run_passes(&mut self.ir, &passes, &for_passes, after_each)
             .map_err(Error::from_source)?;
-        let mut report = match ways_in {
-            Some(ways_in) => Report::explained(report, &self.ir, &ways_in),
+        let mut report = match original {
+            Some(original) => Report::explained(report, &self.ir, &original),
             None => Report { times: report.times, ..Report::default() },
         };
         if let Some(boundary) = boundary {

@@ -1,29 +1,59 @@
 //! Symbol names as people read and search them.
 
-use cpp_demangle::{DemangleOptions, Symbol};
+mod mangling;
+
+use std::fmt;
+
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use wildmatch::WildMatchPattern;
+
+use self::mangling::Arguments;
+pub(crate) use self::mangling::template_arguments;
 
 /// A name in a sentence may be this long before its template arguments are left out.
 const LONGEST_IN_PROSE: usize = 48;
+/// So may any other. A short symbol can stand for a name of exponential length.
+const LONGEST: usize = 1 << 14;
+/// Lambdas in templates nest deeper than the demangler goes by default.
+const MAX_DEMANGLER_DEPTH: u32 = 256;
 
 /// The C++ name with its parameters. Any other name stays as it is.
 pub(crate) fn demangle(symbol: &str) -> String {
-    demangle_with(symbol, DemangleOptions::new()).unwrap_or_else(|| symbol.to_owned())
+    readable(symbol, DemangleOptions::new())
 }
 
 /// The C++ name without its parameters.
 pub(crate) fn without_params(symbol: &str) -> String {
-    match demangle_with(symbol, DemangleOptions::new().no_params()) {
-        // The demangler leaves the qualifier of a lambda's operator behind.
-        Some(name) => name.strip_suffix(" const").unwrap_or(&name).to_owned(),
-        None => symbol.to_owned(),
-    }
+    let name = readable(symbol, DemangleOptions::new().no_params());
+    // The demangler leaves the qualifier of a lambda's operator behind.
+    name.strip_suffix(" const").map(str::to_owned).unwrap_or(name)
+}
+
+/// For the function that clang makes to call one `await_suspend`, the symbol of the coroutine that awaits.
+pub(crate) fn wrapped_await_in(symbol: &str) -> Option<&str> {
+    Some(symbol.split_once(".__await_suspend_wrapper")?.0)
 }
 
 /// A name short enough for a sentence.
 pub(crate) fn short(symbol: &str) -> String {
     let name = without_params(symbol);
-    if name.len() <= LONGEST_IN_PROSE { name } else { without_template_arguments(&name) }
+    if name.len() <= LONGEST_IN_PROSE {
+        return name;
+    }
+    // A lambda's name has its own parameters, and those of the function that it is in.
+    let name = without_template_arguments(&name);
+    if name.len() <= 2 * LONGEST_IN_PROSE { name } else { without_groups(&name, '(', ')') }
+}
+
+/// A function's own name, without its scopes, template arguments and parameters.
+pub(crate) fn unqualified(symbol: &str) -> String {
+    let name = without_template_arguments(&without_params(symbol));
+    let own = name.rsplit("::").next().unwrap_or_default();
+    own.trim_end_matches([' ', '&'])
+        .trim_end_matches(" const")
+        .trim_end_matches("<...>")
+        .trim()
+        .into()
 }
 
 /// A sentence, with each symbol that stands in backquotes made short and readable.
@@ -34,12 +64,37 @@ pub(crate) fn demangle_quoted(text: &str) -> String {
     readable.collect::<Vec<_>>().join("`")
 }
 
-fn demangle_with(symbol: &str, options: DemangleOptions) -> Option<String> {
+fn readable(symbol: &str, options: DemangleOptions) -> String {
+    let coroutine = wrapped_await_in(symbol);
+    let name = cpp_name(symbol, options).unwrap_or_else(|| coroutine.unwrap_or(symbol).to_owned());
+    if coroutine.is_some() { name + "::{await_suspend}" } else { name }
+}
+
+/// The fullest name that can be had.
+fn cpp_name(symbol: &str, options: DemangleOptions) -> Option<String> {
     // The demangler also reads types, and would turn a function named `f` into `float`.
     let mangled = symbol.split('.').next().filter(|name| name.starts_with("_Z"))?;
-    let options = options.no_return_type();
-    let demangled = Symbol::new(mangled).ok().and_then(|s| s.demangle_with_options(&options).ok());
-    demangled.map(|name| without_abi_tags(&name)).or_else(|| leading_identifiers(mangled))
+    let simplified = |arguments| print(&mangling::simplify(mangled, arguments)?, options);
+    let name = print(mangled, options)
+        .or_else(|| simplified(Arguments::Kept))
+        .or_else(|| Some(without_template_arguments(&simplified(Arguments::LeftOut)?)));
+    name.map(|name| without_abi_tags(&name)).or_else(|| leading_identifiers(mangled))
+}
+
+fn print(mangled: &str, options: DemangleOptions) -> Option<String> {
+    struct Bounded(String);
+    impl fmt::Write for Bounded {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0.push_str(text);
+            if self.0.len() > LONGEST { Err(fmt::Error) } else { Ok(()) }
+        }
+    }
+    let parsing = ParseOptions::default().recursion_limit(MAX_DEMANGLER_DEPTH);
+    let options = options.no_return_type().recursion_limit(MAX_DEMANGLER_DEPTH);
+    let mut name = Bounded(String::new());
+    let symbol = Symbol::new_with_options(mangled, &parsing).ok()?;
+    symbol.structured_demangle(&mut name, &options).ok()?;
+    Some(name.0)
 }
 
 /// Every function that returns a `std::string` has such a tag, which its author never wrote.
@@ -49,8 +104,7 @@ fn without_abi_tags(name: &str) -> String {
     first.into_iter().chain(pieces.filter_map(|piece| Some(piece.split_once(']')?.1))).collect()
 }
 
-/// The qualified name as far as its first template arguments, for the constrained templates that the
-/// demangler cannot read.
+/// The qualified name as far as its first template arguments, for a mangling of an unknown form.
 fn leading_identifiers(mangled: &str) -> Option<String> {
     let whole = mangled.strip_prefix("_Z")?;
     // A lambda or a local class goes by the function that it is in.
@@ -75,18 +129,45 @@ fn leading_identifiers(mangled: &str) -> Option<String> {
     (!parts.is_empty() && rest.starts_with('I')).then(|| format!("{}<...>{more}", parts.join("::")))
 }
 
-fn without_template_arguments(name: &str) -> String {
-    let (mut result, mut depth) = (String::new(), 0usize);
-    for c in name.chars() {
-        let in_operator = result.trim_end_matches(['<', '>', '-', '=']).ends_with("operator");
+pub(crate) fn without_template_arguments(name: &str) -> String {
+    without_groups(name, '<', '>')
+}
+
+/// Puts `...` for what stands between each outermost pair of these brackets.
+fn without_groups(name: &str, open: char, close: char) -> String {
+    /// What has brackets that open or close no group, longest first.
+    const WORDS: &[&str] = &[
+        "(anonymous namespace)",
+        "operator<=>",
+        "operator<<",
+        "operator>>",
+        "operator->",
+        "operator<",
+        "operator>",
+        "()",
+    ];
+    let (mut rest, mut result) = (name, String::new());
+    // Between parentheses, as in an expression, `<` and `>` need not pair up.
+    let (mut depth, mut parentheses) = (0usize, 0usize);
+    while let Some(c) = rest.chars().next() {
+        let word = WORDS.iter().find(|word| rest.starts_with(**word));
+        let piece;
+        (piece, rest) = rest.split_at(word.map_or(c.len_utf8(), |word| word.len()));
+        if depth == 0 {
+            result.push_str(piece);
+        }
         match c {
-            '<' if depth == 0 && !in_operator => {
-                result.push_str("<...>");
-                depth = 1;
+            _ if word.is_some() => {}
+            _ if c == open && parentheses == 0 => {
+                if depth == 0 {
+                    result.push_str("...");
+                    result.push(close);
+                }
+                depth += 1;
             }
-            '<' if depth > 0 => depth += 1,
-            '>' if depth > 0 => depth -= 1,
-            _ if depth == 0 => result.push(c),
+            _ if c == close && parentheses == 0 => depth = depth.saturating_sub(1),
+            '(' if depth > 0 => parentheses += 1,
+            ')' => parentheses = parentheses.saturating_sub(1),
             _ => {}
         }
     }

@@ -1,7 +1,9 @@
 //! What a compilation found out, as plain data that does not depend on the IR.
 
+mod elidable;
 mod layout;
 mod obstacles;
+mod original;
 mod places;
 mod remark;
 mod wording;
@@ -9,7 +11,8 @@ mod wording;
 use std::time::Duration;
 
 pub use layout::{Field, FieldKind, FrameLayout};
-pub(crate) use places::{WaysIn, user_calls};
+pub(crate) use original::Original;
+pub(crate) use places::user_calls;
 pub use remark::{Call, FrameSize, Placement, Proof, Reason, Remark, Step, Verdict};
 
 /// What a compilation found out. Remarks and layouts are there only if
@@ -30,12 +33,9 @@ impl Report {
     pub(crate) fn explained(
         report: coro_passes::Report,
         ir: &coro_ir::Module,
-        ways_in: &WaysIn,
+        original: &Original,
     ) -> Self {
-        let convert = |remark| {
-            let remark = Remark::new(remark, ir);
-            Remark { reached_from: ways_in.to(&remark, ir), ..remark }
-        };
+        let convert = |remark| Remark::explained(remark, ir, original);
         Self {
             remarks: report.remarks.iter().map(convert).collect(),
             layouts: report.layouts.iter().map(|layout| FrameLayout::new(layout, ir)).collect(),

@@ -8,6 +8,8 @@ use coro_ir::{Loc, Name, Symbol};
 use super::{Call, Remark};
 use crate::{Location, names};
 
+const STANDARD_LIBRARY: &str = "/include/c++/";
+
 /// Whose code a file holds. The user would rather be shown an earlier kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Owner {
@@ -19,7 +21,7 @@ enum Owner {
 fn owner(file: &str) -> Owner {
     const HEADERS: &[&str] = &["h", "hh", "hpp", "hxx", "h++", "inl", "ipp", "tcc", "tpp"];
     let extension = Path::new(file).extension().and_then(|extension| extension.to_str());
-    if ["/include/c++/", "/usr/include/", "/usr/local/include/"].iter().any(|d| file.contains(d)) {
+    if [STANDARD_LIBRARY, "/usr/include/", "/usr/local/include/"].iter().any(|d| file.contains(d)) {
         Owner::System
     } else if extension.is_some_and(|e| HEADERS.iter().any(|header| header.eq_ignore_ascii_case(e)))
     {
@@ -55,8 +57,18 @@ pub(crate) fn user_calls<'a>(
     calls
 }
 
+/// The innermost line of a place that is in a library, unless that is the line which [`user_calls`] shows. The standard
+/// library's lines only pass a handle on.
+pub(super) fn library_line(frames: &[(Name, Loc)], ir: &coro_ir::Module) -> Option<Call> {
+    let shown = user_calls(frames.iter(), ir).into_iter().next()?;
+    let calls = frames.iter().flat_map(|frame| user_calls([frame].into_iter(), ir));
+    let mut inner = calls.take_while(|call| call.location != shown.location);
+    inner.find(|call| !call.location.file.contains(STANDARD_LIBRARY))
+}
+
 /// For library functions, a line of the user's own source that leads there.
-pub(crate) struct WaysIn(HashMap<Name, (Name, Loc)>);
+#[derive(Default)]
+pub(super) struct WaysIn(HashMap<Name, (Name, Loc)>);
 
 impl WaysIn {
     /// Reads a module before any pass, while each call is still in the function that the source has it in.

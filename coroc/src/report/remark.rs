@@ -4,7 +4,8 @@ use std::fmt;
 
 use coro_passes::remark::{self as inner, Event};
 
-use super::places::user_calls;
+use super::Original;
+use super::places::{library_line, user_calls};
 use super::wording::Wording;
 use crate::{Location, names};
 
@@ -47,6 +48,8 @@ pub struct Remark {
     pub help: Option<String>,
     /// Whether the call is marked `must_elide`.
     pub must_elide: bool,
+    /// The line of a library at which the analysis lost the handle, if `path` shows only the user's line that leads there.
+    pub(crate) stopped_at: Option<Call>,
     /// The function that `location` is in.
     pub(crate) creator_symbol: String,
     /// The remark under which this site's heap frames are counted at run time.
@@ -206,27 +209,39 @@ impl Remark {
 
     /// One step for each of the remark's, repeats included.
     pub(crate) fn every_step(remark: &inner::Remark, ir: &coro_ir::Module) -> Vec<Step> {
-        let calls = site_calls(remark, ir);
-        let wording = Wording::new(remark, calls.first());
+        let (calls, original) = (site_calls(remark, ir), Original::default());
+        let wording = Wording::new(remark, calls.first(), &original);
         remark.steps.iter().map(|step| Step::new(step, &calls, &wording, ir)).collect()
     }
 
+    /// For its verdict and its names. Its help needs [`Self::explained`].
     pub(crate) fn new(remark: &inner::Remark, ir: &coro_ir::Module) -> Self {
+        Self::explained(remark, ir, &Original::default())
+    }
+
+    pub(super) fn explained(
+        remark: &inner::Remark,
+        ir: &coro_ir::Module,
+        original: &Original,
+    ) -> Self {
         let calls = site_calls(remark, ir);
-        let wording = Wording::new(remark, calls.first());
-        let steps = remark.steps.iter().zip(Self::every_step(remark, ir));
-        let mut path: Vec<Step> = steps
-            .filter(|(step, _)| wording.is_worth_telling(step))
-            .map(|(_, step)| step)
-            .collect();
+        let wording = Wording::new(remark, calls.first(), original);
+        let told = remark.steps.iter().filter(|step| wording.is_worth_telling(step));
+        let mut path: Vec<Step> = told.map(|step| Step::new(step, &calls, &wording, ir)).collect();
+        if let Some((place, note)) = wording.doubt() {
+            let location = user_calls(place.frames.iter(), ir).pop().map(|call| call.location);
+            let step = Step { location, note: note.to_owned(), called_from: Vec::new() };
+            path.insert(path.len().saturating_sub(1), step);
+        }
         // Several copies of one line, as inlining and unwinding make, are one step to the reader.
         let mut seen = std::collections::HashSet::new();
         path.retain(|step| seen.insert((step.location.clone(), step.note.clone())));
         let (message, help, inconclusive) =
-            (wording.message(), wording.help(), wording.is_inconclusive());
+            (wording.message(), wording.help(ir), wording.is_inconclusive());
+        let stopped_at = wording.losses().find_map(|step| library_line(&step.place.frames, ir));
         let mut calls = calls.into_iter();
         let site = calls.next();
-        Self {
+        let explained = Self {
             coroutine: names::demangle(&remark.coroutine),
             symbol: remark.coroutine.to_string(),
             caller: names::demangle(&remark.caller),
@@ -244,8 +259,10 @@ impl Remark {
             inconclusive,
             help,
             must_elide: remark.must_elide,
+            stopped_at,
             counted_as: remark.counted_as,
-        }
+        };
+        Self { reached_from: original.ways_in.to(&explained, ir), ..explained }
     }
 }
 
@@ -324,6 +341,14 @@ impl fmt::Display for Remark {
         write!(f, ": {}", self.message)?;
         for step in &self.path {
             write!(f, "\n  {}{}", place(&step.location), step.note)?;
+        }
+        if let Some(call) = &self.stopped_at {
+            write!(
+                f,
+                "\n  {}: the proof stops in `{}`",
+                call.location,
+                names::short(&call.symbol)
+            )?;
         }
         let mut helps = self.help.iter().flat_map(|help| help.lines());
         helps.try_for_each(|help| write!(f, "\n  help: {help}"))

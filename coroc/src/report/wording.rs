@@ -1,13 +1,15 @@
 //! The sentences of a remark: its verdict, the note on each step, and its help.
 
 use coro_ir::{Name, unsupported_construct};
-use coro_passes::remark::{Budget, Event, Place, Placement, Reason, Remark, Step, Verdict};
+use coro_passes::remark::{Budget, Doubt, Event, Place, Placement, Reason, Remark, Step, Verdict};
 
 use super::Call;
+use super::original::{Original, Sight};
 use crate::names;
 
 pub(super) struct Wording<'a> {
     remark: &'a Remark,
+    original: &'a Original,
     coroutine: String,
     caller: String,
     /// Whether the reader wrote C++, and so has owners and destructors, not `coro.destroy`.
@@ -22,8 +24,26 @@ fn quoted(symbol: &str) -> String {
     }
 }
 
-fn quoted_or(symbol: &Option<Name>, otherwise: &str) -> String {
-    symbol.as_deref().map_or_else(|| otherwise.to_owned(), quoted)
+/// Whether the analysis does not know what becomes of the handle after this.
+fn loses_track(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::LostTrack(_)
+            | Event::UnknownDestroy
+            | Event::PassedTo(_)
+            | Event::OwnerPassedTo(_)
+            | Event::OwnerStored
+            | Event::StoredToMemory
+            | Event::Computed
+            | Event::OutOfBudget
+    )
+}
+
+fn passed_to(event: &Event) -> Option<&Option<Name>> {
+    match event {
+        Event::PassedTo(callee) | Event::OwnerPassedTo(callee) => Some(callee),
+        _ => None,
+    }
 }
 
 /// A change and its alternative, if the event is a store to a global.
@@ -33,10 +53,11 @@ fn or_keep_out(change: &str, event: &Event) -> Option<String> {
 }
 
 impl<'a> Wording<'a> {
-    pub fn new(remark: &'a Remark, site: Option<&Call>) -> Self {
+    pub fn new(remark: &'a Remark, site: Option<&Call>, original: &'a Original) -> Self {
         let in_ir = site.is_some_and(|site| site.location.file.to_lowercase().ends_with(".coro"));
         Self {
             remark,
+            original,
             coroutine: quoted(&remark.coroutine),
             caller: quoted(&remark.caller),
             is_cpp: remark.coroutine.starts_with("_Z") && !in_ir,
@@ -55,25 +76,38 @@ impl<'a> Wording<'a> {
     }
 
     pub fn is_inconclusive(&self) -> bool {
-        let lost = |event: &Event| {
-            matches!(
-                event,
-                Event::LostTrack(_)
-                    | Event::UnknownDestroy
-                    | Event::PassedTo(_)
-                    | Event::OwnerPassedTo(_)
-                    | Event::OwnerStored
-                    | Event::Computed
-                    | Event::OutOfBudget
-            )
-        };
         match self.remark.verdict {
             Verdict::Heap(Reason::UnknownCallee | Reason::TooComplex) => true,
             Verdict::Heap(
                 Reason::Escapes | Reason::NotDestroyed | Reason::Unwinds | Reason::Overlaps,
-            ) => self.events().any(lost),
+            ) => self.remark.doubt.is_some() || self.events().any(loses_track),
             _ => false,
         }
+    }
+
+    /// The steps at which the handle gets away from the analysis.
+    pub fn losses(&self) -> impl Iterator<Item = &Step> {
+        self.remark.steps.iter().filter(|step| {
+            loses_track(&step.event)
+                || matches!(step.event, Event::StoredToGlobal(_) | Event::StoredToCaller)
+        })
+    }
+
+    /// Where the coroutine may end after all, if no step says why the verdict is inconclusive.
+    pub fn doubt(&self) -> Option<(&Place, &'static str)> {
+        if !self.is_inconclusive() || self.events().any(loses_track) {
+            return None;
+        }
+        match self.remark.doubt.as_ref()? {
+            Doubt::Destroys(place) => Some((place, "a destroy here may be this coroutine's")),
+            Doubt::Runs(place) => Some((place, "what runs here may end the coroutine")),
+            Doubt::Unsearched => None,
+        }
+    }
+
+    fn callee(&self, symbol: &Option<Name>, otherwise: &str) -> String {
+        let name = |symbol| quoted(self.original.as_written(symbol));
+        symbol.as_deref().map_or_else(|| otherwise.to_owned(), name)
     }
 
     pub fn message(&self) -> String {
@@ -163,10 +197,7 @@ impl<'a> Wording<'a> {
 
     /// The first call that the handle or its owner goes to and that the analysis cannot follow.
     fn opaque_callee(&self) -> Option<&Option<Name>> {
-        self.events().find_map(|event| match event {
-            Event::PassedTo(callee) | Event::OwnerPassedTo(callee) => Some(callee),
-            _ => None,
-        })
+        self.events().find_map(passed_to)
     }
 
     pub fn note(&self, step: &Step) -> String {
@@ -176,11 +207,14 @@ impl<'a> Wording<'a> {
                 .last()
                 .map_or_else(|| self.caller.clone(), |(function, _)| quoted(function))
         };
-        let alive = if self.remark.verdict == Verdict::Heap(Reason::Returned) {
-            "with the handle"
-        } else {
-            "without a destroy"
+        let is_sure = !self.is_inconclusive();
+        let alive = match self.remark.verdict {
+            Verdict::Heap(Reason::Returned) => " with the handle",
+            _ if is_sure => " without a destroy",
+            _ => ", and no destroy is proved",
         };
+        let still_alive =
+            if is_sure { "with the coroutine alive" } else { "and the coroutine may be alive" };
         match &step.event {
             Event::Created => "created here".to_owned(),
             Event::Destroyed => "destroyed here".to_owned(),
@@ -193,20 +227,20 @@ impl<'a> Wording<'a> {
             Event::ReturnedInMemory => "stored in the function's result here".to_owned(),
             Event::OwnerPassedTo(callee) => format!(
                 "the analysis loses track here: the owner goes to {}",
-                quoted_or(callee, "an indirect call")
+                self.callee(callee, "an indirect call")
             ),
-            Event::StoredToMemory => "stored here to memory that others can reach".to_owned(),
+            Event::StoredToMemory => "stored here to memory that others may reach".to_owned(),
             Event::StoredToCaller => {
                 format!("stored here to memory that outlives {}", self.caller)
             }
             Event::PassedTo(callee) => {
                 format!(
                     "passed here to {}, which may keep it",
-                    quoted_or(callee, "an indirect call")
+                    self.callee(callee, "an indirect call")
                 )
             }
-            Event::LostTrack(Some(callee)) => {
-                format!("the analysis loses track here: the owner goes to {}", quoted(callee))
+            Event::LostTrack(callee @ Some(_)) => {
+                format!("the analysis loses track here: the owner goes to {}", self.callee(callee, ""))
             }
             Event::LostTrack(None) => "the analysis loses track of the owner here".to_owned(),
             Event::OwnerStored => {
@@ -218,34 +252,46 @@ impl<'a> Wording<'a> {
             }
             Event::Suspended => "suspends here, and control goes back to its creator".to_owned(),
             Event::MayThrow(Some(callee)) if ["__cxa_throw", "__cxa_rethrow"].contains(&&**callee) => {
-                "an exception is thrown here, with the coroutine alive".to_owned()
+                format!("an exception is thrown here, {still_alive}")
             }
             Event::MayThrow(callee) => {
                 format!(
-                    "{} may throw here, with the coroutine alive",
-                    quoted_or(callee, "this call")
+                    "{} may throw here, {still_alive}",
+                    self.callee(callee, "this call")
                 )
             }
             Event::MayEndThread(callee) => format!(
-                "{} may end the thread or jump away here, with the coroutine alive",
-                quoted_or(callee, "unknown code")
+                "{} may end the thread or jump away here, {still_alive}",
+                self.callee(callee, "unknown code")
             ),
-            Event::Rethrows => format!("the exception leaves {} here {alive}", holder(&step.place)),
-            Event::Returns => format!("{} returns here {alive}", holder(&step.place)),
+            Event::Rethrows => format!("the exception leaves {} here{alive}", holder(&step.place)),
+            Event::Returns => format!("{} returns here{alive}", holder(&step.place)),
             Event::TailCalls => {
-                format!("{} leaves by a tail call here {alive}", holder(&step.place))
+                format!("{} leaves by a tail call here{alive}", holder(&step.place))
             }
-            Event::ParentEnds => format!("the frame of {} ends here {alive}", self.caller),
+            Event::ParentEnds => format!("the frame of {} ends here{alive}", self.caller),
             Event::Holds(child) => {
                 format!("{} holds the frame of {}, created here", holder(&step.place), quoted(child))
             }
             Event::OutOfBudget => format!("the analysis has used up its budget for {}, and stops here", self.caller),
-            Event::CreatedAgain => "created again here, while the last one is alive".to_owned(),
+            Event::CreatedAgain if is_sure => "created again here, while the last one is alive".to_owned(),
+            Event::CreatedAgain => "created again here, while the last one may be alive".to_owned(),
         }
     }
 
     /// One line for each way to get the frame elided.
-    pub fn help(&self) -> Option<String> {
+    pub fn help(&self, ir: &coro_ir::Module) -> Option<String> {
+        // Where the witness is sure, the promise would be false.
+        let elidable = self.is_inconclusive().then(|| self.original.elidable.help(self.remark, ir));
+        let Some(elidable) = elidable.flatten() else { return self.help_for_reason() };
+        // A temporary has no handle in the reader's code, so the other changes cannot be made.
+        match self.opaque_callee().and_then(|callee| self.reveal(callee)) {
+            Some(reveal) => Some(format!("{reveal}\n{elidable}")),
+            None => Some(elidable),
+        }
+    }
+
+    fn help_for_reason(&self) -> Option<String> {
         let Verdict::Heap(reason) = self.remark.verdict else { return None };
         let Self { coroutine, caller, .. } = self;
         let or_promise = |change: &str, when: &str| format!("{change}\n{}", self.promise(when));
@@ -288,7 +334,11 @@ impl<'a> Wording<'a> {
                 "call {caller} by name, and compile it together with its callers, so that the frame can move into the one that destroys it"
             ),
             Reason::UnknownCallee => match self.opaque_callee() {
-                Some(callee) => or_promise(&self.reveal(callee), &when_it_ends),
+                Some(_) => {
+                    let mut callees = self.events().filter_map(passed_to);
+                    let reveal = callees.find_map(|callee| self.reveal(callee));
+                    or_promise(&reveal.unwrap_or_else(|| self.keep_local()), &when_it_ends)
+                }
                 None => format!(
                     "call {coroutine} by name, and give it a definition that the linker cannot replace"
                 ),
@@ -308,15 +358,24 @@ impl<'a> Wording<'a> {
     fn keep_local(&self) -> String {
         let caller = &self.caller;
         let destroy = format!("destroy the coroutine on every path out of {caller}");
+        let through_local =
+            || format!("keep the handle in a local of {caller}, and destroy it through that");
+        // To ask for a destroy that may be there already would mislead.
+        let may_be_destroyed = matches!(self.remark.doubt, Some(Doubt::Destroys(_)));
         let particular = self.events().find_map(|event| match event {
+            Event::StoredToCaller | Event::StoredToMemory if may_be_destroyed => Some(format!(
+                "{}, or create it in the function that goes on to own it",
+                through_local()
+            )),
             Event::StoredToCaller | Event::StoredToMemory => {
                 Some(format!("{destroy}, or create it in the function that goes on to own it"))
             }
             Event::PassedTo(callee) | Event::OwnerPassedTo(callee) => {
-                Some(format!("{destroy}, or {}", self.reveal(callee)))
+                let reveal = self.reveal(callee);
+                Some(reveal.map_or_else(through_local, |reveal| format!("{destroy}, or {reveal}")))
             }
             Event::LostTrack(_) | Event::UnknownDestroy | Event::OwnerStored | Event::Computed => {
-                Some(format!("keep the handle in a local of {caller}, and destroy it through that"))
+                Some(through_local())
             }
             _ => or_keep_out(&destroy, event),
         });
@@ -330,20 +389,27 @@ impl<'a> Wording<'a> {
         self.events().find_map(|event| or_keep_out(&own, event)).unwrap_or(own)
     }
 
-    fn reveal(&self, callee: &Option<Name>) -> String {
-        match callee {
-            Some(callee) if unsupported_construct(callee).is_some() => {
-                format!("keep the handle and its owner away from {}", quoted(callee))
+    /// The change that lets the analysis see into a callee. None if it can already.
+    fn reveal(&self, callee: &Option<Name>) -> Option<String> {
+        let Some(symbol) = callee else {
+            return Some("call a known function in place of the indirect call".to_owned());
+        };
+        let name = self.callee(callee, "");
+        if unsupported_construct(symbol).is_some() {
+            return Some(format!("keep the handle and its owner away from {name}"));
+        }
+        let or_else = match self.is_cpp {
+            true => "lend it the handle and not the owner",
+            false => "mark its parameter `nocapture`",
+        };
+        match self.original.sight_of(symbol) {
+            Sight::Defined => None,
+            Sight::Replaceable => Some(format!(
+                "give {name} a definition that the linker cannot replace, or {or_else}"
+            )),
+            Sight::Missing => {
+                Some(format!("compile the definition of {name} with this file, or {or_else}"))
             }
-            Some(callee) if self.is_cpp => format!(
-                "compile the definition of {} with this file, or lend it the handle and not the owner",
-                quoted(callee)
-            ),
-            Some(callee) => format!(
-                "compile the definition of {} with this file, or mark its parameter `nocapture`",
-                quoted(callee)
-            ),
-            None => "call a known function in place of the indirect call".to_owned(),
         }
     }
 

@@ -73,6 +73,7 @@ fn site(remark: &Remark, severity: Severity) -> Value {
         "message": remark.message,
         "frame": remark.frame.map(|frame| json!({ "size": frame.size, "align": frame.align })),
         "path": path.collect::<Value>(),
+        "stopped_at": remark.stopped_at.as_ref().map(call),
         "help": remark.help,
     })
 }

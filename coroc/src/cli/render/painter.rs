@@ -156,6 +156,11 @@ fn marks(remark: &Remark) -> Vec<Mark<'_>> {
         label: "this call leads there".to_owned(),
         is_primary: false,
     }));
+    marks.extend(remark.stopped_at.iter().map(|call| Mark {
+        location: Some(&call.location),
+        label: format!("the proof stops here, in `{}`", names::short(&call.symbol)),
+        is_primary: false,
+    }));
     marks
 }
 

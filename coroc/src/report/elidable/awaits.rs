@@ -1,0 +1,117 @@
+//! Finds, in clang's unoptimised output, the calls of coroutines that are themselves the operand of a `co_await`.
+//!
+//! Clang starts the lives of all the temporaries of a `co_await` before it evaluates the operand. So such a call is
+//! followed by nothing but `await_transform` and `operator co_await`, and then by `await_ready`.
+
+use std::collections::HashMap;
+
+use coro_ir::cfg::Point;
+use coro_ir::{Abi, Body, CallHints, Inst, Intrinsic, Loc, Module, Name, Op, Slot};
+use coro_passes::remark::Remark;
+
+use crate::names;
+
+/// How far `await_ready` may be from the call. Only the copies of small objects lie between them.
+const MAX_DISTANCE: usize = 64;
+
+/// The classes of the child's result and of the parent's, by the parent, the child and the place of the call. One
+/// macro can put several calls in one place, and then all must be direct.
+#[derive(Default)]
+pub(super) struct DirectAwaits(HashMap<(Name, Name, Loc), Option<[Name; 2]>>);
+
+impl DirectAwaits {
+    pub fn new(ir: &Module) -> Self {
+        let class_of = |symbol| ir.function(symbol)?.result_class.as_ref();
+        let mut awaits = HashMap::new();
+        for (parent, body) in ir.bodies() {
+            let Some(parent_class) = class_of(parent) else { continue };
+            for block in body.live_blocks() {
+                for (index, &inst) in body[block].insts.iter().enumerate() {
+                    let child = body.direct_callee(inst);
+                    let Some((child, class)) = child.and_then(|it| Some((it, class_of(it)?)))
+                    else {
+                        continue;
+                    };
+                    let is_direct = !ir[child].is_replaceable()
+                        && is_awaited(ir, body, Point { block, index }, class);
+                    let key = (ir[parent].name.clone(), ir[child].name.clone(), body[inst].loc);
+                    let classes =
+                        awaits.entry(key).or_insert(Some([class.clone(), parent_class.clone()]));
+                    classes.take_if(|_| !is_direct);
+                }
+            }
+        }
+        awaits.retain(|_, classes| classes.is_some());
+        Self(awaits)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Nothing for a frame that comes through a factory, since the promise is kept only for a coroutine's own call.
+    pub fn classes_at(&self, remark: &Remark) -> Option<&[Name; 2]> {
+        let [call] = &remark.calls[..] else { return None };
+        let [(parent, loc)] = &call.frames[..] else { return None };
+        self.0.get(&(parent.clone(), remark.coroutine.clone(), *loc))?.as_ref()
+    }
+}
+
+fn is_awaited(ir: &Module, body: &Body, call: Point, class: &Name) -> bool {
+    let inst = body[call.block].insts[call.index];
+    let Op::Call(data) = &body[inst].op else { return false };
+    if data.hints.contains(CallHints::ELIDE_SAFE) {
+        return false;
+    }
+    let in_memory = data.signature.params.iter().position(|param| param.abi == Abi::StructReturn);
+    let mut result = in_memory.and_then(|index| slot_of(body, *body[inst].args.get(index)?));
+    let mut is_taken = false;
+    for next in following(body, call).take(MAX_DISTANCE) {
+        let data = &body[next];
+        match &data.op {
+            Op::Store(_) if result.is_none() => result = slot_of(body, data.args[1]),
+            Op::Load(_) if !is_taken => is_taken = slot_of(body, data.args[0]) == result,
+            Op::Load(_) | Op::Store(_) | Op::PtrAdd | Op::Cast(_) => {}
+            Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd) => return false,
+            Op::Intrinsic(_) => is_taken |= data.args.iter().any(|&it| slot_of(body, it) == result),
+            Op::Call(_) => {
+                is_taken |= data.args.iter().any(|&arg| slot_of(body, arg) == result);
+                let Some(callee) = body.direct_callee(next) else { return false };
+                let name = names::unqualified(&ir[callee].name);
+                if name == "await_ready" {
+                    // A result that is built inside another object is that object's to hand on.
+                    let is_whole = result.is_some_and(|it| body[it].class.as_ref() == Some(class));
+                    return is_taken && is_whole && !is_before(ir, body[inst].loc, data.loc);
+                }
+                if name != "await_transform" && name != "operator co_await" {
+                    return false;
+                }
+            }
+            _ => return false,
+        }
+    }
+    false
+}
+
+fn slot_of(body: &Body, address: coro_ir::Value) -> Option<Slot> {
+    Some(body.as_slot(address)?.0)
+}
+
+/// The instructions that run after this one if nothing throws, as far as the first branch.
+fn following(body: &Body, start: Point) -> impl Iterator<Item = Inst> {
+    let inst = |point: Point| body[point.block].insts[point.index];
+    let next = move |&point: &Point| match &body[inst(point)] {
+        data if !data.is_terminator() => Some(Point { index: point.index + 1, ..point }),
+        data if data.has_handler() => Some(Point { block: data.edges[0].block, index: 0 }),
+        _ => None,
+    };
+    std::iter::successors(next(&start), next).map(inst)
+}
+
+/// A variable that the next statement awaits can give the same instructions, but the call then comes before the
+/// `co_await` in the source. Lines of the IR, which stand in for missing debug information, cannot tell.
+fn is_before(ir: &Module, call: Loc, keyword: Loc) -> bool {
+    let in_source =
+        call.file.expand().is_some_and(|file| !super::header::is_ir(ir.file_name(file)));
+    in_source && (call.line, call.column) < (keyword.line, keyword.column)
+}
