@@ -5,6 +5,7 @@
 //! that can free a frame, or code out of sight once the handle has got away. What a callee, a resume or a destroy can
 //! do is found for the whole module, by reachability. This chooses words, and no verdict depends on it.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use coro_ir::cfg::Point;
@@ -101,16 +102,17 @@ impl<'a> Doubts<'a> {
         }
         let least = if losses().next().is_some() { Threat::Unseen } else { Threat::Runs };
         let inst_at = |point: Point| body[point.block].insts[point.index];
-        let threats = between.into_iter().filter_map(|point| {
+        // Of equal threats, the one nearest to the exit is the likeliest end.
+        let threats = between.into_iter().rev().filter_map(|point| {
             let threat = self.threat(body, site, inst_at(point)).filter(|&it| it >= least)?;
-            Some((threat, std::cmp::Reverse(point)))
+            Some((threat, inst_at(point)))
         });
-        let (threat, point) = threats.max()?;
-        let place = Place::new(&self.module[site.function].name, body, body[inst_at(point.0)].loc);
+        let (threat, inst) = threats.max_by_key(|&(threat, _)| threat)?;
+        let place = Place::new(&self.module[site.function].name, body, body[inst].loc);
         Some(if threat == Threat::Destroys { Doubt::Destroys(place) } else { Doubt::Runs(place) })
     }
 
-    /// The points on the paths from the creation to `exit`, without those two. A path ends at a destroy of the very
+    /// The points on the paths from the creation to `exit`, without those two and the last first. A path ends at a destroy of the very
     /// value that the creation gave. None if the budget runs out.
     fn between(&mut self, body: &Body, site: &Site, exit: Point) -> Option<Vec<Point>> {
         let mut predecessors = FxHashMap::<Point, Vec<Point>>::default();
@@ -134,12 +136,12 @@ impl<'a> Doubts<'a> {
             }
         }
         let (mut seen, mut between) = (FxHashSet::from_iter([site.point]), Vec::new());
-        worklist.push(exit);
-        while let Some(point) = worklist.pop() {
+        let mut queue = VecDeque::from([exit]);
+        while let Some(point) = queue.pop_front() {
             for &earlier in predecessors.get(&point).into_iter().flatten() {
                 if seen.insert(earlier) {
                     between.push(earlier);
-                    worklist.push(earlier);
+                    queue.push_back(earlier);
                 }
             }
         }

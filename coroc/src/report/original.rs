@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use coro_ir::{Module, Name};
+use coro_ir::{Loc, Module, Name};
 
 use super::elidable::Elidable;
 use super::places::WaysIn;
@@ -12,8 +12,8 @@ use crate::{Options, names};
 pub(crate) struct Original {
     pub(super) ways_in: WaysIn,
     pub(super) elidable: Elidable,
-    /// For each function that has a body, whether the linker may replace it.
-    definitions: HashMap<Name, bool>,
+    /// For each function that has a body, whether the linker may replace it, and its place.
+    definitions: HashMap<Name, (bool, Loc)>,
     /// For each of clang's wrappers, the `await_suspend` that it calls.
     wrapped: HashMap<Name, Name>,
 }
@@ -31,7 +31,7 @@ impl Original {
         let (mut definitions, mut wrapped) = (HashMap::new(), HashMap::new());
         for (symbol, body) in ir.bodies() {
             let name = &ir[symbol].name;
-            definitions.insert(name.clone(), ir[symbol].is_replaceable());
+            definitions.insert(name.clone(), (ir[symbol].is_replaceable(), ir[symbol].loc));
             if names::wrapped_await_in(name).is_some() {
                 let callees = body.live_insts().filter_map(|inst| body.direct_callee(inst));
                 let mut callees = callees.map(|callee| &ir[callee].name);
@@ -48,10 +48,15 @@ impl Original {
         self.wrapped.get(symbol).map_or(symbol, |method| method)
     }
 
+    pub(super) fn definition(&self, symbol: &str) -> Option<(Name, Loc)> {
+        let (name, &(_, loc)) = self.definitions.get_key_value(self.as_written(symbol))?;
+        Some((name.clone(), loc))
+    }
+
     pub(super) fn sight_of(&self, symbol: &str) -> Sight {
         match self.definitions.get(self.as_written(symbol)) {
-            Some(false) => Sight::Defined,
-            Some(true) => Sight::Replaceable,
+            Some((false, _)) => Sight::Defined,
+            Some((true, _)) => Sight::Replaceable,
             None => Sight::Missing,
         }
     }

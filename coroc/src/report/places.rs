@@ -57,13 +57,20 @@ pub(crate) fn user_calls<'a>(
     calls
 }
 
-/// The innermost line of a place that is in a library, unless that is the line which [`user_calls`] shows. The standard
-/// library's lines only pass a handle on.
-pub(super) fn library_line(frames: &[(Name, Loc)], ir: &coro_ir::Module) -> Option<Call> {
+/// The innermost line of a place that is in a library, unless that is the line which [`user_calls`] shows. `callee` is
+/// the definition of what is called there. The standard library's lines only pass a handle on, and do not count.
+pub(super) fn library_line(
+    callee: Option<(Name, Loc)>,
+    frames: &[(Name, Loc)],
+    ir: &coro_ir::Module,
+) -> Option<Call> {
     let shown = user_calls(frames.iter(), ir).into_iter().next()?;
-    let calls = frames.iter().flat_map(|frame| user_calls([frame].into_iter(), ir));
+    let calls = callee.iter().chain(frames).flat_map(|frame| user_calls([frame].into_iter(), ir));
     let mut inner = calls.take_while(|call| call.location != shown.location);
-    inner.find(|call| !call.location.file.contains(STANDARD_LIBRARY))
+    inner.find(|call| {
+        let file = &call.location.file;
+        owner(file) != Owner::Source && !file.contains(STANDARD_LIBRARY)
+    })
 }
 
 /// For library functions, a line of the user's own source that leads there.

@@ -6,7 +6,7 @@ use coro_passes::remark::{self as inner, Event};
 
 use super::Original;
 use super::places::{library_line, user_calls};
-use super::wording::Wording;
+use super::wording::{Wording, passed_to};
 use crate::{Location, names};
 
 /// The verdict for one creation site in one calling context.
@@ -238,7 +238,10 @@ impl Remark {
         path.retain(|step| seen.insert((step.location.clone(), step.note.clone())));
         let (message, help, inconclusive) =
             (wording.message(), wording.help(ir), wording.is_inconclusive());
-        let stopped_at = wording.losses().find_map(|step| library_line(&step.place.frames, ir));
+        let stopped_at = wording.losses().find_map(|step| {
+            let callee = passed_to(&step.event).and_then(|it| original.definition(it.as_ref()?));
+            library_line(callee, &step.place.frames, ir)
+        });
         let mut calls = calls.into_iter();
         let site = calls.next();
         let explained = Self {

@@ -39,7 +39,7 @@ fn loses_track(event: &Event) -> bool {
     )
 }
 
-fn passed_to(event: &Event) -> Option<&Option<Name>> {
+pub(super) fn passed_to(event: &Event) -> Option<&Option<Name>> {
     match event {
         Event::PassedTo(callee) | Event::OwnerPassedTo(callee) => Some(callee),
         _ => None,
@@ -139,7 +139,10 @@ impl<'a> Wording<'a> {
             Reason::Escapes => format!("its handle {can} outlive {caller}"),
             Reason::NotDestroyed => format!("{caller} {can} end without destroying it"),
             Reason::Unwinds => format!("an exception {can} leave {caller} without destroying it"),
-            Reason::Overlaps => format!("{caller} {can} make another while this one is alive"),
+            Reason::Overlaps if self.is_inconclusive() => {
+                format!("{caller} may make another before this one has ended")
+            }
+            Reason::Overlaps => format!("{caller} can make another while this one is alive"),
             Reason::Recursive => format!("it would have to contain itself{}", self.cycle()),
             Reason::TooLarge { budget, limit } => self.excess(budget, limit),
             Reason::Returned => format!("{caller} hands it to callers that are out of sight"),

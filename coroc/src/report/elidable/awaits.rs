@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use coro_ir::cfg::Point;
+use coro_ir::cfg::{Cfg, Point};
 use coro_ir::{Abi, Body, CallHints, Inst, Intrinsic, Loc, Module, Name, Op, Slot};
 use coro_passes::remark::Remark;
 
@@ -25,6 +25,7 @@ impl DirectAwaits {
         let mut awaits = HashMap::new();
         for (parent, body) in ir.bodies() {
             let Some(parent_class) = class_of(parent) else { continue };
+            let cfg = Cfg::new(body);
             for block in body.live_blocks() {
                 for (index, &inst) in body[block].insts.iter().enumerate() {
                     let child = body.direct_callee(inst);
@@ -33,7 +34,7 @@ impl DirectAwaits {
                         continue;
                     };
                     let is_direct = !ir[child].is_replaceable()
-                        && is_awaited(ir, body, Point { block, index }, class);
+                        && is_awaited(ir, body, &cfg, Point { block, index }, class);
                     let key = (ir[parent].name.clone(), ir[child].name.clone(), body[inst].loc);
                     let classes =
                         awaits.entry(key).or_insert(Some([class.clone(), parent_class.clone()]));
@@ -57,7 +58,7 @@ impl DirectAwaits {
     }
 }
 
-fn is_awaited(ir: &Module, body: &Body, call: Point, class: &Name) -> bool {
+fn is_awaited(ir: &Module, body: &Body, cfg: &Cfg, call: Point, class: &Name) -> bool {
     let inst = body[call.block].insts[call.index];
     let Op::Call(data) = &body[inst].op else { return false };
     if data.hints.contains(CallHints::ELIDE_SAFE) {
@@ -66,12 +67,12 @@ fn is_awaited(ir: &Module, body: &Body, call: Point, class: &Name) -> bool {
     let in_memory = data.signature.params.iter().position(|param| param.abi == Abi::StructReturn);
     let mut result = in_memory.and_then(|index| slot_of(body, *body[inst].args.get(index)?));
     let mut is_taken = false;
-    for next in following(body, call).take(MAX_DISTANCE) {
+    for next in following(body, cfg, call).take(MAX_DISTANCE) {
         let data = &body[next];
         match &data.op {
             Op::Store(_) if result.is_none() => result = slot_of(body, data.args[1]),
             Op::Load(_) if !is_taken => is_taken = slot_of(body, data.args[0]) == result,
-            Op::Load(_) | Op::Store(_) | Op::PtrAdd | Op::Cast(_) => {}
+            Op::Load(_) | Op::Store(_) | Op::PtrAdd | Op::Cast(_) | Op::Jump => {}
             Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd) => return false,
             Op::Intrinsic(_) => is_taken |= data.args.iter().any(|&it| slot_of(body, it) == result),
             Op::Call(_) => {
@@ -97,12 +98,15 @@ fn slot_of(body: &Body, address: coro_ir::Value) -> Option<Slot> {
     Some(body.as_slot(address)?.0)
 }
 
-/// The instructions that run after this one if nothing throws, as far as the first branch.
-fn following(body: &Body, start: Point) -> impl Iterator<Item = Inst> {
+/// The instructions that run after this one if nothing throws, as far as the first branch or join.
+fn following(body: &Body, cfg: &Cfg, start: Point) -> impl Iterator<Item = Inst> {
     let inst = |point: Point| body[point.block].insts[point.index];
     let next = move |&point: &Point| match &body[inst(point)] {
         data if !data.is_terminator() => Some(Point { index: point.index + 1, ..point }),
-        data if data.has_handler() => Some(Point { block: data.edges[0].block, index: 0 }),
+        data if data.has_handler() || data.op == Op::Jump => {
+            let block = data.edges[0].block;
+            (cfg.incoming(block).len() == 1).then_some(Point { block, index: 0 })
+        }
         _ => None,
     };
     std::iter::successors(next(&start), next).map(inst)
