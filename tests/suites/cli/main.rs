@@ -2,6 +2,7 @@
 
 mod baseline;
 mod cc;
+mod certainty;
 mod check;
 mod clang_backend;
 mod cmake;
@@ -15,6 +16,11 @@ mod input;
 mod linking;
 mod llvm_input;
 mod project;
+mod elidable;
+mod input;
+mod linking;
+mod llvm_input;
+mod names;
 mod promises;
 mod released;
 mod sarif;
