@@ -1,7 +1,7 @@
 //! Elision for a module that clang will go on to compile from its own text.
 
 use crate::boundary::Boundary;
-use crate::report::WaysIn;
+use crate::report::Original;
 use crate::{Error, Module, Options, Report, Result};
 
 pub(crate) struct HandedBack {
@@ -19,7 +19,7 @@ impl Module {
     /// `source` is the text that the module was imported from. Frames that had to be elided are left for the caller to find.
     pub(crate) fn hand_back(mut self, source: &str, options: &Options) -> Result<HandedBack> {
         let for_passes = options.for_passes();
-        let ways_in = for_passes.explain.then(|| WaysIn::new(&self.ir));
+        let original = for_passes.explain.then(|| Original::new(&self.ir, options));
         let mut boundary = Boundary::if_asked(options);
         let after_each = &mut |pass, module: &_| {
             if let Some(boundary) = &mut boundary {
@@ -28,8 +28,8 @@ impl Module {
         };
         let (report, versions) = coro_passes::hand_back(&mut self.ir, &for_passes, after_each)
             .map_err(Error::from_source)?;
-        let mut report = match ways_in {
-            Some(ways_in) => Report::explained(report, &self.ir, &ways_in),
+        let mut report = match original {
+            Some(original) => Report::explained(report, &self.ir, &original),
             None => Report { times: report.times, ..Report::default() },
         };
         if let Some(boundary) = boundary {
