@@ -32,8 +32,9 @@ fn explain(file: &str, program: &str, coroutine: &str) -> (Value, String) {
 
 /// A function that publishes a coroutine and then runs `then`.
 fn published(then: &str) -> (Value, String) {
+    let (count, _main) = LOCAL.split_once("fn @main").unwrap();
     let program = format!(
-        "{LOCAL}\nglobal @current = ptr null\nfn @unseen() nounwind\nfn @quiet() nounwind nocallback\n\
+        "{count}\nglobal @current = ptr null\nfn @unseen() nounwind\nfn @quiet() nounwind nocallback\n\
          fn @start(%other: ptr) {{\n%h = call @count(1)\nstore %h, @current volatile\n{then}\nreturn\n}}"
     );
     explain("in.coro", &program, "count")

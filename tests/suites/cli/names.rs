@@ -34,7 +34,7 @@ void keep(Lazy);
 void all() {
   keep(app::constrained(1));
   keep(app::internal('a'));
-  keep(app::required(app::Box<long>{}, nullptr));
+  keep(app::required<long>({}, nullptr));
   keep(app::abbreviated(1, 2L));
   keep(app::kinds<2>(app::Box<char>{}));
   keep(app::Base<int>{}.start(+[](int) {}));

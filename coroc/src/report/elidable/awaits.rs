@@ -65,18 +65,18 @@ fn is_awaited(ir: &Module, body: &Body, cfg: &Cfg, call: Point, class: &Name) ->
         return false;
     }
     let in_memory = data.signature.params.iter().position(|param| param.abi == Abi::StructReturn);
-    let mut result = in_memory.and_then(|index| slot_of(body, *body[inst].args.get(index)?));
+    // The callee is the first operand.
+    let mut result = in_memory.and_then(|index| slot_of(body, *body[inst].args.get(1 + index)?));
     let mut is_taken = false;
     for next in following(body, cfg, call).take(MAX_DISTANCE) {
         let data = &body[next];
+        is_taken |= result.is_some() && data.args.iter().any(|&arg| slot_of(body, arg) == result);
         match &data.op {
             Op::Store(_) if result.is_none() => result = slot_of(body, data.args[1]),
-            Op::Load(_) if !is_taken => is_taken = slot_of(body, data.args[0]) == result,
             Op::Load(_) | Op::Store(_) | Op::PtrAdd | Op::Cast(_) | Op::Jump => {}
             Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd) => return false,
-            Op::Intrinsic(_) => is_taken |= data.args.iter().any(|&it| slot_of(body, it) == result),
+            Op::Intrinsic(_) => {}
             Op::Call(_) => {
-                is_taken |= data.args.iter().any(|&arg| slot_of(body, arg) == result);
                 let Some(callee) = body.direct_callee(next) else { return false };
                 let name = names::unqualified(&ir[callee].name);
                 if name == "await_ready" {
