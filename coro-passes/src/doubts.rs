@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::coroutine::{ramp_blocks, resumed_blocks};
 use crate::analysis::library;
-use crate::plan::{Note, Site};
+use crate::plan::{Failure, Note, Site};
 use crate::remark::{Doubt, Event, Place};
 
 /// How many instructions the searches for all of a module's sites may visit. Each can cover its whole function.
@@ -86,15 +86,17 @@ impl<'a> Doubts<'a> {
     }
 
     /// The most direct way in which the site's coroutine could have ended by the last step of its witness.
-    pub fn about(&mut self, site: &Site, witness: &[Note]) -> Option<Doubt> {
+    pub fn about(&mut self, site: &Site, failure: &Failure) -> Option<Doubt> {
         let body = self.module.body(site.function)?;
         let point_of = |note: &Note| {
             note.points.last().filter(|(function, _)| *function == site.function).map(|it| it.1)
         };
-        let (last, earlier) = witness.split_last()?;
+        let (last, earlier) = failure.notes.split_last()?;
         let Some(mut between) = self.between(body, site, point_of(last)?) else {
             return Some(Doubt::Unsearched);
         };
+        // The walk knew that the witness passes these by, as it does the destructor of an owner that was released.
+        between.retain(|point| !failure.decided_destroys.contains(point));
         let losses = || earlier.iter().filter(|note| !matches!(note.event, Event::OwnedBy(_)));
         // The call that makes the coroutine can go on to end it, once it has given the handle away.
         if losses().any(|note| point_of(note) == Some(site.point)) {

@@ -19,7 +19,7 @@ pub(crate) fn remarks(module: &Module, plan: &Plan, with_steps: bool) -> Vec<Rem
         let mut remark = of_entry(module, plan, entry, with_steps);
         if with_steps && let Err(failure) = &plan.verdicts[entry.site] {
             let doubts = doubts.get_or_insert_with(|| Doubts::new(module));
-            remark.doubt = doubts.about(&plan.sites[entry.site], &failure.notes);
+            remark.doubt = doubts.about(&plan.sites[entry.site], failure);
         }
         remark
     });

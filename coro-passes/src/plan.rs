@@ -108,6 +108,8 @@ pub(crate) struct Failure {
     pub reason: Reason,
     /// The witness.
     pub notes: Vec<Note>,
+    /// The points of the function at which the walk could tell on each path whether the coroutine is destroyed.
+    pub decided_destroys: Vec<Point>,
     /// The function's caller gets a way to the frame, and so may be able to hold it.
     pub reaches_caller: bool,
     /// It gets that on a path which returns with the coroutine alive.
@@ -137,6 +139,7 @@ impl Failure {
         Self {
             reason,
             notes: Vec::new(),
+            decided_destroys: Vec::new(),
             reaches_caller: false,
             is_returned: false,
             is_out_of_budget: false,

@@ -266,7 +266,8 @@ impl<'a> Prover<'a> {
                 match (&mut verdicts[*id], outcome) {
                     (Ok(success), Some(Ok(told))) => success.notes = told.notes,
                     (Err(failure), Some(Err(told))) => {
-                        (failure.reason, failure.notes) = (told.reason, told.notes)
+                        (failure.reason, failure.notes) = (told.reason, told.notes);
+                        failure.decided_destroys = told.decided_destroys;
                     }
                     (Err(failure), _) => failure.is_out_of_budget = true,
                     (Ok(_), _) => {}

@@ -61,6 +61,16 @@ fn a_witness_is_hedged_if_something_could() {
 }
 
 #[test]
+fn the_destructor_of_a_released_owner_raises_no_doubt() {
+    let program = format!(
+        "{TASK}std::coroutine_handle<> kept;
+         void start(bool keeps) {{ Task task = child(); if (keeps) {{ kept = task.h; task.h = {{}}; }} }}"
+    );
+    let (site, text) = explain("in.cpp", &program, "child()");
+    assert_eq!(site["inconclusive"], false, "{text}");
+}
+
+#[test]
 fn a_child_that_destroys_itself_is_not_said_to_be_alive() {
     let program = "\
 internal coro @job(%goes_on: i1) {

@@ -201,6 +201,7 @@ impl<'a> Tracker<'a> {
         Failure {
             reason,
             notes,
+            decided_destroys: findings.witnesses.decided_destroys(name),
             reaches_caller: findings.handed_back.contains(&name),
             is_returned,
             is_out_of_budget: false,

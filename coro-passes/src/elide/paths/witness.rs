@@ -1,6 +1,7 @@
 //! Chooses, once the verdict is in, the reason and the steps that explain it best.
 
 use coro_ir::Value;
+use coro_ir::cfg::Point;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::state::{Name, State};
@@ -65,6 +66,17 @@ impl Witnesses {
 
     pub fn deaths(&self, name: Name) -> &[Note] {
         self.records.get(&name).map_or(&[], |record| &record.deaths)
+    }
+
+    /// The points of the walked function that destroy the instance on some path, and an unknown handle on none.
+    pub fn decided_destroys(&self, name: Name) -> Vec<Point> {
+        let Some(record) = self.records.get(&name) else { return Vec::new() };
+        let point = |note: &Note| Some(note.points.last()?.1);
+        let steps = record.escapes.iter().flat_map(|escape| &escape.trail);
+        let unknown: Vec<Point> =
+            steps.filter(|note| note.event == Event::UnknownDestroy).filter_map(point).collect();
+        let destroys = record.deaths.iter().filter(|note| note.event == Event::Destroyed);
+        destroys.filter_map(point).filter(|point| !unknown.contains(point)).collect()
     }
 
     pub fn add_exit(
