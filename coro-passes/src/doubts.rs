@@ -1,7 +1,7 @@
 //! Whether a witness shows that its coroutine is alive at the exit, or only that no end of it was seen.
 //!
 //! The proofs keep an instance alive unless it is sure to be dead, so their failure alone shows nothing. A witness is
-//! *in doubt* if some instruction between the creation and its last step could end the coroutine: a destroy, a resume
+//! *in doubt* if some instruction on the way to its last step could end the coroutine: a destroy, a resume
 //! that can free a frame, or code out of sight once the handle has got away. What a callee, a resume or a destroy can
 //! do is found for the whole module, by reachability. This chooses words, and no verdict depends on it.
 
@@ -92,17 +92,20 @@ impl<'a> Doubts<'a> {
             note.points.last().filter(|(function, _)| *function == site.function).map(|it| it.1)
         };
         let (last, earlier) = failure.notes.split_last()?;
-        let Some(mut between) = self.between(body, site, point_of(last)?) else {
+        let loss = earlier.iter().find(|note| !matches!(note.event, Event::OwnedBy(_)));
+        let lost_at = loss.and_then(point_of);
+        // Until the handle gets away the walk sees every destroy of it, but not what a resume does.
+        let may_end_itself =
+            self.threats.get(&(site.coroutine, Activation::Resume)) >= Some(&Threat::Runs);
+        let start = lost_at.filter(|_| !may_end_itself).unwrap_or(site.point);
+        let Some(mut between) = self.between(body, site, start, point_of(last)?) else {
             return Some(Doubt::Unsearched);
         };
+        // A call that gives the handle away can go on to end the coroutine.
+        between.extend(lost_at);
         // The walk knew that the witness passes these by, as it does the destructor of an owner that was released.
         between.retain(|point| !failure.decided_destroys.contains(point));
-        let losses = || earlier.iter().filter(|note| !matches!(note.event, Event::OwnedBy(_)));
-        // The call that makes the coroutine can go on to end it, once it has given the handle away.
-        if losses().any(|note| point_of(note) == Some(site.point)) {
-            between.push(site.point);
-        }
-        let least = if losses().next().is_some() { Threat::Unseen } else { Threat::Runs };
+        let least = if loss.is_some() { Threat::Unseen } else { Threat::Runs };
         let inst_at = |point: Point| body[point.block].insts[point.index];
         // Of equal threats, the one nearest to the exit is the likeliest end.
         let threats = between.into_iter().rev().filter_map(|point| {
@@ -114,11 +117,17 @@ impl<'a> Doubts<'a> {
         Some(if threat == Threat::Destroys { Doubt::Destroys(place) } else { Doubt::Runs(place) })
     }
 
-    /// The points on the paths from the creation to `exit`, without those two and the last first. A path ends at a destroy of the very
-    /// value that the creation gave. None if the budget runs out.
-    fn between(&mut self, body: &Body, site: &Site, exit: Point) -> Option<Vec<Point>> {
+    /// The points on the paths from `start` to `exit`, without those two and the last first. A path ends at the
+    /// creation, and at a destroy of the very value that it gave. None if the budget runs out.
+    fn between(
+        &mut self,
+        body: &Body,
+        site: &Site,
+        start: Point,
+        exit: Point,
+    ) -> Option<Vec<Point>> {
         let mut predecessors = FxHashMap::<Point, Vec<Point>>::default();
-        let mut worklist = vec![site.point];
+        let mut worklist = vec![start];
         while let Some(point) = worklist.pop() {
             self.visits_left = self.visits_left.checked_sub(1)?;
             let data = &body[body[point.block].insts[point.index]];
@@ -131,13 +140,13 @@ impl<'a> Doubts<'a> {
             let targets = data.edges.iter().map(|edge| Point { block: edge.block, index: 0 });
             for successor in targets.chain(next) {
                 let known = predecessors.entry(successor).or_default();
-                if known.is_empty() && successor != site.point {
+                if known.is_empty() && successor != site.point && successor != start {
                     worklist.push(successor);
                 }
                 known.push(point);
             }
         }
-        let (mut seen, mut between) = (FxHashSet::from_iter([site.point]), Vec::new());
+        let (mut seen, mut between) = (FxHashSet::from_iter([site.point, start]), Vec::new());
         let mut queue = VecDeque::from([exit]);
         while let Some(point) = queue.pop_front() {
             for &earlier in predecessors.get(&point).into_iter().flatten() {
