@@ -16,6 +16,16 @@ const MEMBERS: &str = r#" {
     };
     Last final_suspend() noexcept { return {}; }
     void return_void() {}
+#ifdef TRANSFORM
+    struct Where { Where(int = 0) {} };
+    struct Awaiter {
+      Task& task;
+      bool await_ready() { return false; }
+      auto await_suspend(std::coroutine_handle<> c) { return task.await_suspend(c); }
+      void await_resume() {}
+    };
+    Awaiter await_transform(const Task& task, const Where& = {}) { return {const_cast<Task&>(task)}; }
+#endif
     void unhandled_exception() {}
   };
   std::coroutine_handle<promise_type> h;
@@ -80,6 +90,7 @@ fn apply(sandbox: &Sandbox, command: &str) -> String {
 fn the_line_agrees_with_the_header() {
     for (head, tail, ty, expected) in [
         ("struct Task", "", "Task", "struct Task;"),
+        ("#define TRANSFORM\nstruct Task", "", "Task", "struct Task;"),
         ("#define TRIVIAL\nnamespace { class Task", "}", "Task", "namespace { class Task; }"),
         (
             "namespace a::b { inline namespace abi { template <typename T = void> class [[nodiscard]] Task",
@@ -148,6 +159,10 @@ fn nothing_is_offered_where_the_attribute_would_not_help() {
         let help = help(&project("struct Task", "", "Task", parent), FROM_SOURCE);
         assert!(!help.contains("coro_await_elidable"), "{parent}: {help}");
     }
+    let named = "Parent parent() { Child named = child(); co_await named; }";
+    let sandbox = project("#define TRANSFORM\nstruct Task", "", "Task", named);
+    assert!(!help(&sandbox, FROM_BARE_IR).contains("coro_await_elidable"));
+
     let too_large = format!("{FROM_SOURCE} --max-elided-size 8");
     let help = help(&project("struct Task", "", "Task", AWAITS), &too_large);
     assert!(!help.contains("coro_await_elidable"), "{help}");

@@ -1,7 +1,8 @@
 //! Finds, in clang's unoptimised output, the calls of coroutines that are themselves the operand of a `co_await`.
 //!
 //! Clang starts the lives of all the temporaries of a `co_await` before it evaluates the operand. So such a call is
-//! followed by nothing but `await_transform` and `operator co_await`, and then by `await_ready`.
+//! followed by nothing but `await_transform` and `operator co_await`, and then by `await_ready`. Only their
+//! default arguments, such as a `source_location`, are made in between.
 
 use std::collections::HashMap;
 
@@ -11,7 +12,7 @@ use coro_passes::remark::Remark;
 
 use crate::names;
 
-/// How far `await_ready` may be from the call. Only the copies of small objects lie between them.
+/// How far `await_ready` may be from the call. Only copies and default arguments lie between them.
 const MAX_DISTANCE: usize = 64;
 
 /// The classes of the child's result and of the parent's, by the parent, the child and the place of the call. One
@@ -68,24 +69,39 @@ fn is_awaited(ir: &Module, body: &Body, cfg: &Cfg, call: Point, class: &Name) ->
     // The callee is the first operand.
     let mut result = in_memory.and_then(|index| slot_of(body, *body[inst].args.get(1 + index)?));
     let mut is_taken = false;
+    // The slots whose lives start after the call, and those of them that no call has been given yet.
+    let (mut late, mut unused) = (Vec::new(), Vec::new());
     for next in following(body, cfg, call).take(MAX_DISTANCE) {
         let data = &body[next];
-        is_taken |= result.is_some() && data.args.iter().any(|&arg| slot_of(body, arg) == result);
+        let slots: Vec<Slot> = data.args.iter().filter_map(|&arg| slot_of(body, arg)).collect();
+        let takes_result = result.is_some_and(|result| slots.contains(&result));
+        is_taken |= takes_result;
         match &data.op {
             Op::Store(_) if result.is_none() => result = slot_of(body, data.args[1]),
             Op::Load(_) | Op::Store(_) | Op::PtrAdd | Op::Cast(_) | Op::Jump => {}
-            Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd) => return false,
+            Op::Intrinsic(Intrinsic::LifetimeStart) => {
+                late.extend(&slots);
+                unused.extend(slots);
+            }
+            Op::Intrinsic(Intrinsic::LifetimeEnd) => return false,
             Op::Intrinsic(_) => {}
             Op::Call(_) => {
                 let Some(callee) = body.direct_callee(next) else { return false };
                 let name = names::unqualified(&ir[callee].name);
+                let protocol = ["await_transform", "operator co_await", "await_ready"];
+                let makes_default_argument = !unused.is_empty() && !takes_result;
+                if !protocol.contains(&name.as_str()) && !makes_default_argument {
+                    return false;
+                }
+                unused.retain(|slot| !slots.contains(slot));
                 if name == "await_ready" {
+                    let awaiter = data.args.get(1).and_then(|&this| slot_of(body, this));
+                    let is_one_statement = unused.is_empty()
+                        && awaiter.is_none_or(|awaiter| !late.contains(&awaiter))
+                        && !is_before(ir, body[inst].loc, data.loc);
                     // A result that is built inside another object is that object's to hand on.
                     let is_whole = result.is_some_and(|it| body[it].class.as_ref() == Some(class));
-                    return is_taken && is_whole && !is_before(ir, body[inst].loc, data.loc);
-                }
-                if name != "await_transform" && name != "operator co_await" {
-                    return false;
+                    return is_taken && is_whole && is_one_statement;
                 }
             }
             _ => return false,
