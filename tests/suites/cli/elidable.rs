@@ -32,6 +32,9 @@ const MEMBERS: &str = r#" {
   explicit Task(std::coroutine_handle<promise_type> made) { last = made.address(); h = h.from_address(last); }
   bool await_ready() { return false; }
   std::coroutine_handle<> await_suspend(std::coroutine_handle<> c) { h.promise().next = c; return h; }
+#ifdef PADDED
+  int extra = 0;
+#endif
 #ifdef TRIVIAL
   void await_resume() { h.destroy(); }
 #else
@@ -90,6 +93,7 @@ fn apply(sandbox: &Sandbox, command: &str) -> String {
 fn the_line_agrees_with_the_header() {
     for (head, tail, ty, expected) in [
         ("struct Task", "", "Task", "struct Task;"),
+        ("#define TRIVIAL\n#define PADDED\nstruct Task", "", "Task", "struct Task;"),
         ("#define TRANSFORM\nstruct Task", "", "Task", "struct Task;"),
         ("#define TRIVIAL\nnamespace { class Task", "}", "Task", "namespace { class Task; }"),
         (

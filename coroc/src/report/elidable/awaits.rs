@@ -75,7 +75,7 @@ fn is_awaited(ir: &Module, body: &Body, cfg: &Cfg, call: Point, class: &Name) ->
         let data = &body[next];
         let slots: Vec<Slot> = data.args.iter().filter_map(|&arg| slot_of(body, arg)).collect();
         let takes_result = result.is_some_and(|result| slots.contains(&result));
-        is_taken |= takes_result;
+        is_taken |= takes_result && !matches!(data.op, Op::Store(_));
         match &data.op {
             Op::Store(_) if result.is_none() => result = slot_of(body, data.args[1]),
             Op::Load(_) | Op::Store(_) | Op::PtrAdd | Op::Cast(_) | Op::Jump => {}
@@ -84,6 +84,12 @@ fn is_awaited(ir: &Module, body: &Body, cfg: &Cfg, call: Point, class: &Name) ->
                 unused.extend(slots);
             }
             Op::Intrinsic(Intrinsic::LifetimeEnd) => return false,
+            // Registers that hold more bytes than the class has are stored to a slot of no class first.
+            Op::Intrinsic(Intrinsic::Memcpy)
+                if takes_result && result.is_some_and(|it| body[it].class.is_none()) =>
+            {
+                (result, is_taken) = (slot_of(body, data.args[0]), false);
+            }
             Op::Intrinsic(_) => {}
             Op::Call(_) => {
                 let Some(callee) = body.direct_callee(next) else { return false };

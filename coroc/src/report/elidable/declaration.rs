@@ -17,11 +17,12 @@ const MAX_FILES: usize = 8;
 const ANONYMOUS: &str = "(anonymous namespace)";
 
 /// A class, or all the instances of a class template.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Class {
-    key: String,
     scopes: Vec<String>,
     name: String,
+    /// `class` or `struct`.
+    key: String,
 }
 
 #[derive(Clone)]
@@ -49,7 +50,7 @@ impl Class {
         let path = names::without_template_arguments(path.split('.').next()?);
         let mut scopes: Vec<String> = path.split("::").map(str::to_owned).collect();
         let name = scopes.pop().filter(|name| is_identifier(name))?;
-        ["class", "struct"].contains(&key).then(|| Self { key: key.to_owned(), scopes, name })
+        ["class", "struct"].contains(&key).then(|| Self { scopes, name, key: key.to_owned() })
     }
 
     /// How a symbol spells the first `count` parts of the qualified name.

@@ -55,6 +55,7 @@ impl Elidable {
         }
         let [child, parent] = self.awaits.classes_at(remark)?;
         let mut classes = vec![Class::parse(child)?, Class::parse(parent)?];
+        classes.sort();
         classes.dedup();
         let listed = |classes: &[&Class], word: &str| {
             classes.iter().map(|class| format!("`{class}`")).collect::<Vec<_>>().join(word)
