@@ -16,6 +16,7 @@ use crate::types::TypeId;
 use crate::unit::{Target, Unit};
 
 #[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "each is boxed already")]
 pub enum Pending<'s> {
     Body(Header<'s>),
     Initializer(TypeId, Cursor<'s>),
