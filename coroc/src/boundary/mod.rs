@@ -211,6 +211,7 @@ fn on_heap(
         location,
         context: Vec::new(),
         reached_from: None,
+        stopped_at: None,
         verdict: Verdict::Heap { reason },
         message: String::new(),
         frame: None,
