@@ -15,7 +15,7 @@ pub struct FunctionAttributes {
     pub effects: Effects,
     hints: FunctionHints,
     call_hints: CallHints,
-    is_optnone: bool,
+    pub is_optnone: bool,
     pub is_coroutine: bool,
     pub returns_twice: bool,
     /// From `[[gnu::error]]`: a call that optimisation leaves in the code is an error.

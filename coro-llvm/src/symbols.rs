@@ -217,6 +217,7 @@ impl<'s> Unit<'s> {
             self.requests.note_declaration(id);
         }
         self.builtins.note_use(Some(symbol), &attributes);
+        self.optnone.extend(attributes.is_optnone.then_some(symbol));
         if attributes.returns_twice {
             self.returns_twice.insert(symbol);
         }

@@ -47,6 +47,8 @@ pub struct Unit<'s> {
     pub attribute_groups: Table<'s, FunctionAttributes>,
     pub targets: Table<'s, Target>,
     pub returns_twice: FxHashSet<Symbol>,
+    /// The functions that LLVM does not optimise.
+    pub optnone: FxHashSet<Symbol>,
     /// The functions that are marked `[[gnu::error]]`.
     pub forbidden_callees: FxHashSet<Symbol>,
     pub label_numbers: FxHashMap<Id<'s>, u32>,
@@ -87,6 +89,7 @@ impl<'s> Unit<'s> {
             attribute_groups: index.attribute_groups,
             targets: Table::default(),
             returns_twice: FxHashSet::default(),
+            optnone: FxHashSet::default(),
             forbidden_callees: FxHashSet::default(),
             label_numbers: FxHashMap::default(),
             pending: SecondaryMap::new(),

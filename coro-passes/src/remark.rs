@@ -115,7 +115,7 @@ pub enum Reason {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Obstacle {
-    /// The text makes the call through a pointer, or after a `setjmp`, or the optimiser has copied it.
+    /// The text makes the call through a pointer, after a `setjmp` or under `optnone`, or the optimiser has copied it.
     NoPlace,
     /// The caller is a coroutine whose frame may not exist at the call.
     NoFrame,

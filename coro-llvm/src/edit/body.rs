@@ -17,7 +17,7 @@ pub struct Editor<'a> {
     versions: FxHashMap<&'a str, &'a Version>,
     /// The versions whose frames some side stack holds.
     pub on_side_stack: BTreeSet<&'a str>,
-    /// The versions that may be given null for storage. The others need no way to the heap.
+    /// The versions that a factory may give null for storage. The others need no way to the heap.
     may_get_null: FxHashSet<&'a str>,
     pub checks_promises: bool,
 }
@@ -46,7 +46,6 @@ impl<'a> Editor<'a> {
         let on_side_stack = rooms.clone().filter(|room| room.is_on_side_stack);
         let on_side_stack: BTreeSet<&str> =
             on_side_stack.flat_map(|room| &room.coroutines).map(|it| &**it).collect();
-        may_get_null.extend(&on_side_stack);
         Self {
             listing,
             on_side_stack,
@@ -68,13 +67,11 @@ impl<'a> Editor<'a> {
         group.copied().unwrap_or_default()
     }
 
-    /// LLVM will not be forced to inline a ramp that calls itself, but does it freely once it sees how little a question
-    /// leaves. So such a copy gives up its `noinline` to its real calls. This gives the attributes that it keeps.
+    /// LLVM ignores `alwaysinline` for a ramp that calls itself, so the question is left to its usual inliner. To let that
+    /// work, the copy's `noinline` moves to its real calls. This gives the copy's other attributes, if it had that one.
     fn without_noinline(&self, version: &Version) -> Option<String> {
         let attributes = self.attributes(&self.header(version).ok()?);
-        let is_asked_freely = version.takes == Takes::OwnFrame
-            && version.is_recursive
-            && !attributes.contains(" optnone ");
+        let is_asked_freely = version.takes == Takes::OwnFrame && version.is_recursive;
         (is_asked_freely && attributes.contains(" noinline "))
             .then(|| attributes.replace(" noinline ", " "))
     }
@@ -83,8 +80,10 @@ impl<'a> Editor<'a> {
     pub fn question(&self, coroutine: &str, answer: &str, location: &str) -> Result<String> {
         let version = self.versions[coroutine];
         let header = self.header(version)?;
-        let is_forced = !version.is_recursive || self.attributes(&header).contains(" optnone ");
-        let ending = format!("nounwind{}{location}", if is_forced { " alwaysinline" } else { "" });
+        let ending = format!(
+            "nounwind{}{location}",
+            if version.is_recursive { "" } else { " alwaysinline" }
+        );
         Ok(format!(
             "  %{answer} = alloca {{ i64, i64 }}\n{}",
             header.question(coroutine, answer, &ending)
@@ -144,7 +143,7 @@ impl<'a> Editor<'a> {
     }
 }
 
-/// The size of any other is a value.
+/// Whether the line is an `alloca` of constant size.
 fn is_fixed_slot(line: &str) -> bool {
     let operands = line.split_once(" = alloca ").map(|(_, operands)| split(operands, b','));
     operands.is_some_and(|operands| operands.iter().skip(1).all(|operand| !operand.contains('%')))
@@ -201,7 +200,7 @@ coroc.answer:
                 Storage::Parameter(position) => format!("ptr %coroc.given.{position}"),
                 Storage::Slot { index, coroutine } => {
                     let frame;
-                    (frame, link) = self.start_slot(*index, coroutine);
+                    (frame, link) = self.start_slot(*index, coroutine, edit.origin);
                     frame
                 }
             });

@@ -3,7 +3,7 @@
 use coro_ir::edits::{Takes, Version};
 
 use super::Result;
-use super::syntax::{Applied, extended, quoted, split, symbol};
+use super::syntax::{Applied, extended, split, symbol};
 
 /// The words before a definition's result that say how it is linked.
 const LINKING: [&str; 13] = [
@@ -21,9 +21,6 @@ const LINKING: [&str; 13] = [
     "hidden",
     "protected",
 ];
-
-const AFTER_SECTION: [&str; 7] =
-    ["partition", "align", "prefalign", "gc", "prefix", "prologue", "personality"];
 
 /// The attributes that would be false of the zeros in a question, or in its result.
 const PROMISES: [&str; 4] = ["nonnull", "dereferenceable", "range(", "nofpclass("];
@@ -62,17 +59,7 @@ impl<'s> Header<'s> {
         };
         let own: Vec<String> = self.params.iter().map(|param| param.join(" ")).collect();
         let (result, name) = (self.result.join(" "), symbol(&version.name));
-        let mut rest = self.rest.clone();
-        // ThinLTO splits coroutines as it links, and a holder that it had copied to another file could not get its answer.
-        // It copies no function that names an internal one with a section.
-        let section = format!("section {}", quoted(&format!(".text.{}", version.name)));
-        if version.takes == Takes::OwnFrame && !rest.contains(&"section") {
-            let is_later = |word: &&str| {
-                AFTER_SECTION.iter().any(|it| word.starts_with(it)) || word.starts_with(['!', '{'])
-            };
-            rest.insert(rest.iter().position(is_later).unwrap_or_default(), &section);
-        }
-        let (params, rest) = (extended(&own.join(", "), more), rest.join(" "));
+        let (params, rest) = (extended(&own.join(", "), more), self.rest.join(" "));
         format!("define internal {result} {name}({params}) {rest}\n")
     }
 

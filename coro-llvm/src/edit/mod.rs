@@ -47,10 +47,8 @@ const DECLARATIONS: [(&str, &str); 3] = [
     ("llvm.coro.align.i64", "i64 @llvm.coro.align.i64()"),
     ("llvm.lifetime.start.p0", "void @llvm.lifetime.start.p0(i64, ptr)"),
 ];
-const FOR_CHAINS: [(&str, &str); 2] = [
-    ("_ZnwmRKSt9nothrow_t", "ptr @_ZnwmRKSt9nothrow_t(i64, ptr)"),
-    ("_ZdlPv", "void @_ZdlPv(ptr)"),
-];
+const NEW: (&str, &str) = ("_Znwm", "ptr @_Znwm(i64)");
+const DELETE: (&str, &str) = ("_ZdlPv", "void @_ZdlPv(ptr)");
 const FOR_PROMISES: [(&str, &str); 2] =
     [("write", "i64 @write(i32, ptr, i64)"), ("abort", "void @abort()")];
 
@@ -91,9 +89,13 @@ pub fn edit(source: &str, versions: &[Version]) -> Result<String> {
     text += SUPPORT;
     let mut needed = DECLARATIONS.to_vec();
     if !editor.on_side_stack.is_empty() {
-        text += CHAINS;
+        // A program that brings its own allocator may define only the form that it calls.
+        let is_sized = listing.function("_ZdlPvm").is_some();
+        let delete =
+            if is_sized { "@_ZdlPvm(ptr %block, i64 %bytes)" } else { "@_ZdlPv(ptr %block)" };
+        text += &CHAINS.replace("@DELETE", delete);
         text += &slots::measures(&editor)?;
-        needed.extend(FOR_CHAINS);
+        needed.extend([NEW, DELETE]);
     }
     if editor.checks_promises {
         text += PROMISES;

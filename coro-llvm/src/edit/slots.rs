@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use coro_ir::edits::{Room, Takes, Version};
+use coro_ir::edits::{Origin, Room, Takes, Version};
 
 use super::Result;
 use super::body::{Editor, Writer};
@@ -44,13 +44,17 @@ pub fn measures(editor: &Editor) -> Result<String> {
 }
 
 impl<'a> Writer<'a> {
+    /// An invoke has its destinations and attachments on a second line.
+    fn last_line(&self, call: Origin) -> &'a str {
+        let mut lines = self.editor.listing.source[call.get() as usize..].lines();
+        let first = lines.next().unwrap_or_default();
+        lines.next().filter(|line| line.trim_start().starts_with("to label ")).unwrap_or(first)
+    }
+
     /// The debug attachment of the first edited call. LLVM demands one of each call that it may inline.
     fn location(&self) -> String {
-        let first = self.version.calls.first().map(|call| call.origin.get() as usize);
-        let mut lines = self.editor.listing.source[first.unwrap_or_default()..].lines();
-        let first = lines.next().unwrap_or_default();
-        let last = lines.next().filter(|line| line.trim_start().starts_with("to label "));
-        let attachments = split(last.unwrap_or(first), b',');
+        let line = self.version.calls.first().map(|call| self.last_line(call.origin));
+        let attachments = split(line.unwrap_or_default(), b',');
         let location = attachments.iter().find(|it| it.starts_with("!dbg "));
         location.map(|it| format!(", {it}")).unwrap_or_default()
     }
@@ -114,11 +118,11 @@ impl<'a> Writer<'a> {
     }
 
     /// Gives the storage and the link for a frame that is about to be made.
-    pub fn start_slot(&mut self, slot: usize, coroutine: &str) -> (String, String) {
+    pub fn start_slot(&mut self, slot: usize, coroutine: &str, call: Origin) -> (String, String) {
         self.check_promise(slot);
         let (room, frame) = (&self.version.slots[slot], self.fresh());
         let link = match room.is_on_side_stack {
-            true => self.take_block(slot, coroutine, &frame),
+            true => self.take_block(slot, coroutine, &frame, call),
             false => {
                 if room.may_be_abandoned {
                     self.mark_start(slot);
@@ -147,20 +151,27 @@ impl<'a> Writer<'a> {
     }
 
     /// Defines `%{frame}`, and gives the child's link.
-    fn take_block(&mut self, slot: usize, coroutine: &str, frame: &str) -> String {
+    fn take_block(&mut self, slot: usize, coroutine: &str, frame: &str, call: Origin) -> String {
         let inherits = self.version.takes == Takes::OwnFrame;
         let link = if inherits { "ptr %coroc.link" } else { "ptr null" };
         let (measure, location) = (measure_symbol(coroutine), self.location());
         emit!(self.out, "%{frame}.cell = call ptr @coroc.cell({link}, ptr %coroc.slot.{slot})");
         emit!(self.out, "%{frame}.answer = call {{ i64, i64 }} {measure}(){location}");
-        emit!(
-            self.out,
-            "%{frame} = call ptr @coroc.take(ptr %{frame}.cell, {{ i64, i64 }} %{frame}.answer){location}"
-        );
+        let take = format!("ptr @coroc.take(ptr %{frame}.cell, {{ i64, i64 }} %{frame}.answer)");
+        match self.last_line(call).split_once(" unwind ") {
+            Some((_, handler)) => {
+                emit!(
+                    self.out,
+                    "%{frame} = invoke {take} to label %{frame}.taken unwind {handler}"
+                );
+                self.out += &format!("{frame}.taken:\n");
+            }
+            None => emit!(self.out, "%{frame} = call {take} nounwind{location}"),
+        }
         if !inherits {
             return STARTS_CHAIN.to_owned();
         }
-        emit!(self.out, "%{frame}.link = call ptr @coroc.link.below({link}, ptr %{frame})");
+        emit!(self.out, "%{frame}.link = call ptr @coroc.link.below({link}, ptr %{frame}.cell)");
         format!("ptr %{frame}.link")
     }
 

@@ -69,8 +69,7 @@ impl<'s> Translator<'_, 's> {
                 self.tail_call(address, &site)?
             }
             Callee::Address(address) => {
-                let origin = Origin::new(self.at as u32);
-                let origin = origin.filter(|_| is_by_name && self.unit.is_for_editing);
+                let origin = self.origin_of_call(address).filter(|_| is_by_name);
                 self.call_address(address, &site, origin)?
             }
             Callee::Intrinsic(name) => self.call_intrinsic(name, &site)?,

@@ -1,6 +1,7 @@
 //! What differs when clang, and not our back end, is going to compile the text.
 
-use coro_ir::{Access, Block, Op, SecondaryMap, SlotData, Values};
+use coro_ir::edits::Origin;
+use coro_ir::{Access, Block, Op, SecondaryMap, SlotData, Value, Values};
 
 use super::{Translator, Typed};
 use crate::fault::Result;
@@ -17,6 +18,14 @@ impl Translator<'_, '_> {
             values.push(self.wrap(value, scalar));
         }
         Ok(Typed { ty, values })
+    }
+
+    /// None if the call is not to be edited. Under `optnone`, a slot's size would not become a constant.
+    pub(super) fn origin_of_call(&self, callee: Value) -> Option<Origin> {
+        let mut parties = [self.symbol].into_iter().chain(self.body.as_symbol(callee));
+        let is_editable =
+            self.unit.is_for_editing && !parties.any(|party| self.unit.optnone.contains(&party));
+        Origin::new(self.at as u32).filter(|_| is_editable)
     }
 
     /// A second return of `setjmp` may reach a site again while its coroutine is alive, by an edge that no proof sees.

@@ -123,7 +123,7 @@ fn prove(module: &Module, references: &References, scope: Scope, task: &Task) ->
         }
     }
     if let Some(imported) = task.imported {
-        imported.restrict(module, &groups, &task.copies, &mut plan);
+        imported.restrict(module, &task.copies, &mut plan);
     }
     cycles::cut(module, &mut plan);
     plan.given = sites::given(module, &groups, first_id);

@@ -21,8 +21,8 @@ use crate::plan::{EntryId, MovedTo, Plan, SiteId};
 use crate::remark::Proof;
 use crate::{Options, promises};
 
-/// More than `operator new` gives would make a parent's frame misaligned on the heap.
-const MOST_STATIC_ALIGN: u64 = 16;
+/// A slot in a coroutine must not raise its frame's alignment, of which a program's allocator may give no more.
+const MOST_ALIGN_IN_FRAME: u64 = 8;
 
 pub(crate) fn origin(body: &Body, inst: Inst) -> Option<Origin> {
     let Op::Call(call) = &body[inst].op else { return None };
@@ -47,6 +47,7 @@ struct Frame {
     id: EntryId,
     site: SiteId,
     coroutine: Name,
+    is_in_parent: bool,
     is_on_side_stack: bool,
     may_be_abandoned: bool,
     complaint: Option<String>,
@@ -79,6 +80,7 @@ impl Proposal {
                 id: entry.id,
                 site: entry.site,
                 coroutine: module[site.coroutine].name.clone(),
+                is_in_parent: success.crosses_suspend,
                 is_on_side_stack: success.is_recursive,
                 may_be_abandoned: trusts_hints || success.proof == Proof::Confined,
                 complaint: is_checked
@@ -181,7 +183,8 @@ impl Proposal {
                     rooms.push(Room { is_on_side_stack, complaint, ..Room::default() });
                 }
                 let (room, coroutine) = (&mut rooms[index], variant(&frame.coroutine));
-                room.align = room.align.max(size_and_align(module, frame).1.min(MOST_STATIC_ALIGN));
+                let most = if frame.is_in_parent { MOST_ALIGN_IN_FRAME } else { u64::MAX };
+                room.align = room.align.max(size_and_align(module, frame).1.min(most));
                 room.may_be_abandoned |= frame.may_be_abandoned;
                 room.coroutines.push(coroutine.clone());
                 storage.push((frame.site, Storage::Slot { index, coroutine }));

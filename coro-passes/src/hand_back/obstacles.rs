@@ -1,13 +1,13 @@
 //! Finds the proven sites that cannot be handed back, and makes their verdicts say so.
 
 use coro_ir::edits::Origin;
-use coro_ir::{Linkage, Module, Name, SecondaryMap, Symbol};
+use coro_ir::{EntityRef, FunctionHints, Linkage, Module, Name, SecondaryMap, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::origin;
 use super::sharing::{Conflicts, has_dead_hints};
 use crate::analysis::allocator::Allocator;
-use crate::analysis::call_graph::{self, Group};
+use crate::analysis::call_graph::components;
 use crate::analysis::operands::can_copy;
 use crate::plan::{Failure, Plan, Site, SiteId, Success};
 use crate::remark::{Obstacle, Proof, Reason};
@@ -22,14 +22,23 @@ pub(crate) struct Imported {
     shared: Vec<Symbol>,
 }
 
-fn number_cycles(module: &Module, groups: &[Group]) -> FxHashMap<Name, usize> {
-    let mut cycles = FxHashMap::default();
-    for (number, group) in groups.iter().enumerate() {
-        for &symbol in &group.functions {
-            cycles.insert(module[symbol].name.clone(), number);
+/// Symbols that name one another, directly or through the initialisers of globals, get one number. Whatever LLVM may
+/// turn into a cycle of calls is such a cycle now.
+fn number_cycles(module: &Module) -> FxHashMap<Name, usize> {
+    let mut edges = Vec::new();
+    for (symbol, _) in module.symbols() {
+        module.for_each_reference(symbol, |to| edges.push((symbol.index(), to.index())));
+    }
+    let mut numbers = vec![0; module.symbol_count()];
+    for (number, members) in components(numbers.len(), edges).into_iter().enumerate() {
+        for member in members {
+            numbers[member] = number;
         }
     }
-    cycles
+    module
+        .bodies()
+        .map(|(symbol, _)| (module[symbol].name.clone(), numbers[symbol.index()]))
+        .collect()
 }
 
 /// A holder hands its chain of blocks to one child at a time. With two alive, each frame would need a new block.
@@ -61,21 +70,11 @@ impl Imported {
                     .extend((module[to].linkage == Linkage::Internal).then_some(to));
             });
         }
-        Self {
-            cycles: number_cycles(module, &call_graph::bottom_up(module)),
-            internal_callees,
-            shared,
-        }
+        Self { cycles: number_cycles(module), internal_callees, shared }
     }
 
     /// Takes back the verdicts that cannot be handed back. `copies` has the original of each local copy.
-    pub fn restrict(
-        &self,
-        module: &Module,
-        groups: &[Group],
-        copies: &[(Name, Name)],
-        plan: &mut Plan,
-    ) {
+    pub fn restrict(&self, module: &Module, copies: &[(Name, Name)], plan: &mut Plan) {
         let mut calls = FxHashMap::<(Symbol, Origin), u32>::default();
         for (symbol, body) in module.bodies() {
             for origin in body.live_insts().filter_map(|inst| origin(body, inst)) {
@@ -87,8 +86,7 @@ impl Imported {
             let origin = module.body(site.function).and_then(|body| origin(body, site.call));
             origin.is_some_and(|origin| calls[&(site.function, origin)] == 1)
         };
-        let (cycles, has_lost_callers) =
-            (number_cycles(module, groups), self.with_lost_callers(module));
+        let (cycles, has_lost_callers) = (number_cycles(module), self.with_lost_callers(module));
         let originals: FxHashMap<&Name, &Name> = copies.iter().map(|(a, b)| (a, b)).collect();
         let cycles_of = |symbol: Symbol| {
             let name = &module[symbol].name;
@@ -98,7 +96,10 @@ impl Imported {
         // LLVM splits a cycle's coroutines together, so the size of one is no constant to another.
         let is_in_cycle = |site: &Site| {
             let mut pairs = cycles_of(site.function).into_iter().zip(cycles_of(site.coroutine));
-            is_coroutine(site.function) && pairs.any(|(holder, child)| holder == child)
+            let may_join_coroutine = module.function(site.function).is_some_and(|holder| {
+                holder.is_coroutine || holder.hints.contains(FunctionHints::ALWAYS_INLINE)
+            });
+            may_join_coroutine && pairs.any(|(holder, child)| holder == child)
         };
         let has_side_stack =
             Allocator::of(module) == Some(Allocator::OperatorNew) && !has_dead_hints(module);
@@ -109,6 +110,7 @@ impl Imported {
             // A block is freed outright, which needs a frame that LLVM has seen end.
             let fits_side_stack = site.may_use_side_stack
                 && has_side_stack
+                && is_coroutine(site.function)
                 && site.inner.is_none()
                 && success.proof != Proof::Confined;
             let obstacle = match () {

@@ -17,7 +17,7 @@ use crate::remark::Proof;
 /// All the searches of one function together.
 const STEPS_PER_INSTRUCTION: usize = 64;
 
-/// Has the sites whose conflicts are known.
+/// For each site whose search finished, the sites that it met.
 #[derive(Default)]
 pub(super) struct Conflicts(FxHashMap<SiteId, Vec<SiteId>>);
 

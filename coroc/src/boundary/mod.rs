@@ -221,6 +221,6 @@ fn on_heap(
         help: None,
         must_elide: false,
         // No counter has this id.
-        counted_as: u32::MAX,
+        counted_as: Remark::NOT_COUNTED,
     }
 }

@@ -91,10 +91,11 @@ pub fn main(mut args: Args, session: &Session) -> Outcome {
         check_promises: args.promises.check_promises,
         ..args.pipeline.options(session)
     };
-    let path = args.output.or_else(|| default_output(&args.input.files[0], args.emit));
-    output::spare_inputs(path.as_deref(), &args.input.files)?;
-    let asked = Host::new().for_backend(&options)?.target;
+    let all_inputs = args.input.files.clone();
     let to_link = take_link_inputs(&mut args.input.files, args.ldflag, args.emit)?;
+    let path = args.output.or_else(|| default_output(&args.input.files[0], args.emit));
+    output::spare_inputs(path.as_deref(), &all_inputs)?;
+    let asked = Host::new().for_backend(&options)?.target;
     // What is linked in may refer to any of the program's symbols, so then they all stay external. We cannot look
     // which it uses: a build should not run a shared library's initialisers.
     let is_whole_program =
@@ -165,8 +166,10 @@ fn take_link_inputs(
     emit: Emit,
 ) -> Result<Vec<OsString>> {
     let is_compiled = |path: &mut PathBuf| {
-        path.extension().is_some_and(|it| it == "o" || it == "a" || it == "so")
-            || path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so."))
+        // A shared library may have a version after its extension.
+        let name = path.to_string_lossy();
+        let unversioned = name.trim_end_matches(|it: char| it == '.' || it.is_ascii_digit());
+        name.ends_with(".o") || name.ends_with(".a") || unversioned.ends_with(".so")
     };
     let compiled = files.extract_if(.., is_compiled).map(PathBuf::into_os_string);
     let taken: Vec<OsString> = compiled.chain(flags).collect();

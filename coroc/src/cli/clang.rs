@@ -14,6 +14,8 @@ use crate::{Error, Result};
 pub const STDIN: &str = "<stdin>";
 /// The oldest major version of clang whose IR the importer supports.
 const OLDEST: u32 = 19;
+/// The standards in which clang has no coroutines, without the `c++` or `gnu++` before them.
+pub const OLD_STANDARDS: &[&str] = &["98", "03", "0x", "11", "1y", "14", "1z", "17"];
 const CHOICE: &str =
     "only clang will do: the one that `--cxx` or `$CLANGXX` names, else the newest on PATH";
 

@@ -117,6 +117,9 @@ impl Build<'_> {
         let (options, session) = (self.options, self.session);
         session.sources.add(LINKED, Kind::Ir, Some(ir.clone()));
         let mut module = session.phase("import", || Module::import_for_editing(&ir, LINKED))?;
+        if options.require_elision.is_some() {
+            lower::require_unsplit(&module)?;
+        }
         if is_whole_program {
             module.internalize_program(options, &Host::new())?;
         }

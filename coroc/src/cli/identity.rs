@@ -32,7 +32,7 @@ impl<'a> Identity<'a> {
 
 /// Such a remark is placed at any one call that fits the coroutine, and an unrelated function can bring another.
 pub fn is_through_pointer(remark: &Remark) -> bool {
-    remark.reason() == Some(Reason::UnknownCallee) && remark.counted_as == u32::MAX
+    remark.reason() == Some(Reason::UnknownCallee) && remark.counted_as == Remark::NOT_COUNTED
 }
 
 fn lasting_name(symbol: &str) -> String {

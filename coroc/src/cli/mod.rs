@@ -8,6 +8,7 @@ mod check;
 mod clang;
 mod clang_backend;
 mod compiler_flags;
+mod contained;
 mod explain;
 mod graph;
 mod identity;

@@ -20,7 +20,9 @@ pub(super) fn cause(obstacle: Obstacle) -> &'static str {
 
 pub(super) fn fix(obstacle: Obstacle) -> &'static str {
     match obstacle {
-        Obstacle::NoPlace => "call it by name and not after a `setjmp`, in a function of its own",
+        Obstacle::NoPlace => {
+            "call it by name in a function of its own, with no `setjmp` or `optnone`"
+        }
         Obstacle::NoFrame => "make it in the coroutine's body, or in a plain function",
         Obstacle::Branches => "await each recursive call in a statement of its own",
         Obstacle::CannotCopy => "define them in this file, with a fixed list of parameters",

@@ -178,6 +178,9 @@ coded_enum! {
 }
 
 impl Remark {
+    /// The `counted_as` of a remark that is about no direct call.
+    pub(crate) const NOT_COUNTED: u32 = u32::MAX;
+
     /// Whether the frame needs no allocation of its own.
     pub fn is_elided(&self) -> bool {
         matches!(self.verdict, Verdict::Elided { .. })

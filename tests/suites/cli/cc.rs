@@ -78,6 +78,8 @@ fn messages_statuses_and_side_files_are_clangs() {
         "'@my flags.rsp' -UMORE",
         "'@my flags.rsp' -UMORE '-DMORE=asm(\"no_such_instruction\");'",
         "'@my flags.rsp' --no-such-flag",
+        "'@my flags.rsp' -MJ a.json",
+        "'@my flags.rsp' -UMORE '-DMORE=[[gnu::warning(\"late\")]] void g(); g();'",
         "-O2 -c absent.cpp",
         "-O2 -DMORE= a.cpp -lno_such_library -o a.o",
         "-O2 -DMORE= -E a.cpp",
@@ -85,7 +87,7 @@ fn messages_statuses_and_side_files_are_clangs() {
     ] {
         let [alone, launched] = ["$CLANGXX -std=c++20", CC].map(|compiler| {
             let finished = sandbox.shell(&format!(
-                "rm -f a.d; echo old > a.o; {compiler} {arguments}; echo $?; cat a.d; ls a.*"
+                "rm -f a.d a.json; echo old > a.o; {compiler} {arguments}; echo $?; cat a.d a.json; ls a.*"
             ));
             (finished.stdout, finished.stderr)
         });
@@ -247,10 +249,10 @@ Task<int> even(int n) {
   co_return first + co_await even(n - 2);
 }
 Task<int> odd(int n) {
-  volatile char larger[100] = {};
+  alignas(THROWS ? 1 : 64) volatile char larger[100] = {};
   if (n == 3 && opaque(THROWS)) throw n;
   if (n < 2) co_return n;
-  int first = co_await even(n - 1);
+  int first = co_await even(n - 1) + opaque((unsigned long)larger) % alignof(larger);
   co_return first + co_await odd(n - 2) + larger[0];
 }
 Task<int> both(int n) { co_return n < 2 ? n : co_await both(n - 1) + co_await both(n - 2); }
@@ -258,8 +260,12 @@ int main() {
   try { std::printf("%d\n", sync_wait(even(opaque(20)))); } catch (int n) { std::printf("threw %d\n", n); }
 }"#,
     );
-    for (throws, output) in [(0, "6765\n"), (1, "threw 3\n")] {
-        let run = sandbox.shell(&format!("{CC} -O2 -g -DTHROWS={throws} a.cpp && ./a.out"));
+    for (flags, output) in [
+        ("-DTHROWS=0 -fcoro-aligned-allocation -fno-sized-deallocation", "6765\n"),
+        ("-DTHROWS=1 -fsanitize=address", "threw 3\n"),
+    ] {
+        let run = sandbox
+            .shell(&format!("{CC} -O2 -g {flags} a.cpp && ASAN_OPTIONS=detect_leaks=0 ./a.out"));
         assert_eq!(run.ok(), output);
         let probe = coro_tests::Probe::find(&run.stderr).unwrap();
         assert!(probe.allocs < 200 && probe.live == 0, "{}", run.stderr);
@@ -298,4 +304,62 @@ fn required_elision_fails_on_both_sides_of_a_call_between_files() {
     with_source("Generator<int> numbers() { co_yield 5; }").shell(script).fails(1, "[exported]");
     let caller = "Generator<int> numbers();\nint first() { return numbers().next(); }";
     with_source(caller).shell(script).fails(1, "[imported]");
+}
+
+#[test]
+fn a_cycle_that_only_llvm_finds_breaks_no_build() {
+    let sandbox = with_source(
+        r#"int total(int n);
+static Generator<int> child(int n) { int below = n ? CALL(n - 1) + 1 : 0; co_yield below; }
+Generator<int> parent(int n) { for (int value : child(n)) co_yield value + 1; }
+int main() { std::printf("%d\n", total(opaque(3))); }"#,
+    );
+    let total = "Generator<int> parent(int);\nint total(int n) { return parent(n).next(); }\n";
+    sandbox.write("total.cpp", format!("{}\n{total}", corpus_headers().lines().nth(1).unwrap()));
+    sandbox.write("table.h", "int total(int);\nstatic int (*table[])(int) = {total, total};\n");
+    for flags in [
+        "-DCALL=total -flto=thin -fuse-ld=lld total.cpp",
+        "'-DCALL=table[n & 1]' -include table.h -include total.cpp",
+    ] {
+        let run = sandbox.shell(&format!("{CC} -O2 {flags} a.cpp && ./a.out"));
+        assert_eq!((run.ok(), run.stderr.lines().count()), ("7\n", 1), "{flags}: {}", run.stderr);
+    }
+}
+
+#[test]
+fn a_holder_needs_no_more_alignment_than_it_did() {
+    let sandbox = with_source(
+        r#"struct Loose {
+  struct promise_type {
+    static void* operator new(std::size_t size) { return static_cast<char*>(::operator new(size + 8)) + 8; }
+    static void operator delete(void* frame) { ::operator delete(static_cast<char*>(frame) - 8); }
+    Loose get_return_object() { return {}; }
+    std::suspend_never initial_suspend() noexcept { return {}; }
+    std::suspend_never final_suspend() noexcept { return {}; }
+    void return_void() {}
+    void unhandled_exception() { std::abort(); }
+  };
+};
+std::coroutine_handle<> waiting;
+struct Park : std::suspend_always { void await_suspend(std::coroutine_handle<> self) { waiting = self; } };
+[[gnu::noinline]] static Generator<int> misalignment() {
+  alignas(16) char block[16];
+  co_yield opaque((unsigned long)block) % 16;
+}
+[[gnu::noinline]] Loose holder() {
+  Generator<int> child = misalignment();
+  co_await Park{};
+  std::printf("%d\n", child.next());
+}
+int main() { holder(); waiting.resume(); }"#,
+    );
+    check(&sandbox, "-O2", "0\n", 1);
+}
+
+#[test]
+fn optnone_costs_only_its_own_sites() {
+    let sandbox = with_source(
+        &CHAIN.replace("[[gnu::noinline]] Task<int> pair", "[[clang::optnone]] Task<int> pair"),
+    );
+    check(&sandbox, "-O2", "28\n", 3);
 }

@@ -68,6 +68,8 @@ fn what_cannot_be_done_is_refused() {
     sandbox.coroc("build --backend cranelift --emit llvm a.coro").fails(1, "cannot emit");
     sandbox.coroc("build a.coro b.o").fails(1, "only `--emit exe` links");
     sandbox.coroc("build --emit exe b.o").fails(1, "no source file");
+    let split = "$CLANGXX -std=c++20 -O2 -S -emit-llvm count.cpp && coroc build --backend clang --require-elision count.ll";
+    two_files().shell(split).fails(1, "already split");
     sandbox.write("bad.cpp", "int f() { return missing; }");
     sandbox.shell("coroc build --backend clang bad.cpp").fails(1, "bad.cpp:1");
     assert!(!sandbox.path("bad.o").exists());

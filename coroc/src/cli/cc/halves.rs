@@ -1,12 +1,13 @@
 //! Runs one job of clang as a front half and a back half, and applies the plan between them.
 
 use std::io::Write;
-use std::panic::{self, AssertUnwindSafe};
 use std::process::{Command, Output, Stdio};
 
 use super::jobs::Job;
+use crate::cli::contained::contained;
 use crate::cli::render::Kind;
 use crate::cli::session::Session;
+use crate::cli::system;
 use crate::hand_back::HandedBack;
 use crate::{Error, Module, Options, Result};
 
@@ -16,16 +17,17 @@ pub enum Stop {
     Rejected,
     /// A frame had to be elided and was not.
     Requirement(Error),
-    /// The back half has failed, for this reason. Only the command as it was given can tell whose fault that is.
-    BackEndFailed(Error),
-    /// Anything else, which the driver is better at reporting.
-    Failed,
+    /// A job has failed, for this reason. Only the command as it was given can tell whose fault that is.
+    Failed(String),
 }
 
 pub fn run_as_it_is(job: &Job, messages: &mut Vec<u8>) -> Result<(), Stop> {
-    let output = job.as_it_is().stdout(Stdio::inherit()).output().map_err(|_| Stop::Failed)?;
+    let output = job.as_it_is().stdout(Stdio::inherit()).output()?;
+    if !output.status.success() {
+        return Err(Stop::Failed(format!("a later step fails: {}", complaint(&output))));
+    }
     messages.extend(output.stderr);
-    if output.status.success() { Ok(()) } else { Err(Stop::Failed) }
+    Ok(())
 }
 
 /// Gives the reason, if the IR had to go through as it was.
@@ -36,12 +38,13 @@ pub fn compile(
     session: &Session,
 ) -> Result<Option<Error>, Stop> {
     let wants_lines = options.require_elision.is_some() || options.check_promises;
-    let front = job.front_half(wants_lines).output().map_err(|_| Stop::Failed)?;
+    let front = job.front_half(wants_lines).output()?;
+    let said_before = messages.len();
     messages.extend(&front.stderr);
     match front.status.code() {
         Some(0) => {}
         Some(1) => return Err(Stop::Rejected),
-        _ => return Err(Stop::Failed),
+        _ => return Err(Stop::Failed(format!("clang cannot write the IR: {}", complaint(&front)))),
     }
     let ir = String::from_utf8_lossy(&front.stdout);
     let (edited, refusal) = match elide(&ir, &format!("<IR of {}>", job.input()), options, session)
@@ -54,16 +57,45 @@ pub fn compile(
         Err(why) => (None, Some(why)),
     };
 
-    let text = edited.as_ref().map_or(&front.stdout[..], String::as_bytes);
-    let back = with_input(job.back_half(edited.is_some()), text).map_err(|_| Stop::Failed)?;
-    if !back.status.success() {
-        let said = String::from_utf8_lossy(&back.stderr);
-        let cause = said.lines().find(|line| !line.is_empty()).map(str::to_owned);
-        let cause = cause.unwrap_or_else(|| back.status.to_string());
-        return Err(Stop::BackEndFailed(Error::new(format!("clang fails on the IR: {cause}"))));
+    let is_edited = edited.is_some();
+    let mut text = edited.map_or_else(|| front.stdout.clone(), String::into_bytes);
+    if let Some(step) = job.splitting_step().filter(|_| is_edited) {
+        text = succeeded(with_input(step, &text)?)?.stdout;
     }
-    messages.extend(back.stderr);
+    let back = with_input(job.back_half(is_edited), &text)?;
+    let said = String::from_utf8_lossy(&back.stderr);
+    if !(said.contains("warning: ") || said.contains("[-Werror")) {
+        messages.extend(succeeded(back)?.stderr);
+        return Ok(refusal);
+    }
+    // IR has neither the source nor its pragmas, so only the whole job can tell which warnings to show, and where.
+    messages.truncate(said_before);
+    run_as_it_is(job, messages)?;
+    if is_edited {
+        let mut quiet = job.back_half(is_edited);
+        quiet.arg("-w");
+        succeeded(with_input(quiet, &text)?)?;
+    }
     Ok(refusal)
+}
+
+fn succeeded(output: Output) -> Result<Output, Stop> {
+    if output.status.success() {
+        return Ok(output);
+    }
+    Err(Stop::Failed(format!("clang fails on the IR: {}", complaint(&output))))
+}
+
+fn complaint(output: &Output) -> String {
+    let said = String::from_utf8_lossy(&output.stderr);
+    let first = said.lines().find(|line| !line.is_empty());
+    first.map_or_else(|| output.status.to_string(), str::to_owned)
+}
+
+impl From<std::io::Error> for Stop {
+    fn from(error: std::io::Error) -> Self {
+        Self::Failed(format!("a job cannot be run: {}", system::cause(&error)))
+    }
 }
 
 /// None if there is nothing to prove or to check.
@@ -73,13 +105,7 @@ fn elide(ir: &str, name: &str, options: &Options, session: &Session) -> Result<O
     } else if !ir.contains("@llvm.coro.id(") {
         return Ok(None);
     }
-    // A fault of ours must not stop a build, nor say more than the one warning.
-    panic::set_hook(Box::new(|_| {}));
-    let prove = || Module::import_for_editing(ir, name)?.hand_back(ir, options);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(prove));
-    drop(panic::take_hook());
-    let outcome = outcome.unwrap_or_else(|_| Err(Error::new("coroc has met a bug of its own")));
-    outcome.map(Some)
+    contained(|| Module::import_for_editing(ir, name)?.hand_back(ir, options)).map(Some)
 }
 
 fn with_input(mut command: Command, input: &[u8]) -> std::io::Result<Output> {

@@ -10,10 +10,11 @@ use std::process::{Command, Stdio};
 
 use tempfile::TempDir;
 
+use crate::cli::clang::OLD_STANDARDS;
+
 /// The actions of `clang -cc1` that run the optimiser.
 const ACTIONS: [&str; 4] = ["-emit-obj", "-S", "-emit-llvm-bc", "-emit-llvm"];
 const CXX: [&str; 4] = ["c++", "c++-cpp-output", "c++-module", "pcm"];
-const WITHOUT_COROUTINES: [&str; 8] = ["98", "03", "0x", "11", "1y", "14", "1z", "17"];
 
 pub struct Jobs {
     pub all: Vec<Job>,
@@ -50,6 +51,17 @@ impl Jobs {
             true => Self::listed(command, Some(tempfile::tempdir().ok()?)),
             false => Some(jobs),
         }
+    }
+
+    /// The driver writes the file of `-MJ` itself, and not when it only lists its jobs.
+    pub fn write_database_entry(command: &[OsString]) -> Option<()> {
+        let position =
+            command.iter().rposition(|arg| arg.as_encoded_bytes().starts_with(b"-MJ"))?;
+        let joined = command[position].to_str()?.strip_prefix("-MJ").filter(|it| !it.is_empty());
+        let path = joined.map(OsStr::new).or_else(|| Some(command.get(position + 1)?))?;
+        Command::new(&command[0]).args(&command[1..]).arg("-fdriver-only").output().ok()?;
+        let entry = std::fs::read_to_string(path).ok()?;
+        std::fs::write(path, entry.replace(", \"-fdriver-only\"", "")).ok()
     }
 
     /// As the driver does after a failure, so that no build takes an old object for a new one.
@@ -121,8 +133,8 @@ impl Job {
             return if is_gxx { Work::Unoptimised } else { Work::Other };
         };
         let standard = self.last_with("-std=").and_then(|it| Some(it.split_once("++")?.1));
-        let has_coroutines = self.has("-fcoroutines")
-            || standard.is_some_and(|year| !WITHOUT_COROUTINES.contains(&year));
+        let has_coroutines =
+            self.has("-fcoroutines") || standard.is_some_and(|year| !OLD_STANDARDS.contains(&year));
         let makes_code = ACTIONS.iter().any(|action| self.has(action));
         if !(makes_code && has_coroutines && CXX.iter().any(|it| language == *it)) {
             return Work::Other;
@@ -148,11 +160,25 @@ impl Job {
     pub fn front_half(&self, wants_lines: bool) -> Command {
         let Some((flags, language, file)) = self.source() else { return self.as_it_is() };
         let mut command = Command::new(&flags[0]);
-        command.args(flags[1..].iter().filter(|arg| !ACTIONS.iter().any(|it| arg == it)));
+        let is_replaced =
+            |arg: &OsString| arg == "-emit-llvm-uselists" || ACTIONS.iter().any(|it| arg == it);
+        command.args(flags[1..].iter().filter(|arg| !is_replaced(arg)));
         command.args(["-emit-llvm", "-disable-llvm-passes", "-o", "-"]);
         // Asking for remarks puts source lines into the IR, but none into the object.
         command.args(wants_lines.then_some("-Rpass=^$")).arg("-x").args([language, file]);
         command
+    }
+
+    /// For ThinLTO, a step that splits the coroutines of the IR on standard input and adds nothing else. Left to the
+    /// linker, a slot's size might never become a constant, and by then there is no falling back.
+    pub fn splitting_step(&self) -> Option<Command> {
+        let (triple, level) = (self.value_of("-triple")?, self.last_with("-O")?);
+        let mut command = (self.has("-flto=thin") || self.has("-funified-lto"))
+            .then(|| Command::new(&self.0[0]))?;
+        command.args(["-cc1", "-triple"]).arg(triple).arg(format!("-O{level}"));
+        command.args(["-fno-unroll-loops", "-emit-llvm-bc", "-o", "-", "-x", "ir", "-"]);
+        command.stdout(Stdio::piped());
+        Some(command)
     }
 
     /// Compiles the IR on standard input.
@@ -168,6 +194,9 @@ impl Job {
                 | "-MT"
                 | "-mlink-bitcode-file" => _ = flags.next(),
                 flag if flag.starts_with("-fmodule-output=") => {}
+                flag if flag.starts_with("-ftime-trace=") => {
+                    command.arg(Path::new(flag).with_extension("back.json"));
+                }
                 // Text cannot be read without its names.
                 "-discard-value-names" => {}
                 "-disable-llvm-verifier" if is_edited => {}

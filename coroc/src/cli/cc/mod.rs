@@ -61,7 +61,10 @@ pub fn main(args: Args, session: &Session) -> Outcome {
     }
     drop(jobs);
     match outcome? {
-        Next::Nothing => Ok(()),
+        Next::Nothing => {
+            Jobs::write_database_entry(&args.command);
+            Ok(())
+        }
         Next::RunAsGiven => become_compiler(as_given),
     }
 }
@@ -79,15 +82,23 @@ fn run(
 ) -> Result<Next, Failure> {
     for job in &jobs.all {
         match job.work() {
-            Work::Unoptimised if options.require_elision.is_some() => session
-                .warn("`--require-elision` checks nothing here, since only clang with `-O1` or more elides"),
+            Work::Unoptimised => {
+                let required = options.require_elision.as_ref().map(|_| "--require-elision");
+                if let Some(flag) =
+                    required.or(options.check_promises.then_some("--check-promises"))
+                {
+                    session.warn(&format!(
+                        "`{flag}` checks nothing here, since only clang with `-O1` or more elides"
+                    ));
+                }
+            }
             Work::Unreachable(why) => give_up(job, &Error::new(why), options, session)?,
             _ => {}
         }
     }
-    if !jobs.all.iter().any(|job| job.work() == Work::Optimises) {
+    let Some(first) = jobs.all.iter().find(|job| job.work() == Work::Optimises) else {
         return Ok(Next::RunAsGiven);
-    }
+    };
 
     // Nothing is shown until it is clear that the command need not run again.
     let (mut messages, mut warnings) = (jobs.messages.clone(), Vec::new());
@@ -114,14 +125,15 @@ fn run(
             session.eprint_bytes(&messages);
             Err(Failure::Reported)
         }
-        Some((job, Stop::BackEndFailed(why))) => {
+        Some((job, Stop::Failed(why))) => {
             let status = as_given.status().map_err(|error| cannot_run(as_given, &error))?;
             if !status.success() {
                 return Err(Failure::Status(status.code().map_or(1, |code| code as u8)));
             }
-            give_up(job, &why, options, session).map(|()| Next::Nothing)
+            let job = if job.work() == Work::Optimises { job } else { first };
+            give_up(job, &Error::new(why), options, session).map(|()| Next::Nothing)
         }
-        Some(_) => Ok(Next::RunAsGiven),
+        Some((_, Stop::Rejected)) => Ok(Next::RunAsGiven),
     }
 }
 

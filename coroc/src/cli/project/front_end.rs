@@ -6,11 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::command::CompileCommand;
 use super::database::{Entry, real_path};
-use crate::cli::clang::{self, Clang, ClangArgs, Detail};
+use crate::cli::clang::{self, Clang, ClangArgs, Detail, OLD_STANDARDS};
 use crate::{Error, Result};
-
-/// The standards in which clang has no coroutines, without the `c++` or `gnu++` before them.
-const OLD_STANDARDS: &[&str] = &["98", "03", "0x", "11", "1y", "14", "1z", "17"];
 
 /// One file, and how to get its IR.
 pub struct Unit {

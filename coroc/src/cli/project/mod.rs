@@ -6,7 +6,6 @@ mod front_end;
 mod merge;
 
 use std::collections::{BTreeSet, HashSet};
-use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
@@ -17,6 +16,7 @@ pub use self::database::real_path;
 use self::front_end::{Compilers, Unit};
 use super::Failure;
 use super::clang::{ClangArgs, Detail};
+use super::contained::contained;
 use super::render::{Kind, Painter, Sources, counted, printable};
 use super::session::{Session, eprint_quietly};
 use crate::{Error, Module, Options, Report, Result};
@@ -187,12 +187,6 @@ impl Project {
 /// The verdicts that `coroc cc` gets for one entry of the database, from its IR. `name` is what errors call that text.
 fn report_of(ir: &str, name: &str, options: &Options) -> Result<Report> {
     Ok(Module::import_for_editing(ir, name)?.hand_back(ir, options)?.report)
-}
-
-/// A bug of ours that one file meets must not cost the results for the rest of the project.
-fn contained(work: impl FnOnce() -> Result<Report>) -> Result<Report> {
-    panic::catch_unwind(AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(Error::new("coroc has met a bug of its own")))
 }
 
 /// Lends a file's IR and a name for it to `work`. The text is large, so it is kept only for an error's excerpt.

@@ -206,11 +206,13 @@ impl<'a> Build<'a> {
     fn launched(&self, flags: &[&str], expected: &str) -> Result<&'static str> {
         let (flags, mut launcher) = ([flags, &["-fPIC", "-c"]].concat(), coroc());
         launcher.arg("cc").arg(Clang::v22().program);
-        let check = |object: Result<PathBuf>| compare(expected, &self.run(&object?)?);
-        match check(self.compile_with(launcher, &flags, "launched.o")) {
-            Ok(()) => Ok(LAUNCHED),
-            Err(_) if check(self.compile(&flags, "alone.o")).is_err() => Ok(WRONG_ALONE),
-            Err(fault) => Err(fault),
+        let check = |object: PathBuf| compare(expected, &self.run(&object)?);
+        let alone = || self.compile(&flags, "alone.o");
+        match self.compile_with(launcher, &flags, "launched.o").map(check) {
+            Ok(Ok(())) => Ok(LAUNCHED),
+            Ok(Err(_)) if alone().and_then(check).is_err() => Ok(WRONG_ALONE),
+            Err(_) if alone().is_err() => Ok(WRONG_ALONE),
+            Ok(Err(fault)) | Err(fault) => Err(fault),
         }
     }
 
