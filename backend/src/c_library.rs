@@ -27,7 +27,7 @@ pub(crate) fn namesakes(module: &Module) -> Vec<Symbol> {
     imports
 }
 
-/// Fails at the first of the [`namesakes`] that nobody else is known to supply.
+/// Fails at the first of the `namesakes` that nobody else is known to supply.
 pub fn refuse_c_library_namesakes(
     module: &Module,
     is_supplied: impl Fn(&str) -> bool,
