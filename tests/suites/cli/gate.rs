@@ -35,7 +35,9 @@ pub fn verdicts(explained: &Value) -> Vec<String> {
         let code = site["reason"].as_str().unwrap_or("elided");
         format!("{} in {}: {code}", name("coroutine"), name("caller"))
     };
-    let mut all: Vec<_> = explained["sites"].as_array().unwrap().iter().map(describe).collect();
+    let [sites, exports] = ["sites", "exports"].map(|list| explained[list].as_array().unwrap());
+    assert!(sites.iter().all(|site| site["reason"] != "exported"));
+    let mut all: Vec<_> = sites.iter().chain(exports).map(describe).collect();
     all.sort();
     all
 }

@@ -4,14 +4,19 @@ use serde_json::{Value, json};
 
 use super::sources::display_path;
 use super::{Severity, frame, is_command};
-use crate::{Call, Field, FieldKind, FrameLayout, Location, Remark, Verdict};
+use crate::{Call, Field, FieldKind, FrameLayout, Location, Reason, Remark, Verdict};
 
 const SCHEMA: u32 = 1;
 
 pub fn sites(remarks: &[(&Remark, Severity)]) -> String {
-    let sites: Vec<Value> =
-        remarks.iter().map(|&(remark, severity)| site(remark, severity)).collect();
-    pretty(&json!({ "schema": SCHEMA, "sites": sites }))
+    let (mut sites, mut exports) = (Vec::new(), Vec::new());
+    for &(remark, severity) in remarks {
+        // Every element of `sites` is a call.
+        let list =
+            if remark.reason() == Some(Reason::Exported) { &mut exports } else { &mut sites };
+        list.push(site(remark, severity));
+    }
+    pretty(&json!({ "schema": SCHEMA, "sites": sites, "exports": exports }))
 }
 
 pub fn frames(layouts: &[FrameLayout]) -> String {
