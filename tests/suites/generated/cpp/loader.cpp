@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 // The block's length is kept before it.
 constexpr size_t prefix = 16;
@@ -24,6 +25,9 @@ void operator delete(void* block) noexcept {
 void operator delete(void* block, size_t) noexcept { operator delete(block); }
 
 int main(int, char** arguments) {
+  // A right program takes milliseconds. One that LLVM's optimiser has got wrong may loop for ever.
+  constexpr rlimit seconds{2, 2};
+  setrlimit(RLIMIT_CPU, &seconds);
   void* library = dlopen(arguments[1], RTLD_NOW);
   void* entry = library ? dlsym(library, "main") : nullptr;
   if (!entry) return fprintf(stderr, "%s\n", dlerror()), 1;
