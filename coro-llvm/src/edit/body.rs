@@ -76,6 +76,14 @@ impl<'a> Editor<'a> {
             .then(|| attributes.replace(" noinline ", " "))
     }
 
+    /// LLVM's own elision overlooks exceptions and the end of a thread, and would take a holder's children to the stack
+    /// with it. It needs the ramp inlined. This gives the attributes that forbid that, for a holder on the heap.
+    fn with_noinline(&self, version: &Version, is_coroutine: bool) -> Option<String> {
+        let attributes = self.attributes(&self.header(version).ok()?);
+        (is_coroutine && version.takes != Takes::OwnFrame && !version.slots.is_empty())
+            .then(|| format!("{}noinline ", attributes.replace(" alwaysinline ", " ")))
+    }
+
     /// Has a coroutine store its frame's size and alignment at `%{answer}`. `location` is a debug attachment, or nothing.
     pub fn question(&self, coroutine: &str, answer: &str, location: &str) -> Result<String> {
         let version = self.versions[coroutine];
@@ -112,7 +120,9 @@ impl<'a> Editor<'a> {
         let mut lines = source.split_inclusive('\n').peekable();
         let first = lines.next().unwrap_or_default();
         writer.out = if is_copy { header.of_copy(version) } else { first.to_owned() };
-        if let Some((kept, old)) = self.without_noinline(version).zip(header.attribute_group()) {
+        let changed =
+            self.without_noinline(version).or_else(|| self.with_noinline(version, is_coroutine));
+        if let Some((kept, old)) = changed.zip(header.attribute_group()) {
             let new = format!("#{}", self.listing.attribute_groups.len() + number);
             let header = writer.out.replacen(&format!(" {old} "), &format!(" {new} "), 1);
             writer.out = format!("attributes {new} = {{{kept}}}\n{header}");
@@ -174,8 +184,12 @@ impl<'a> Writer<'a> {
         format!("coroc.{}", self.names)
     }
 
+    fn may_get_null(&self) -> bool {
+        self.editor.may_get_null.contains(&*self.version.name)
+    }
+
     fn add_answer(&mut self, header: &Header) {
-        let may_get_null = self.editor.may_get_null.contains(&*self.version.name);
+        let may_get_null = self.may_get_null();
         emit!(self.out, "%coroc.is.null = icmp eq ptr %coroc.storage, null");
         emit!(self.out, "%coroc.is.on.heap = and i1 %coroc.is.null, {may_get_null}");
         self.out += "  %coroc.is.asked = icmp ne ptr %coroc.asks, null
@@ -263,6 +277,10 @@ coroc.answer:
         let (result, operation) = line.trim().split_once(" = ").unwrap_or_default();
         let (name, args) = (self.fresh(), split(call.list, b','));
         match (call.name, &args[..]) {
+            // With no `coro.alloc`, LLVM cannot elide a holder that a factory leaves on the heap (see `with_noinline`).
+            ("llvm.coro.alloc", _) if self.may_get_null() && !self.version.slots.is_empty() => {
+                emit!(self.out, "{result} = and i1 true, %coroc.is.on.heap");
+            }
             ("llvm.coro.alloc", _) => {
                 emit!(self.out, "%{name} = {operation}");
                 emit!(self.out, "{result} = and i1 %{name}, %coroc.is.on.heap");

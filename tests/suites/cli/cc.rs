@@ -363,3 +363,32 @@ fn optnone_costs_only_its_own_sites() {
     );
     check(&sandbox, "-O2", "28\n", 3);
 }
+
+#[test]
+fn llvm_does_not_take_a_holder_to_a_stack_that_ends_under_it() {
+    let sandbox = with_source(
+        r#"#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+volatile int* shown;
+[[gnu::noinline]] static Generator<int> child() { volatile int kept = 42; shown = &kept; co_yield 0; }
+static Generator<int> parent() { Generator<int> own = child(); co_yield own.next(); }
+static void* first(void*) {
+  auto own = parent().release();
+  own.resume();
+  if (opaque(1)) syscall(SYS_exit, 0), __builtin_unreachable();
+  own.destroy();
+  return nullptr;
+}
+static void* second(void*) { clobber_stack(); return nullptr; }
+int main() {
+  for (auto start : {first, second}) {
+    pthread_t thread;
+    pthread_create(&thread, nullptr, start, nullptr);
+    pthread_join(thread, nullptr);
+  }
+  std::printf("%d\n", *shown);
+}"#,
+    );
+    check(&sandbox, "-O2 -pthread -include initializer_list", "42\n", 1);
+}
