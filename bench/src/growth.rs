@@ -75,7 +75,9 @@ fn input(bench: &Bench, shape: &Shape, size: u64) -> Result<PathBuf> {
     if shape.extension == "cpp" {
         source = bench.clang.ir(&source)?;
     }
-    let printed = succeed(coroc().arg("run").arg(&source))?.stdout;
+    let mut run = coroc();
+    run.arg("run").arg(&source).env("LD_LIBRARY_PATH", bench.clang.library_dir()?);
+    let printed = succeed(&mut run)?.stdout;
     if printed.trim() != expected.to_string() {
         return Err(format!("{} at size {size} printed {printed}, not {expected}", shape.name));
     }
