@@ -3,8 +3,7 @@
 use coro_ir::{Body, CallHints, FunctionHints, Inst, Op};
 use coro_passes::Pass;
 
-use crate::boundary::Boundary;
-use crate::report::Original;
+use crate::report::Reporter;
 use crate::typed::Exports;
 use crate::{Error, Module, Options, Report, Result, names};
 
@@ -28,10 +27,8 @@ impl Module {
     pub fn lower(self, options: &Options) -> Result<Lowered> {
         self.refuse_must_elide_out_of_sight()?;
         let lowered = self.lower_leniently(options)?;
-        let required = options.require_elision.as_deref();
-        let remarks = lowered.report.remarks.iter();
-        let broken: Vec<_> = remarks.filter(|r| r.breaks_requirement(required)).cloned().collect();
-        if broken.is_empty() { Ok(lowered) } else { Err(Error::not_elided(broken)) }
+        lowered.report.check_requirement(options)?;
+        Ok(lowered)
     }
 
     /// Lowers the module, and leaves frames that had to be elided for the caller to find.
@@ -39,24 +36,15 @@ impl Module {
         let mut for_passes = options.for_passes();
         for_passes.explain |= self.must_elide_calls().next().is_some();
         self.mark_protocol_imports();
-        let original = for_passes.explain.then(|| Original::new(&self.ir, options));
+        let mut reporter = Reporter::new(&self.ir, options, for_passes.explain);
         let (passes, mut exports) = (Pass::pipeline(&for_passes), Exports::prepare(&mut self.ir));
-        let mut boundary = Boundary::if_asked(options);
         let after_each = &mut |pass, module: &_| {
             exports.note_frames(module);
-            if let Some(boundary) = &mut boundary {
-                boundary.observe(pass, module);
-            }
+            reporter.observe(pass, module);
         };
         let report = coro_passes::run_passes(&mut self.ir, &passes, &for_passes, after_each)
             .map_err(Error::from_source)?;
-        let mut report = match original {
-            Some(original) => Report::explained(report, &self.ir, &original),
-            None => Report { times: report.times, ..Report::default() },
-        };
-        if let Some(boundary) = boundary {
-            boundary.add_to(&mut report);
-        }
+        let report = reporter.finish(report, &self.ir);
         Ok(Lowered { ir: self.ir, options: options.clone(), report, exports })
     }
 

@@ -124,7 +124,7 @@ impl Build<'_> {
             module.internalize_program(options, &Host::new())?;
         }
         let done = session.passes(|| module.hand_back(&ir, options), |done| &done.report.times)?;
-        done.check_requirement(options)?;
+        done.report.check_requirement(options)?;
         let pattern = options.require_elision.as_deref();
         lower::require_match("--require-elision=", pattern, &done.report.remarks)?;
         Ok(done.edited.unwrap_or(ir))

@@ -6,6 +6,7 @@ mod obstacles;
 mod original;
 mod places;
 mod remark;
+mod reporter;
 mod wording;
 
 use std::time::Duration;
@@ -14,6 +15,7 @@ pub use layout::{Field, FieldKind, FrameLayout};
 pub(crate) use original::Original;
 pub(crate) use places::user_calls;
 pub use remark::{Call, FrameSize, Placement, Proof, Reason, Remark, Step, Verdict};
+pub(crate) use reporter::Reporter;
 
 /// What a compilation found out. Remarks and layouts are there only if
 /// [`Options::remarks`](crate::Options::remarks) asked for them.
@@ -30,6 +32,14 @@ pub struct Report {
 }
 
 impl Report {
+    /// It is an error if a frame stays on the heap against `must_elide` or the options.
+    pub(crate) fn check_requirement(&self, options: &crate::Options) -> crate::Result<()> {
+        let required = options.require_elision.as_deref();
+        let broken: Vec<_> =
+            self.remarks.iter().filter(|it| it.breaks_requirement(required)).cloned().collect();
+        if broken.is_empty() { Ok(()) } else { Err(crate::Error::not_elided(broken)) }
+    }
+
     pub(crate) fn explained(
         report: coro_passes::Report,
         ir: &coro_ir::Module,

@@ -51,14 +51,14 @@ pub fn compile(
     {
         Ok(None) => (None, None),
         Ok(Some(handed_back)) => {
-            handed_back.check_requirement(options).map_err(Stop::Requirement)?;
+            handed_back.report.check_requirement(options).map_err(Stop::Requirement)?;
             (handed_back.edited, None)
         }
         Err(why) => (None, Some(why)),
     };
 
     let is_edited = edited.is_some();
-    let mut text = edited.map_or_else(|| front.stdout.clone(), String::into_bytes);
+    let mut text = edited.map_or(front.stdout, String::into_bytes);
     if let Some(step) = job.splitting_step().filter(|_| is_edited) {
         text = succeeded(with_input(step, &text)?)?.stdout;
     }
