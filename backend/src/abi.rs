@@ -22,16 +22,7 @@ const MOST_BYTES_AS_WORDS: u64 = 128;
 
 /// The Cranelift type that holds a value. An `i1` is 0 or 1, and the unused bits of an `f80` are zero.
 pub(crate) fn machine_type(ty: Type) -> ir::Type {
-    match ty {
-        Type::I1 | Type::I8 | Type::Token => types::I8,
-        Type::I16 => types::I16,
-        Type::I32 => types::I32,
-        Type::I64 | Type::Ptr => types::I64,
-        Type::I128 | Type::F80 => types::I128,
-        Type::F32 => types::F32,
-        Type::F64 => types::F64,
-        Type::F128 => types::I64X2,
-    }
+    if ty == Type::F128 { types::I64X2 } else { coro_clif::clif_type(ty) }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,12 +1,13 @@
 //! A module that is ready to be lowered: what is compiled, what is imported, and how each is reached.
 
 use coro_ir::{
-    Const, Definition, Global, Initializer, Linkage, Loc, Module, Name, Op, Relocation,
-    SecondaryMap, Symbol, SymbolData,
+    Clause, Const, Definition, Global, Initializer, LandingPad, Linkage, Loc, Module, Name, Op,
+    Relocation, SecondaryMap, Symbol, SymbolData,
 };
 use cranelift_codegen::isa::OwnedTargetIsa;
 use rustc_hash::FxHashSet;
 
+use crate::guest::Guest;
 use crate::target::{Machine, Stub};
 use crate::{Target, Unresolved};
 
@@ -36,6 +37,8 @@ pub(crate) struct Program {
     pub roles: SecondaryMap<Symbol, Role>,
     /// Whether the module's data lies within a 32-bit offset of its code.
     pub has_near_data: bool,
+    /// Set if the functions go back to the user uncompiled.
+    pub guest: Option<Guest>,
 }
 
 impl Program {
@@ -45,7 +48,7 @@ impl Program {
         if !isa.flags().is_pic() {
             emulate_thread_locals(&mut module, &mut roles);
         }
-        Self { module, machine: target.machine(), isa, roles, has_near_data: false }
+        Self { module, machine: target.machine(), isa, roles, has_near_data: false, guest: None }
     }
 
     pub fn symbols(&self, role: Role) -> impl Iterator<Item = (Symbol, &SymbolData)> {
@@ -54,6 +57,11 @@ impl Program {
 
     pub fn is_pic(&self) -> bool {
         self.isa.flags().is_pic()
+    }
+
+    /// Whether Cranelift's `tls_value` reaches a thread-local.
+    pub fn has_thread_locals(&self) -> bool {
+        self.is_pic() || self.guest.is_some()
     }
 
     /// Whether the symbol is defined here, and no linker or loader can replace that definition.
@@ -140,7 +148,11 @@ fn find_roles(module: &Module, roots: &[Symbol]) -> SecondaryMap<Symbol, Role> {
     let reached = module.reachable(roots);
     let mut roles = SecondaryMap::with_capacity(module.symbol_count());
     for (symbol, data) in module.symbols().filter(|&(symbol, _)| reached[symbol]) {
-        roles[symbol] = if data.is_defined() { Role::Defined } else { Role::Imported };
+        roles[symbol] = match data.clif_construct() {
+            Some(_) => Role::Unused,
+            None if data.is_defined() => Role::Defined,
+            None => Role::Imported,
+        };
     }
     roles
 }
@@ -191,10 +203,16 @@ pub(crate) fn is_cxx(module: &Module) -> bool {
     };
     module.symbols().any(|(_, data)| has_cxx_name(&data.name))
         || module.bodies().any(|(_, body)| {
-            body.live_insts().any(
-                |inst| matches!(&body[inst].op, Op::LandingPad(pad) if !pad.clauses.is_empty()),
-            )
+            body.live_insts().any(|inst| {
+                matches!(&body[inst].op, Op::LandingPad(pad) if !own_clauses(module, pad).is_empty())
+            })
         })
+}
+
+/// The clauses that the system's unwinder can match. Nothing throws with the tags of a `try_call` here.
+pub(crate) fn own_clauses(module: &Module, pad: &LandingPad) -> Vec<Clause> {
+    let is_own = |clause: &&Clause| !matches!(clause, Clause::Catch(Some(caught)) if module[*caught].clif_construct().is_some());
+    pad.clauses.iter().filter(is_own).cloned().collect()
 }
 
 /// Whether the module was compiled against LLVM's C++ library, which puts `std` in a namespace `__1`.

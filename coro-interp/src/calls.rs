@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use std::sync::Arc;
+
 use coro_ir::{
     Abi, Attributes, Call, CallHints, Edge, Effects, InstData, Linkage, Op, Param, Signature,
     Symbol, Type,
@@ -77,12 +79,14 @@ impl<'m> Machine<'m> {
         }
     }
 
-    pub fn execute_tail_call(&mut self, data: &InstData) -> Step {
-        let (target, argument) = (self.get(data.args[0])?, self.get(data.args[1])?);
-        self.check_resumable(target, argument)?;
+    pub fn execute_tail_call(&mut self, data: &InstData, signature: &Arc<Signature>) -> Step {
+        let (target, args) = (self.get(data.args[0])?, self.get_all(&data.args[1..])?);
+        if signature.convention == coro_ir::Convention::Tail {
+            self.check_resumable(target, args[0])?;
+        }
         let callee = self.callee_at(target)?;
         let then = self.pop_call(&mut [])?;
-        self.call_with_pointer(callee, argument, then)
+        self.call(callee, args, &Call::new(signature.clone()), then)
     }
 
     /// Calls a function of the C type `void(void *)`.

@@ -91,7 +91,7 @@ impl<'m> Machine<'m> {
                 let exception = defined(self.get(args[0])?, "the exception")?;
                 return self.go_on_unwinding(exception as u64);
             }
-            Op::TailCall => return self.execute_tail_call(data),
+            Op::TailCall(signature) => return self.execute_tail_call(data, signature),
             Op::Suspend { .. } => return self.execute_suspend(data),
             Op::Unreachable => {
                 return Err(fault(FaultCode::Unreachable, "control reaches `unreachable`"));

@@ -320,7 +320,7 @@ impl Body {
     #[inline]
     pub fn direct_callee(&self, inst: Inst) -> Option<Symbol> {
         let data = &self.insts[inst];
-        matches!(data.op, Op::Call(_) | Op::TailCall).then(|| self.as_symbol(data.args[0]))?
+        matches!(data.op, Op::Call(_) | Op::TailCall(_)).then(|| self.as_symbol(data.args[0]))?
     }
 
     /// Makes every use of `old` mean `new`. Operands show it after [`Self::resolve_aliases`].

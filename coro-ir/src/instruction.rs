@@ -1,5 +1,6 @@
 //! Instructions. Each variant of [`Op`] says what its operands, results and edges are.
 
+use std::num::NonZeroU8;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -57,7 +58,7 @@ worded_enum! {
         PtrToInt = "ptrtoint",
         /// From `i64` to `ptr`.
         IntToPtr = "inttoptr",
-        /// Between an integer and a float of one width. `f80` pairs with the low bits of `i128`.
+        /// Between an integer and a float or opaque value of one width. `f80` pairs with the low bits of `i128`.
         Bitcast = "bitcast",
     }
 }
@@ -81,6 +82,21 @@ pub struct Access {
     pub offset: i32,
     pub volatile: bool,
     pub atomic: Option<Ordering>,
+    /// A bad address is no undefined behaviour, but stops the program with this trap code of Cranelift's.
+    pub trap: Option<NonZeroU8>,
+    pub hints: AccessHints,
+    /// The user's number for an alias region of Cranelift's. Like the hints, it is only handed on.
+    pub region: Option<u32>,
+}
+
+bitflags::bitflags! {
+    /// Cranelift's memory flags of the same names. No pass relies on them.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct AccessHints: u8 {
+        const ALIGNED = 1;
+        const READ_ONLY = 1 << 1;
+        const CAN_MOVE = 1 << 2;
+    }
 }
 
 impl Access {
@@ -88,8 +104,18 @@ impl Access {
         Self { offset, ..Self::default() }
     }
 
+    /// A plain access may still trap.
     pub fn is_plain(self) -> bool {
         !self.volatile && self.atomic.is_none()
+    }
+
+    /// Whether it has no effect but the read or write, so that it can go if nothing needs that.
+    pub fn is_silent(self) -> bool {
+        self.is_plain() && self.trap.is_none()
+    }
+
+    pub fn has_cranelift_flags(self) -> bool {
+        self.trap.is_some() || !self.hints.is_empty() || self.region.is_some()
     }
 }
 
@@ -196,8 +222,8 @@ pub enum Op {
     Return,
     /// `exception, selector` of a landing pad: goes on unwinding.
     Rethrow,
-    /// `callee, argument`, in a function of the tail convention. The slots end before the callee starts.
-    TailCall,
+    /// `callee, arguments...`, in a function of a tail convention. The slots end before the callee starts.
+    TailCall(Arc<Signature>),
     /// `save, transfer`, with the edges `resume, destroy, suspended`.
     ///
     /// The coroutine counts as suspended from its `coro.save`, or from here if `save` is `none`. Whoever was
@@ -257,7 +283,7 @@ impl InstData {
         !self.edges.is_empty()
             || matches!(
                 self.op,
-                Op::Return | Op::Rethrow | Op::TailCall | Op::Unreachable | Op::Unsupported(_)
+                Op::Return | Op::Rethrow | Op::TailCall(_) | Op::Unreachable | Op::Unsupported(_)
             )
     }
 

@@ -1,4 +1,4 @@
-//! The IR of the coroc coroutine compiler: SSA with block parameters, scalar types only.
+//! The IR of the coroc coroutine compiler: SSA with block parameters and no aggregates.
 //!
 //! This crate is a part of `coroc`, which holds the stable interface.
 
@@ -6,6 +6,7 @@ pub mod block_masks;
 mod body;
 pub mod builder;
 pub mod cfg;
+pub mod clif;
 pub mod cold;
 mod constant;
 pub mod dominators;
@@ -42,8 +43,8 @@ pub use entities::{
     Block, Cleanup, Constant, File, InlineSite, Inst, Slot, Symbol, Value, Variable,
 };
 pub use instruction::{
-    Access, BinaryOp, Call, CallHints, CastOp, Clause, Edge, FloatCond, InstData, IntCond,
-    LandingPad, Op, Ordering, RmwOp, Values,
+    Access, AccessHints, BinaryOp, Call, CallHints, CastOp, Clause, Edge, FloatCond, InstData,
+    IntCond, LandingPad, Op, Ordering, RmwOp, Values,
 };
 pub use intrinsic::{Intrinsic, IntrinsicInfo, Operand};
 pub use linkage::{Hook, Linkage, Retention, Visibility};
@@ -52,7 +53,7 @@ pub use module::{
     Definition, FrameInfo, Function, FunctionHints, Global, Initializer, Module, Protocol,
     Relocation, SymbolData,
 };
-pub use signature::{Abi, Convention, Param, Signature};
+pub use signature::{Abi, CallConv, Convention, Param, Signature};
 pub use types::Type;
 pub use unsupported::unsupported_construct;
 pub use verify::verify;

@@ -7,7 +7,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Body, Const, Effects, File, Hook, Inst, Linkage, Loc, Name, Op, Retention, Signature,
+    Access, Body, Const, Effects, File, Hook, Inst, Linkage, Loc, Name, Op, Retention, Signature,
     SourceError, Symbol, Type, Visibility,
 };
 
@@ -322,6 +322,11 @@ impl Module {
         file
     }
 
+    /// A second entry for a file, so that two places with one line and column can still be told apart.
+    pub fn add_file_again(&mut self, file: File) -> File {
+        self.files.push(self.files[file].clone())
+    }
+
     pub fn files(&self) -> impl Iterator<Item = (File, &Name)> {
         self.files.iter()
     }
@@ -338,7 +343,11 @@ impl Module {
     /// All that is promised about one instruction of `body`.
     pub fn effects(&self, body: &Body, inst: Inst) -> Effects {
         let data = &body[inst];
-        let touches_operand = Effects::SIMPLE | Effects::ARG_MEMORY;
+        let touches_operand = |access: &Access| {
+            let mut effects = Effects::SIMPLE | Effects::ARG_MEMORY;
+            effects.set(Effects::WILL_RETURN, access.trap.is_none());
+            effects
+        };
         let ordered =
             Effects::NO_UNWIND | Effects::WILL_RETURN | Effects::NO_FREE | Effects::NO_CALLBACK;
         let of_callee = || {
@@ -362,13 +371,13 @@ impl Module {
             | Op::Select
             | Op::PtrAdd
             | Op::Annotate(..) => Effects::PURE,
-            Op::Load(access) if access.is_plain() => touches_operand | Effects::NO_WRITE,
-            Op::Store(access) if access.is_plain() => touches_operand | Effects::NO_READ,
+            Op::Load(access) if access.is_plain() => touches_operand(access) | Effects::NO_WRITE,
+            Op::Store(access) if access.is_plain() => touches_operand(access) | Effects::NO_READ,
             Op::Load(_) | Op::Store(_) | Op::AtomicRmw(..) | Op::CmpXchg(_) | Op::Fence(_) => {
                 ordered
             }
             Op::Call(call) => call.effects | of_callee().unwrap_or_default(),
-            Op::TailCall => of_callee().unwrap_or_default(),
+            Op::TailCall(_) => of_callee().unwrap_or_default(),
             Op::Intrinsic(intrinsic) => intrinsic.info().effects,
             Op::LandingPad(_)
             | Op::Jump

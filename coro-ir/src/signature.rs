@@ -11,6 +11,8 @@ pub enum Abi {
     SignExtend,
     /// The pointer to a result in memory.
     StructReturn,
+    /// Cranelift's pointer to a virtual machine's context.
+    VmContext,
     /// A pointer to bytes of which the callee gets its own copy.
     ByValue {
         size: u64,
@@ -55,6 +57,16 @@ pub enum Convention {
     /// Takes one pointer, returns nothing, and may end in a `tailcall`. Its address is callable as the C
     /// function `void(void *)`, and a call with this convention may reach any C function of that type.
     Tail,
+    /// Cranelift assigns the registers, as it does for a signature of these types in its own IR.
+    Cranelift(CallConv),
+}
+
+crate::worded_enum! {
+    /// Cranelift's calling conventions, by its names for them.
+    CallConv {
+        Fast = "fast", Tail = "tail", SystemV = "system_v", WindowsFastcall = "windows_fastcall",
+        AppleAarch64 = "apple_aarch64", Probestack = "probestack", Winch = "winch", PreserveAll = "preserve_all",
+    }
 }
 
 /// The signature of a function, or of one call. A call's lists every argument, variadic ones included.

@@ -1,7 +1,7 @@
-//! The scalar types.
+//! The types of values.
 
 crate::worded_enum! {
-    /// The type of a value. Front ends turn aggregates, vectors and odd widths into these.
+    /// The type of a value. Front ends turn aggregates and odd widths into these.
     Type {
         /// One bit. In memory it is a byte that holds 0 or 1.
         I1 = "i1",
@@ -20,6 +20,23 @@ crate::worded_enum! {
         Ptr = "ptr",
         /// What `coro.id` and `coro.save` give. It is never stored, selected or passed.
         Token = "token",
+        /// This and the vectors are *opaque*: the IR moves and bit-casts them, and only Cranelift's instructions
+        /// compute with them.
+        F16 = "f16",
+        I8x2 = "i8x2",
+        I8x4 = "i8x4",
+        I16x2 = "i16x2",
+        I8x8 = "i8x8",
+        I16x4 = "i16x4",
+        I32x2 = "i32x2",
+        F32x2 = "f32x2",
+        I8x16 = "i8x16",
+        I16x8 = "i16x8",
+        I32x4 = "i32x4",
+        I64x2 = "i64x2",
+        F16x8 = "f16x8",
+        F32x4 = "f32x4",
+        F64x2 = "f64x2",
     }
 }
 
@@ -29,11 +46,13 @@ impl Type {
             Self::Token => 0,
             Self::I1 => 1,
             Self::I8 => 8,
-            Self::I16 => 16,
-            Self::I32 | Self::F32 => 32,
+            Self::I16 | Self::F16 | Self::I8x2 => 16,
+            Self::I32 | Self::F32 | Self::I8x4 | Self::I16x2 => 32,
             Self::I64 | Self::F64 | Self::Ptr => 64,
+            Self::I8x8 | Self::I16x4 | Self::I32x2 | Self::F32x2 => 64,
             Self::F80 => 80,
-            Self::I128 | Self::F128 => 128,
+            Self::I128 | Self::F128 | Self::I8x16 | Self::I16x8 | Self::I32x4 | Self::I64x2 => 128,
+            Self::F16x8 | Self::F32x4 | Self::F64x2 => 128,
         }
     }
 
@@ -52,6 +71,15 @@ impl Type {
 
     pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64 | Self::F80 | Self::F128)
+    }
+
+    pub fn is_opaque(self) -> bool {
+        self >= Self::F16
+    }
+
+    /// Whether it lives in a float or vector register, and so needs a `bitcast` to become an integer.
+    pub fn is_float_or_opaque(self) -> bool {
+        self.is_float() || self.is_opaque()
     }
 
     pub fn int_with_bits(bits: u64) -> Option<Self> {

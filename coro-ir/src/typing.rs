@@ -108,7 +108,13 @@ impl Op {
                 ..shape(&[], &[], any)
             },
             Self::Rethrow => shape(&[Is(Ptr), Is(I32)], &[], any),
-            Self::TailCall => shape(&[Is(Ptr); 2], &[], any),
+            Self::TailCall(signature) => Shape {
+                operands: [Is(Ptr)]
+                    .into_iter()
+                    .chain(signature.params.iter().map(of_param))
+                    .collect(),
+                ..shape(&[], &[], any)
+            },
             Self::Suspend { .. } => shape(&[Is(Token), Is(Ptr)], &[], any),
             Self::Fence(_) | Self::Jump | Self::Unreachable | Self::Unsupported(_) => {
                 shape(&[], &[], any)
@@ -139,7 +145,7 @@ impl Op {
             Self::Switch(_) => "switch",
             Self::Return => "return",
             Self::Rethrow => "rethrow",
-            Self::TailCall => "tailcall",
+            Self::TailCall(_) => "tailcall",
             Self::Suspend { .. } => "suspend",
             Self::Unreachable => "unreachable",
             Self::Unsupported(_) => "unsupported",

@@ -201,7 +201,7 @@ fn own_threat(module: &Module, body: &Body, inst: Inst) -> Option<Threat> {
         Op::Intrinsic(Intrinsic::CoroDestroy) => Some(Threat::Destroys),
         Op::Intrinsic(Intrinsic::CoroResume) => Some(Threat::Runs),
         Op::Suspend { .. } if body.as_const(data.args[1]).is_none() => Some(Threat::Runs),
-        Op::Call(_) | Op::TailCall => match body.direct_callee(inst) {
+        Op::Call(_) | Op::TailCall(_) => match body.direct_callee(inst) {
             None => Some(Threat::Runs),
             Some(callee) if library::is_known(module, callee) => None,
             Some(_) if module.effects(body, inst).contains(Effects::NO_CALLBACK) => None,

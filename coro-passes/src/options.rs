@@ -9,6 +9,9 @@ pub struct Options {
     pub max_elided_size: u64,
     /// Whether frames that recurse, or are large and rarely made, go on a side stack and not on the heap.
     pub side_stack: bool,
+    /// Whether added code may use a thread-local. Without one, each call of a recursive plain function has a side
+    /// stack of its own.
+    pub thread_locals: bool,
     /// Whether remarks get their places and steps, and frame layouts are kept.
     pub explain: bool,
     /// Whether generated code reports each frame that it makes to the runtime.
@@ -28,6 +31,7 @@ impl Default for Options {
             elide: true,
             max_elided_size: 64 << 10,
             side_stack: true,
+            thread_locals: true,
             explain: false,
             count_frames: false,
             check_frames: false,

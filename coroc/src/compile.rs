@@ -37,7 +37,9 @@ impl Module {
         for_passes.explain |= self.must_elide_calls().next().is_some();
         self.mark_protocol_imports();
         let mut reporter = Reporter::new(&self.ir, options, for_passes.explain);
-        let (passes, mut exports) = (Pass::pipeline(&for_passes), Exports::prepare(&mut self.ir));
+        let passes = Pass::pipeline(&for_passes);
+        let mut exports =
+            if options.is_guest { Exports::default() } else { Exports::prepare(&mut self.ir) };
         let after_each = &mut |pass, module: &_| {
             exports.note_frames(module);
             reporter.observe(pass, module);

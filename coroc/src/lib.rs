@@ -1,6 +1,8 @@
 //! A coroutine compiler on Cranelift that moves frames off the heap.
 //!
-//! Make a [`Module`] with the [`builder`] or from text, then compile it with [`Module::jit`] or
+//! A compiler that builds Cranelift's IR itself marks its coroutines there: see [`cranelift`].
+//!
+//! Any other can make a [`Module`] with the [`builder`] or from text, then compile it with [`Module::jit`] or
 //! [`Module::object`], or [into a Cranelift module of your own](cranelift). The [`Report`] says where each
 //! coroutine's frame lives, and why. In a [`Jit`], a generator is an [`Iterator`] and a task is a [`Future`], and
 //! the [`Host`] supplies functions and futures in return.

@@ -26,6 +26,14 @@ impl Module {
         Self::verified(coro_llvm::import(without_mark(source), file).map_err(Error::from_source)?)
     }
 
+    /// Reads `.clif` files, each given as its name and text.
+    #[cfg(feature = "cli")]
+    pub(crate) fn import_clif(files: &[(String, String)]) -> Result<Self> {
+        let files: Vec<_> =
+            files.iter().map(|(name, text)| (&**name, without_mark(text))).collect();
+        Self::verified(coro_clif::text::read(&files).map_err(Error::from_source)?)
+    }
+
     /// Joins modules as a linker would, so that frames can be elided across them.
     ///
     /// It is an error if a function is imported with another signature or protocol than it has. As in C, a

@@ -35,6 +35,8 @@ pub struct Options {
     /// Whether the frames that cross to other files get remarks. A host calls a module's exports on purpose, so only
     /// the command line asks for this.
     pub(crate) reports_boundary: bool,
+    /// Whether the functions go back to a Cranelift module, which has no thread-local or export of ours.
+    pub(crate) is_guest: bool,
 }
 
 impl Default for Options {
@@ -54,6 +56,7 @@ impl Default for Options {
             check_promises: false,
             verify: passes.verify,
             reports_boundary: false,
+            is_guest: false,
         }
     }
 }
@@ -65,6 +68,7 @@ impl Options {
             elide: self.elide,
             max_elided_size: self.max_elided_size,
             side_stack: self.side_stack,
+            thread_locals: !self.is_guest,
             explain: self.remarks || self.require_elision.is_some(),
             count_frames: self.count_frames,
             check_frames: self.check_frames,

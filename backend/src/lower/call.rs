@@ -27,7 +27,7 @@ enum Callee {
 struct Continuations {
     /// Gets the result registers as its parameters.
     normal: ir::Block,
-    unwind: ir::ExceptionTableItem,
+    unwind: Vec<ir::ExceptionTableItem>,
 }
 
 impl Lowering<'_> {
@@ -43,6 +43,10 @@ impl Lowering<'_> {
     pub(super) fn lower_call(&mut self, inst: Inst, signature: &Signature) -> Lowered {
         let (body, module) = (self.body, &self.program.module);
         let data = &body[inst];
+        if let Some(construct) = body.direct_callee(inst).and_then(|it| module[it].clif_construct())
+        {
+            return self.lower_construct(construct, data);
+        }
         if let Some(symbol) = body.direct_callee(inst)
             && self.program.roles[symbol] == Role::Imported
             && RETURNS_TWICE.contains(&&*module[symbol].name)
@@ -53,25 +57,35 @@ impl Lowering<'_> {
                 .with_help("move its caller into a natively compiled library"));
         }
         let callee = self.callee(data.args[0]);
-        let arguments = self.values(&data.args[1..]);
+        let native = self.native_signature(signature);
+        let arguments = match native {
+            Some(_) => self.clif_values(&data.args[1..]),
+            None => self.values(&data.args[1..]),
+        };
+        let convention = native.map_or(CallConv::SystemV, |it| it.call_conv);
         let normal = data.edges.get(Edge::NORMAL);
         // Results are unpacked in the next block itself if this is the only way there.
         let joined = normal
-            .filter(|edge| edge.args.is_empty())
+            .filter(|edge| edge.args.is_empty() && convention.supports_exceptions())
             .filter(|edge| self.cfg.incoming(edge.block).len() == 1);
-        let continuations = if normal.is_some() {
+        let continuations = if !convention.supports_exceptions() {
+            None
+        } else if normal.is_some() {
             let normal = match joined {
                 Some(edge) => self.block(edge.block),
                 None => self.new_block(),
             };
-            Some(Continuations { normal, unwind: self.unwind_to(&data.edges[Edge::UNWIND]) })
+            Some(Continuations {
+                normal,
+                unwind: self.unwind_to(&data.edges[Edge::UNWIND], convention)?,
+            })
         } else if self.dynamic_stack.is_some() && module.effects(body, inst).may_unwind() {
-            Some(Continuations { normal: self.new_block(), unwind: self.unwind_to_release() })
+            Some(Continuations { normal: self.new_block(), unwind: vec![self.unwind_to_release()] })
         } else {
             None
         };
         let results = self.call(callee, signature, &arguments, continuations)?;
-        self.define(&data.results, &results);
+        self.define_from_clif(&data.results, &results);
         if let (Some(edge), None) = (normal, joined) {
             self.jump(edge);
         }
@@ -105,6 +119,10 @@ impl Lowering<'_> {
         arguments: &[ir::Value],
         continuations: Option<Continuations>,
     ) -> Lowered<Values> {
+        if let Some(native) = self.native_signature(signature) {
+            let native = self.import_signature(native);
+            return Ok(self.emit_call(callee, native, arguments, continuations));
+        }
         let mut assignment = Assignment::new(self.machine, signature);
         if assignment.stack_size > MAX_STACK_ARGUMENTS {
             return Err(self.error(format!("a call may pass {MAX_STACK_ARGUMENTS} bytes at most")));
@@ -131,12 +149,7 @@ impl Lowering<'_> {
             passed[position] = self.scratch(size, RESULT_STRIDE.into())?;
             result_memory = Some(passed[position]);
         }
-        let registers = match continuations {
-            None => self.emit_call(callee, signature_ref, &passed),
-            Some(continuations) => {
-                self.emit_try_call(callee, signature_ref, &passed, continuations)
-            }
-        };
+        let registers = self.emit_call(callee, signature_ref, &passed, continuations);
         let results = signature.results.iter().zip(&assignment.results);
         results
             .map(|(result, &place)| match place {
@@ -265,7 +278,7 @@ impl Lowering<'_> {
         if let Some(&known) = self.callees.get(&(referent, signature)) {
             return known;
         }
-        let (name, colocated) = (self.name(referent), self.program.is_near(referent));
+        let (name, colocated) = self.name(referent);
         let data = ir::ExtFuncData { name, signature, colocated, patchable: false };
         let function = self.cursor.func.import_function(data);
         self.callees.insert((referent, signature), function);
@@ -280,7 +293,16 @@ impl Lowering<'_> {
         }
     }
 
-    fn emit_call(&mut self, callee: Callee, signature: ir::SigRef, passed: &[ir::Value]) -> Values {
+    fn emit_call(
+        &mut self,
+        callee: Callee,
+        signature: ir::SigRef,
+        passed: &[ir::Value],
+        continuations: Option<Continuations>,
+    ) -> Values {
+        if let Some(continuations) = continuations {
+            return self.emit_try_call(callee, signature, passed, continuations);
+        }
         let call = match callee {
             Callee::Direct(referent) => {
                 let function = self.import_function(referent, signature);
@@ -288,6 +310,7 @@ impl Lowering<'_> {
             }
             Callee::Indirect(address) => self.ins().call_indirect(signature, address, passed),
         };
+        self.attach_stack_map(call);
         self.cursor.func.dfg.inst_results(call).into()
     }
 
@@ -308,23 +331,25 @@ impl Lowering<'_> {
             .collect();
         let returned = (0..count as u32).map(BlockArg::TryCallRet);
         let normal_call = ir::BlockCall::new(normal, returned, &mut dfg.value_lists);
-        let table = ir::ExceptionTableData::new(signature, normal_call, [unwind]);
+        let table = ir::ExceptionTableData::new(signature, normal_call, unwind);
         let table = dfg.exception_tables.push(table);
-        match callee {
+        let call = match callee {
             Callee::Direct(referent) => {
                 let function = self.import_function(referent, signature);
                 self.ins().try_call(function, passed, table)
             }
             Callee::Indirect(address) => self.ins().try_call_indirect(address, passed, table),
         };
+        self.attach_stack_map(call);
         self.switch_to(normal);
         registers
     }
 
-    pub(super) fn lower_tail_call(&mut self, data: &InstData) {
+    pub(super) fn lower_tail_call(&mut self, data: &InstData, signature: &Signature) {
         let mut callee = self.callee(data.args[0]);
-        let mut passed = self.values(&data.args[1..]);
-        if !self.machine.tail_entry.is_empty() {
+        let mut passed = self.clif_values(&data.args[1..]);
+        let native = self.native_signature(signature);
+        if native.is_none() && !self.machine.tail_entry.is_empty() {
             let has_tail_entry = |symbol| {
                 let function = self.program.module.function(symbol);
                 function.is_some_and(|it| it.signature.convention == Convention::Tail)
@@ -340,11 +365,11 @@ impl Lowering<'_> {
                 }
             });
         }
-        let signature = self.import_signature(ir::Signature {
+        let signature = self.import_signature(native.unwrap_or(ir::Signature {
             params: vec![AbiParam::new(types::I64); passed.len()],
             returns: Vec::new(),
             call_conv: CallConv::Tail,
-        });
+        }));
         match callee {
             Callee::Direct(referent) => {
                 let function = self.import_function(referent, signature);

@@ -6,7 +6,8 @@ use cranelift_codegen::ir::{self, BlockArg, InstBuilder, types};
 
 use super::joins::Destination;
 use super::{Lowered, Lowering, UNREACHABLE};
-use crate::program::Referent;
+use crate::program::{Referent, own_clauses};
+use cranelift_codegen::isa::CallConv;
 
 /// Up to this many cases are tested one by one.
 const MOST_CASES_IN_A_CHAIN: usize = 4;
@@ -42,19 +43,23 @@ impl Lowering<'_> {
             }
             Op::Return => {
                 self.release_dynamic_stack()?;
-                let values = self.values(&data.args);
-                self.lower_return(&values)?;
+                self.lower_return(&data.args)?;
             }
             Op::Rethrow => {
                 let [exception] = self.operands(data);
                 self.rethrow(exception)?;
             }
-            Op::TailCall => {
+            Op::TailCall(signature) => {
                 self.release_dynamic_stack()?;
-                self.lower_tail_call(data);
+                self.lower_tail_call(data, signature);
             }
             Op::Unreachable => {
-                self.ins().trap(UNREACHABLE);
+                let (block, layout) = (self.current_block(), &self.cursor.func.layout);
+                if self.after_trap == Some(block) && layout.first_inst(block).is_none() {
+                    self.cursor.func.layout.remove_block(block);
+                } else {
+                    self.ins().trap(UNREACHABLE);
+                }
             }
             Op::Unsupported(what) => return Err(self.error(format!("{what} is not supported"))),
             _ => return Err(self.error("a coroutine has to be split before it is compiled")),
@@ -123,12 +128,23 @@ impl Lowering<'_> {
         self.ins().br_table(index, table);
     }
 
-    pub(super) fn unwind_to(&mut self, edge: &Edge) -> ir::ExceptionTableItem {
+    pub(super) fn unwind_to(
+        &mut self,
+        edge: &Edge,
+        convention: CallConv,
+    ) -> Lowered<Vec<ir::ExceptionTableItem>> {
         let Op::LandingPad(pad) = &self.body[self.body[edge.block].insts[0]].op else {
             unreachable!("an unwind edge leads to a landing pad");
         };
+        if let Some(guest) = &self.program.guest {
+            return self.guest_handlers(guest, pad, edge, convention);
+        }
+        let pad = LandingPad { clauses: own_clauses(&self.program.module, pad), ..**pad };
+        if !pad.cleanup && pad.clauses.is_empty() {
+            return Ok(Vec::new());
+        }
         let to = self.destination(edge);
-        self.handler(pad, to.block, &to.args)
+        Ok(vec![self.handler(&pad, to.block, &to.args)])
     }
 
     /// `block` takes `args`, the exception and the selector.
@@ -157,8 +173,8 @@ impl Lowering<'_> {
         let selector = self.ins().ireduce(types::I32, selector);
         // The personality gives an index into this function's table. Zero and a filter's negative number stay.
         let mut translated = selector;
-        for clause in &pad.clauses {
-            if let Clause::Catch(caught) = *clause {
+        for clause in own_clauses(&self.program.module, pad) {
+            if let Clause::Catch(caught) = clause {
                 let index = self.legend.handlers.selector(caught);
                 let is_caught = self.ins().icmp_imm_u(IntCC::Equal, selector, i64::from(index));
                 let own = self.module_selector(caught);
@@ -178,16 +194,24 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    /// What the IR sees for a catch of this type, or of everything. It is the same in every function, because a
-    /// selector may be kept across a suspend, and so be compared in another part of its coroutine.
     pub(super) fn module_selector(&mut self, caught: Option<Symbol>) -> ir::Value {
-        self.constant(Type::I32, caught.map_or(1, |symbol| symbol.index() as u128 + 2))
+        self.constant(Type::I32, selector_of(caught))
     }
 
     pub(super) fn rethrow(&mut self, exception: ir::Value) -> Lowered {
+        if let Some(guest) = &self.program.guest {
+            self.guest_rethrow(guest, exception);
+            return Ok(());
+        }
         self.release_dynamic_stack()?;
         self.call_routine(Referent::Library("_Unwind_Resume"), &[(Type::Ptr, exception)], &[])?;
         self.ins().trap(UNREACHABLE);
         Ok(())
     }
+}
+
+/// What the IR sees for a catch of this type, or of everything. It is the same in every function, because a selector
+/// may be kept across a suspend, and so be compared in another part of its coroutine.
+pub(super) fn selector_of(caught: Option<Symbol>) -> u128 {
+    caught.map_or(1, |symbol| symbol.index() as u128 + 2)
 }

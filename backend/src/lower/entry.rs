@@ -16,6 +16,8 @@ const ARGUMENTS_FROM_FRAME_POINTER: i64 = 16;
 
 #[derive(Default)]
 pub(super) struct Entry {
+    /// Whether Cranelift assigns the registers. The other fields are then unused.
+    is_native: bool,
     assignment: Assignment,
     /// The memory for results, or the `sret` pointer that has to be returned.
     result_pointer: Option<ir::Value>,
@@ -29,6 +31,15 @@ impl Lowering<'_> {
         if !self.machine.has_x87 {
             self.refuse_x87(signature.params.iter().chain(&signature.results).map(|it| it.ty))?;
         }
+        let block = self.block(body.entry());
+        if let Some(native) = self.native_signature(signature) {
+            let params: Values =
+                native.params.iter().map(|param| self.add_param(block, param.value_type)).collect();
+            self.cursor.func.signature = native;
+            self.define_from_clif(&body[body.entry()].params, &params);
+            self.entry.is_native = true;
+            return Ok(());
+        }
         let assignment = Assignment::new(self.machine, signature);
         let mut params = assignment.registers.clone();
         if signature.fixed.is_some() {
@@ -41,10 +52,9 @@ impl Lowering<'_> {
         // Both conventions preserve the same registers, so every caller can call a tail function as a C function.
         // That is cheaper: Cranelift assumes that an exception from a tail callee clobbers every register.
         let call_conv = match signature.convention {
-            Convention::C => CallConv::SystemV,
             Convention::Tail => CallConv::Tail,
+            _ => CallConv::SystemV,
         };
-        let block = self.block(body.entry());
         let registers: Values =
             params.iter().map(|param| self.add_param(block, param.value_type)).collect();
         self.cursor.func.signature = ir::Signature { params, returns, call_conv };
@@ -120,7 +130,13 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    pub(super) fn lower_return(&mut self, values: &[ir::Value]) -> Lowered {
+    pub(super) fn lower_return(&mut self, values: &[coro_ir::Value]) -> Lowered {
+        if self.entry.is_native {
+            let values = self.clif_values(values);
+            self.ins().return_(&values);
+            return Ok(());
+        }
+        let values = &self.values(values);
         let assignment = &self.entry.assignment;
         let (places, returns_pointer) =
             (assignment.results.clone(), assignment.returned_pointer.is_some());

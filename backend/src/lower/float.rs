@@ -210,6 +210,7 @@ impl Lowering<'_> {
                 let [low, high] = [0, 1].map(|lane| self.ins().extractlane(value, lane));
                 self.ins().iconcat(low, high)
             }
+            _ if ty.is_opaque() => self.reinterpret(value, machine_type(bits_type(ty))),
             _ => value,
         };
         (bits_type(ty), bits)
@@ -229,6 +230,7 @@ impl Lowering<'_> {
                 let vector = self.ins().scalar_to_vector(types::I64X2, low);
                 self.ins().insertlane(vector, high, 1)
             }
+            _ if ty.is_opaque() => self.reinterpret(bits, machine_type(ty)),
             _ => bits,
         }
     }
@@ -305,6 +307,9 @@ pub(super) fn bits_type(ty: Type) -> Type {
         Type::F32 => Type::I32,
         Type::F64 => Type::I64,
         Type::F80 | Type::F128 => Type::I128,
+        _ if ty.is_opaque() => {
+            Type::int_with_bits(ty.bits().into()).expect("each has such a width")
+        }
         other => other,
     }
 }

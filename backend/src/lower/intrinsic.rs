@@ -133,7 +133,7 @@ impl Lowering<'_> {
 
     /// Without a linker, the symbol stands for a record that says where each thread's instance is.
     fn thread_local_address(&mut self, symbol: Symbol) -> Lowered<ir::Value> {
-        if self.program.is_pic() {
+        if self.program.has_thread_locals() {
             let global = self.global_value(symbol);
             return Ok(self.ins().tls_value(types::I64, global));
         }

@@ -58,14 +58,25 @@ impl Lowering<'_> {
         self.ins().iconcat(low, high)
     }
 
-    pub(super) fn store(&mut self, ty: Type, value: ir::Value, (base, offset): Address) {
+    pub(super) fn store(&mut self, ty: Type, value: ir::Value, address: Address) {
+        self.store_with(PLAIN, ty, value, address);
+    }
+
+    fn store_with(
+        &mut self,
+        flags: MemFlagsData,
+        ty: Type,
+        value: ir::Value,
+        (base, offset): Address,
+    ) {
         if ty != Type::F80 {
-            return self.store_raw(value, (base, offset));
+            self.ins().store(flags, value, base, offset);
+            return;
         }
         let (low, high) = self.ins().isplit(value);
         let high = self.ins().ireduce(types::I16, high);
-        self.store_raw(low, (base, offset));
-        self.store_raw(high, (base, offset + 8));
+        self.ins().store(flags, low, base, offset);
+        self.ins().store(flags, high, base, offset + 8);
     }
 
     /// Stores every bit of a Cranelift value.
@@ -98,7 +109,8 @@ impl Lowering<'_> {
         let ty = self.body.ty(data.results[0]);
         let address = self.address(data.args[0], access.offset);
         if access.is_plain() {
-            return Ok(self.load(ty, address));
+            let flags = self.flags(access);
+            return Ok(self.load_with(flags, ty, address));
         }
         self.barrier();
         let value = match access.atomic {
@@ -120,7 +132,8 @@ impl Lowering<'_> {
         let (ty, value) = (self.body.ty(data.args[0]), self.value(data.args[0]));
         let address = self.address(data.args[1], access.offset);
         if access.is_plain() {
-            self.store(ty, value, address);
+            let flags = self.flags(access);
+            self.store_with(flags, ty, value, address);
             return Ok(());
         }
         self.barrier();

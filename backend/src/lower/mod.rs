@@ -1,10 +1,12 @@
 //! From one function of the IR to Cranelift's.
 
 mod call;
+mod clif;
 mod control;
 mod dynamic_stack;
 mod entry;
 mod float;
+mod guest_exceptions;
 mod integer;
 mod intrinsic;
 mod joins;
@@ -12,6 +14,7 @@ mod memory;
 mod processor;
 mod sharing;
 mod slots;
+mod stack_maps;
 mod unsupported;
 
 use coro_ir::cfg::Cfg;
@@ -71,12 +74,19 @@ pub(crate) fn lower(
         entry: entry::Entry::default(),
         dynamic_stack: None,
         legend: Legend { referents: Vec::new(), handlers: Handlers::default() },
+        has_operations: false,
+        roots: stack_maps::Roots::default(),
+        payload_areas: FxHashMap::default(),
+        after_trap: None,
         names: FxHashMap::default(),
         addresses: FxHashMap::default(),
         signatures: FxHashMap::default(),
         callees: FxHashMap::default(),
     };
     lowering.lower_body()?;
+    if lowering.has_operations && program.guest.is_none() {
+        lowering.verify()?;
+    }
     Ok(lowering.legend)
 }
 
@@ -97,6 +107,12 @@ struct Lowering<'a> {
     entry: entry::Entry,
     dynamic_stack: Option<dynamic_stack::DynamicStack>,
     legend: Legend,
+    /// Whether an instruction was written back from its name.
+    has_operations: bool,
+    roots: stack_maps::Roots,
+    payload_areas: FxHashMap<Block, slots::Area>,
+    /// The block for whatever follows the latest `trap`.
+    after_trap: Option<ir::Block>,
     names: FxHashMap<Referent, ir::UserExternalNameRef>,
     addresses: FxHashMap<Symbol, ir::GlobalValue>,
     signatures: FxHashMap<ir::Signature, ir::SigRef>,
@@ -117,10 +133,12 @@ impl<'a> Lowering<'a> {
         for &block in cfg.order() {
             if block != body.entry() {
                 self.enter(block);
+                self.inherit_roots(block);
             }
             for &inst in &body[block].insts {
                 self.lower_inst(block, inst)?;
             }
+            self.hand_on_roots(block);
         }
         self.close_dynamic_stack()
     }
@@ -147,7 +165,13 @@ impl<'a> Lowering<'a> {
         let body = self.body;
         let data = &body[inst];
         self.loc = data.loc;
-        self.cursor.set_srcloc(ir::SourceLoc::new(inst.index() as u32));
+        self.cursor.set_srcloc(match &self.program.guest {
+            Some(guest) => {
+                let place = Loc { inlined_at: None.into(), ..data.loc };
+                guest.locations.get(&place).copied().unwrap_or_default()
+            }
+            None => ir::SourceLoc::new(inst.index() as u32),
+        });
         if !self.machine.has_x87 {
             self.refuse_x87(data.args.iter().chain(&data.results).map(|&value| body.ty(value)))?;
         }
@@ -277,6 +301,7 @@ impl<'a> Lowering<'a> {
         use ir::immediates::{Ieee32, Ieee64};
         let bits = bits & ty.mask();
         match machine_type(ty) {
+            _ if ty.is_opaque() => self.opaque_constant(ty, bits),
             types::F32 => self.ins().f32const(Ieee32::with_bits(bits as u32)),
             types::F64 => self.ins().f64const(Ieee64::with_bits(bits as u64)),
             types::I128 => {
@@ -299,13 +324,18 @@ impl<'a> Lowering<'a> {
         if offset == 0 { address } else { self.ins().iadd_imm_s(address, offset) }
     }
 
-    fn name(&mut self, referent: Referent) -> ir::ExternalName {
+    /// Also says whether a relative call reaches it.
+    fn name(&mut self, referent: Referent) -> (ir::ExternalName, bool) {
         let (referents, function) = (&mut self.legend.referents, &mut *self.cursor.func);
-        ir::ExternalName::user(*self.names.entry(referent).or_insert_with(|| {
+        if let Some(guest) = &self.program.guest {
+            return guest.name(referent, function);
+        }
+        let name = *self.names.entry(referent).or_insert_with(|| {
             referents.push(referent);
             let name = ir::UserExternalName::new(0, referents.len() as u32 - 1);
             function.declare_imported_user_function(name)
-        }))
+        });
+        (ir::ExternalName::user(name), self.program.is_near(referent))
     }
 
     fn global_value(&mut self, symbol: Symbol) -> ir::GlobalValue {
@@ -314,11 +344,12 @@ impl<'a> Lowering<'a> {
         }
         let program = self.program;
         let is_thread_local = program.module.global(symbol).is_some_and(|it| it.thread_local);
+        let (name, is_near) = self.name(Referent::Symbol(symbol));
         let data = ir::GlobalValueData::Symbol {
-            name: self.name(Referent::Symbol(symbol)),
+            name,
             offset: 0.into(),
-            colocated: !program.is_pic() && program.is_near(Referent::Symbol(symbol)),
-            tls: is_thread_local && program.is_pic(),
+            colocated: is_near && (program.guest.is_some() || !program.is_pic()),
+            tls: is_thread_local && program.has_thread_locals(),
         };
         let global = self.cursor.func.create_global_value(data);
         self.addresses.insert(symbol, global);

@@ -3,7 +3,7 @@
 use coro_ir::{SecondaryMap, Slot};
 use cranelift_codegen::ir::{self, InstBuilder, types};
 
-use super::{Lowered, Lowering, sharing};
+use super::{Lowered, Lowering, sharing, stack_maps};
 use crate::abi::STACK_ALIGN;
 
 /// The most that one function's slots may take together.
@@ -29,9 +29,12 @@ impl Lowering<'_> {
         if body.slots.is_empty() {
             return Ok(());
         }
-        for group in sharing::groups(body, self.cfg) {
+        let is_root = stack_maps::root_slots(&self.program.module, body);
+        for mut group in sharing::groups(body, self.cfg) {
+            group.retain(|&slot| !is_root[slot]);
+            let Some(&largest) = group.first() else { continue };
             let align = group.iter().fold(1, |align, &slot| body[slot].align.max(align));
-            let area = self.new_area(body[group[0]].size, align)?;
+            let area = self.new_area(body[largest].size, align)?;
             for slot in group {
                 self.slots.areas[slot] = Some(area);
             }
@@ -79,6 +82,12 @@ impl Lowering<'_> {
     pub(super) fn scratch(&mut self, size: u64, align: u64) -> Lowered<ir::Value> {
         let area = self.new_area(size, align)?;
         Ok(self.area_address(area, 0))
+    }
+
+    /// A place in a slot, if its distance from the stack pointer is fixed.
+    pub(super) fn place_in_frame(&self, slot: Slot, offset: i64) -> Option<(ir::StackSlot, u32)> {
+        let area = self.slots.areas[slot].filter(|area| area.align <= STACK_ALIGN)?;
+        (0..area.size as i64).contains(&offset).then_some((area.slot, offset as u32))
     }
 
     pub(super) fn slot_address(&mut self, slot: Slot, offset: i64) -> ir::Value {

@@ -16,8 +16,14 @@ type Stack = Option<Cleanup>;
 enum Change {
     Start(Cleanup),
     End(Cleanup, Loc),
+    /// The function ends, and nothing is live afterwards.
     EndAll,
+    /// It ends with values.
+    Return(Loc),
 }
+
+const IMPLICIT_CLEANUP: &str = "a cleanup would run here, where the stack maps do not know of a call; \
+    mark it with `run_cleanup` first";
 
 struct Deferred {
     inst: Inst,
@@ -51,28 +57,36 @@ impl Cleanups {
         self.changes[block] = Some(Change::EndAll);
     }
 
+    pub fn return_at(&mut self, block: Block, loc: Loc) {
+        self.changes[block] = Some(Change::Return(loc));
+    }
+
     pub fn expand(
         &mut self,
         module: &Module,
         body: &mut Body,
         cfg: &Cfg,
+        needs_explicit: bool,
     ) -> Result<(), (Loc, &'static str)> {
         let (mut on_entry, mut inside) = (SecondaryMap::new(), SecondaryMap::<Block, Stack>::new());
         for &block in cfg.order() {
             let earlier = |edge: &&EdgeId| cfg.position(edge.from) < cfg.position(block);
             let arriving = cfg.incoming(block).iter().filter(earlier).map(|edge| inside[edge.from]);
-            let common = || arriving.reduce(|a, b| self.common(a, b)).flatten();
+            let common = arriving.reduce(|a, b| self.common(a, b)).flatten();
             (on_entry[block], inside[block]) = match self.changes[block] {
-                None => <(_, _)>::from([common(); 2]),
-                Some(Change::EndAll) => (None, None),
+                None => <(_, _)>::from([common; 2]),
+                Some(Change::Return(loc)) if needs_explicit && common.is_some() => {
+                    return Err((loc, IMPLICIT_CLEANUP));
+                }
+                Some(Change::EndAll | Change::Return(_)) => (None, None),
                 Some(Change::Start(cleanup)) => {
-                    let below = common();
+                    let below = common;
                     self.deferred[cleanup].depth = self.depth(below) + 1;
                     self.deferred[cleanup].below = below;
                     (below, Some(cleanup))
                 }
                 Some(Change::End(cleanup, loc)) => {
-                    let (pending, is_started) = (common(), self.deferred[cleanup].depth != 0);
+                    let (pending, is_started) = (common, self.deferred[cleanup].depth != 0);
                     if !is_started || self.common(pending, Some(cleanup)) != Some(cleanup) {
                         return Err((
                             loc,
@@ -90,6 +104,14 @@ impl Cleanups {
             let count = if is_suspend { Edge::SUSPENDED } else { body[terminator].edges.len() };
             for index in 0..count {
                 let target = body[terminator].edges[index].block;
+                let is_implicit = inside[from] != on_entry[target]
+                    && !matches!(
+                        self.changes[target],
+                        Some(Change::End(..) | Change::EndAll | Change::Return(_))
+                    );
+                if needs_explicit && is_implicit {
+                    return Err((body[terminator].loc, IMPLICIT_CLEANUP));
+                }
                 let fault = "this goes back into a loop after a cleanup from outside it has run";
                 let chain = self.chain(module, body, inside[from], on_entry[target], target);
                 body[terminator].edges[index].block = chain.ok_or((body[terminator].loc, fault))?;

@@ -3,6 +3,9 @@
 //! Misuse never panics. The first fault is kept, and [`Builder::finish`] gives it.
 
 mod cleanups;
+mod emit;
+mod protocols;
+mod references;
 
 use std::sync::Arc;
 
@@ -10,12 +13,14 @@ use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 
 use self::cleanups::Cleanups;
+use self::references::LiveRoots;
+pub use self::references::Root;
 use crate::cfg::Cfg;
 use crate::short_form::ShortForm;
 use crate::typing::Expected;
 use crate::{
-    Block, Body, Cleanup, Const, Edge, Inst, Loc, Module, Name, Op, Signature, SourceError, Symbol,
-    Type, Value, ValueData, ValueDef, Variable, ssa, verify,
+    Block, Body, Cleanup, Const, Edge, Inst, Loc, Module, Name, Op, Protocol, Signature, Slot,
+    SourceError, Symbol, Type, Value, ValueData, ValueDef, Variable, ssa, verify,
 };
 
 pub struct Builder {
@@ -23,6 +28,13 @@ pub struct Builder {
     /// The place of the instructions that come next.
     pub loc: Loc,
     pub short_form: Option<ShortForm>,
+    /// The landing pad of what [`Self::invoke`] emits.
+    pub handler: Option<Block>,
+    /// Makes it a fault if a jump runs a cleanup. That is for a front end which has worked out where its references
+    /// are live, and could not see such a call.
+    pub needs_explicit_cleanups: bool,
+    protocol: Option<Protocol>,
+    promise: Option<Slot>,
     symbol: Option<Symbol>,
     signature: Arc<Signature>,
     /// The block that takes the next instruction. There is none after a terminator.
@@ -33,6 +45,9 @@ pub struct Builder {
     /// The values that stand in for a variable at the start of a block, until all edges are known.
     reads: Vec<(Variable, Block, Value)>,
     cleanups: Cleanups,
+    references: Vec<Value>,
+    /// The roots that the front end has placed itself.
+    live_roots: LiveRoots,
     fault: Option<(Loc, String)>,
 }
 
@@ -54,6 +69,12 @@ impl Builder {
             body,
             loc,
             short_form,
+            handler: None,
+            needs_explicit_cleanups: false,
+            protocol: None,
+            promise: None,
+            references: Vec::new(),
+            live_roots: LiveRoots::default(),
             symbol,
             signature,
             variables: PrimaryMap::new(),
@@ -151,6 +172,18 @@ impl Builder {
         })
     }
 
+    /// Declares a value a reference to an object of a garbage collector's, which may move.
+    pub fn declare_reference(&mut self, value: Value) {
+        self.references.push(value);
+    }
+
+    /// Lists these places in the stack map of a call, whatever else is live across it.
+    pub fn add_roots(&mut self, call: Inst, roots: &[Root]) {
+        if !roots.is_empty() {
+            self.live_roots.entry(call).or_default().extend(roots);
+        }
+    }
+
     /// Ends the block, and goes on in a new one.
     fn step(&mut self, word: &str) -> Block {
         self.block = Some(self.current(word));
@@ -172,9 +205,13 @@ impl Builder {
         self.cleanups.end_at(rest, cleanup, self.loc);
     }
 
-    pub fn run_all_cleanups(&mut self, word: &str) {
+    /// `kept` are the values that the function goes on to return.
+    pub fn run_all_cleanups(&mut self, word: &str, kept: &[Value]) {
         let rest = self.step(word);
-        self.cleanups.end_all_at(rest);
+        match kept.iter().all(|&value| self.body.as_const(value).is_some()) {
+            true => self.cleanups.end_all_at(rest),
+            false => self.cleanups.return_at(rest, self.loc),
+        }
     }
 
     /// Gives the function its body, unless there is a fault.
@@ -192,12 +229,14 @@ impl Builder {
         }
         verify::check_instructions(module, symbol, &self.body, self.body.insts.keys())?;
 
-        let cfg = Cfg::new(&self.body);
+        let (cfg, first_added) = (Cfg::new(&self.body), self.body.values.next_key());
         self.resolve_reads(&cfg);
         self.body.remove_unreachable_blocks(&cfg);
-        let expanded = self.cleanups.expand(module, &mut self.body, &cfg);
-        expanded.map_err(|(loc, fault)| verify::error(module, symbol, loc, fault.into()))?;
+        let expanded =
+            self.cleanups.expand(module, &mut self.body, &cfg, self.needs_explicit_cleanups);
         self.body.resolve_aliases();
+        let expanded = expanded.and_then(|()| self.root_references(module, first_added));
+        expanded.map_err(|(loc, fault)| verify::error(module, symbol, loc, fault.into()))?;
         if let Some(form) = self.short_form {
             form.close(module, &mut self.body);
         }
@@ -208,6 +247,28 @@ impl Builder {
         };
         set_body(module, Some(Box::new(self.body)));
         verify::verify_symbol(module, symbol).inspect_err(|_| set_body(module, None))
+    }
+
+    /// Comes after the cleanups are expanded, because each of those is a safepoint.
+    fn root_references(
+        &mut self,
+        module: &mut Module,
+        first_added: Value,
+    ) -> Result<(), (Loc, &'static str)> {
+        if self.references.is_empty() && self.live_roots.is_empty() {
+            return Ok(());
+        }
+        let (body, live) = (&mut self.body, &mut self.live_roots);
+        let cfg = Cfg::new(body);
+        let declared: Vec<Value> = self.references.iter().map(|&it| body.resolve(it)).collect();
+        let all = references::closure(body, &cfg, &declared, first_added);
+        references::spill(module, body, &cfg, &all, live);
+        let is_suspend = |inst: &Inst| matches!(body[*inst].op, Op::Suspend { .. });
+        if let Some(suspend) = live.keys().copied().filter(is_suspend).min() {
+            return Err((body[suspend].loc, "a reference cannot live across this suspend"));
+        }
+        references::bracket(module, body, &cfg, live);
+        Ok(())
     }
 
     fn resolve_reads(&mut self, cfg: &Cfg) {

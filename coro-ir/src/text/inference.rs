@@ -108,7 +108,7 @@ impl BodyParser<'_, '_> {
     fn check_counts(&self, unfinished: &Unfinished, operand_count: usize) -> Result<()> {
         let data = &self.body[unfinished.inst];
         let name = match data.op {
-            Op::Call(_) | Op::TailCall if data.args.len() != operand_count => {
+            Op::Call(_) | Op::TailCall(_) if data.args.len() != operand_count => {
                 let (wanted, given) = (counted(operand_count - 1, "argument"), data.args.len() - 1);
                 let callee = self.cursor.text(unfinished.written[0].token);
                 let message = format!("`{callee}` takes {wanted}, not {given}");

@@ -1,6 +1,9 @@
 //! Reads one instruction. Types that depend on other lines are left to inference.
 
+use std::num::NonZeroU8;
 use std::sync::Arc;
+
+use crate::Signature;
 
 use cranelift_entity::packed_option::ReservedValue;
 use smallvec::SmallVec;
@@ -116,7 +119,7 @@ impl BodyParser<'_, '_> {
             }
             "fence" => return Ok(Op::Fence(self.ordering()?)),
             "call" => return self.call(draft),
-            "tailcall" => return self.callee_and_arguments(draft).map(|()| Op::TailCall),
+            "tailcall" => return self.tail_call(draft),
             "landingpad" => return self.landing_pad(),
             "jump" => return self.edge(draft).map(|()| Op::Jump),
             "branch" => {
@@ -185,7 +188,24 @@ impl BodyParser<'_, '_> {
         self.operand(draft)?;
         let (offset, volatile) = (self.cursor.offset()?, self.cursor.eat_word("volatile"));
         let atomic = self.cursor.eat_word("atomic").then(|| self.ordering()).transpose()?;
-        Ok(Access { offset, volatile, atomic })
+        let mut access = Access { offset, volatile, atomic, ..Access::default() };
+        if self.cursor.eat_word("traps") {
+            let token = self.cursor.peek();
+            let code = NonZeroU8::new(self.cursor.argument()?);
+            access.trap =
+                Some(code.ok_or_else(|| self.cursor.error(token, "no trap has the code 0"))?);
+        }
+        while self.cursor.eat_flag(&mut access.hints) {}
+        access.region =
+            self.cursor.eat_word("region").then(|| self.cursor.argument()).transpose()?;
+        Ok(access)
+    }
+
+    fn tail_call(&mut self, draft: &mut Draft) -> Result<Op> {
+        self.callee_and_arguments(draft)?;
+        let is_stated = self.cursor.eat_word("as");
+        let signature = if is_stated { self.cursor.signature()?.0 } else { Signature::tail() };
+        Ok(Op::TailCall(Arc::new(signature)))
     }
 
     fn callee_and_arguments(&mut self, draft: &mut Draft) -> Result<()> {

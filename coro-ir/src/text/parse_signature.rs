@@ -3,7 +3,7 @@
 use super::Result;
 use super::cursor::Cursor;
 use super::lexer::{Kind, Token};
-use crate::{Abi, Convention, Param, Signature};
+use crate::{Abi, CallConv, Convention, Param, Signature};
 
 impl Cursor<'_> {
     /// Also gives each parameter's first token, which is its name if it has one.
@@ -31,6 +31,11 @@ impl Cursor<'_> {
         }
         if self.eat_word("tail") {
             signature.convention = Convention::Tail;
+        } else if self.eat_word("cranelift") {
+            let word = |this: &mut Self| {
+                this.expect_with(CallConv::from_word, "a convention, such as `system_v`")
+            };
+            signature.convention = Convention::Cranelift(self.parenthesized(word)?);
         }
         Ok((signature, starts))
     }
@@ -67,12 +72,13 @@ impl Cursor<'_> {
                 "zeroext" => Some(Abi::ZeroExtend),
                 "signext" => Some(Abi::SignExtend),
                 "sret" => Some(Abi::StructReturn),
+                "vmctx" => Some(Abi::VmContext),
                 _ => None,
             })
         })
     }
 
-    fn argument<T: TryFrom<i128>>(&mut self) -> Result<T> {
+    pub fn argument<T: TryFrom<i128>>(&mut self) -> Result<T> {
         self.parenthesized(Self::integer)
     }
 

@@ -298,7 +298,7 @@ impl<'a> BodyPrinter<'a> {
         }
         let listed = match data.op {
             Op::Suspend { .. } => 0,
-            Op::Call(_) | Op::TailCall => 1,
+            Op::Call(_) | Op::TailCall(_) => 1,
             _ => usize::MAX,
         };
         self.operands(printer, data, listed);
@@ -311,7 +311,13 @@ impl<'a> BodyPrinter<'a> {
                 _ = write!(printer.out, " {ordering}");
             }
             Op::Call(call) => self.call(printer, inst, call),
-            Op::TailCall => self.arguments(printer, &data.args[1..], usize::MAX),
+            Op::TailCall(signature) => {
+                self.arguments(printer, &data.args[1..], usize::MAX);
+                if **signature != Signature::tail() {
+                    printer.out.push_str(" as ");
+                    printer.signature(signature, |_, _| {});
+                }
+            }
             Op::LandingPad(pad) => landing_pad(printer, pad),
             Op::Unsupported(what) => {
                 printer.out.push(' ');
@@ -346,6 +352,13 @@ impl<'a> BodyPrinter<'a> {
             printer.out.push_str(" volatile");
         }
         access.atomic.iter().for_each(|ordering| _ = write!(printer.out, " atomic {ordering}"));
+        if let Some(code) = access.trap {
+            _ = write!(printer.out, " traps({code})");
+        }
+        access.hints.write(&mut printer.out);
+        if let Some(region) = access.region {
+            _ = write!(printer.out, " region({region})");
+        }
     }
 
     fn call(&self, printer: &mut Printer, inst: Inst, call: &Call) {

@@ -199,8 +199,10 @@ impl Printer<'_> {
                 self.out.push(')');
             }
         }
-        if signature.convention == Convention::Tail {
-            self.out.push_str(" tail");
+        match signature.convention {
+            Convention::C => {}
+            Convention::Tail => self.out.push_str(" tail"),
+            Convention::Cranelift(convention) => _ = write!(self.out, " cranelift({convention})"),
         }
     }
 
@@ -219,6 +221,7 @@ impl Printer<'_> {
             Abi::ZeroExtend => out.push_str(" zeroext"),
             Abi::SignExtend => out.push_str(" signext"),
             Abi::StructReturn => out.push_str(" sret"),
+            Abi::VmContext => out.push_str(" vmctx"),
             Abi::ByValue { size, align } => _ = write!(out, " byval({size}, {align})"),
             Abi::Group { len, align, halves } => {
                 _ = write!(out, " group({len}, {align}){}", if halves { " halves" } else { "" });

@@ -2,7 +2,7 @@
 
 use bitflags::Flags;
 
-use crate::{CallHints, Effects, FrameFlags, FunctionHints, Guarantees};
+use crate::{AccessHints, CallHints, Effects, FrameFlags, FunctionHints, Guarantees};
 
 pub(super) trait Words: Flags + Copy {
     const WORDS: &[(&str, Self)];
@@ -70,6 +70,11 @@ impl Words for CallHints {
     ];
 }
 
+impl Words for AccessHints {
+    const WORDS: &[(&str, Self)] =
+        &[("aligned", Self::ALIGNED), ("readonly", Self::READ_ONLY), ("can_move", Self::CAN_MOVE)];
+}
+
 impl Words for FrameFlags {
     const WORDS: &[(&str, Self)] = &[
         ("on_stack", Self::ON_STACK),
@@ -102,5 +107,6 @@ mod tests {
         each_flag_has_a_word::<FunctionHints>();
         each_flag_has_a_word::<CallHints>();
         each_flag_has_a_word::<FrameFlags>();
+        each_flag_has_a_word::<AccessHints>();
     }
 }

@@ -4,8 +4,8 @@ use super::symbol::{check_align, check_reference, check_signature};
 use super::{Check, Verifier, require};
 use crate::typing::{Expected, counted};
 use crate::{
-    Access, Body, Call, CallHints, CastOp, Const, Convention, Edge, Inst, InstData, Intrinsic, Op,
-    Operand, Ordering, Type, Value, ValueDef,
+    Access, Body, Call, CallConv, CallHints, CastOp, Const, Convention, Edge, Inst, InstData,
+    Intrinsic, Op, Operand, Ordering, Signature, Type, Value, ValueDef,
 };
 
 /// Checks the number of operands, and of each edge's arguments.
@@ -53,9 +53,20 @@ impl Verifier<'_> {
                 pad.types().try_for_each(|symbol| check_reference(self.module, symbol))?;
             }
             Op::Switch(cases) => check_cases(cases, operand_type())?,
-            Op::TailCall => {
-                let is_tail = self.function.signature.convention == Convention::Tail;
+            Op::TailCall(signature) => {
+                let own = &self.function.signature;
+                let is_tail = matches!(
+                    own.convention,
+                    Convention::Tail | Convention::Cranelift(CallConv::Tail)
+                );
                 require!(is_tail, "`tailcall` can stand only in a `tail` function");
+                check_signature(signature)?;
+                let types = |it: &Signature| it.results.iter().map(|it| it.ty).collect::<Vec<_>>();
+                require!(
+                    signature.convention == own.convention && types(signature) == types(own),
+                    "a `tailcall` needs its function's convention and results"
+                );
+                require!(!self.function.is_coroutine, "`tailcall` cannot stand in a coroutine");
             }
             Op::Suspend { .. } => {
                 require!(self.function.is_coroutine, "`suspend` can stand only in a coroutine");
@@ -240,7 +251,7 @@ impl Verifier<'_> {
 fn check_cast(op: CastOp, from: Type, to: Type) -> Check {
     let (ints, floats) = (from.is_int() && to.is_int(), from.is_float() && to.is_float());
     let holds_bits =
-        |int: Type, float: Type| int.is_int() && float.is_float() && int.bytes() == float.align();
+        |int: Type, it: Type| int.is_int() && it.is_float_or_opaque() && int.bytes() == it.align();
     let fits = match op {
         CastOp::Trunc => ints && from.bits() > to.bits(),
         CastOp::ZExt | CastOp::SExt => ints && from.bits() < to.bits(),
@@ -260,8 +271,12 @@ fn check_access(word: &str, access: Access, ty: Type, forbidden: Ordering) -> Ch
     if let Some(ordering) = access.atomic {
         let suits = ordering != forbidden && ordering != Ordering::AcqRel;
         require!(suits, "a `{word}` cannot be `{ordering}`");
-        require!(ty != Type::F80, "a `{word}` of `{ty}` cannot be atomic");
+        require!(ty != Type::F80 && !ty.is_opaque(), "a `{word}` of `{ty}` cannot be atomic");
     }
+    require!(
+        access.is_plain() || !access.has_cranelift_flags(),
+        "a volatile or atomic `{word}` takes none of Cranelift's flags"
+    );
     Ok(())
 }
 

@@ -96,7 +96,7 @@ fn check_function(module: &Module, function: &Function) -> Check {
     if function.is_coroutine {
         require!(function.body.is_some(), "a coroutine needs a body");
         require!(signature.fixed.is_none(), "a coroutine cannot be variadic");
-        require!(signature.convention == Convention::C, "a coroutine cannot be `tail`");
+        require!(signature.convention != Convention::Tail, "a coroutine cannot be `tail`");
         require!(function.frame.is_none(), "a coroutine has no `frame` until it is split");
     }
     if let Some(frame) = function.frame {
@@ -133,6 +133,19 @@ pub(super) fn check_signature(signature: &Signature) -> Check {
         signature.convention != Convention::Tail || signature.passes_like(&Signature::tail()),
         "a `tail` function takes one `ptr` and returns nothing"
     );
+    let mut values = signature.params.iter().chain(&signature.results);
+    if let Convention::Cranelift(_) = signature.convention {
+        let is_of_c = |it: &Param| matches!(it.abi, Abi::Group { .. }) || it.ty == Type::F80;
+        require!(
+            signature.fixed.is_none() && !values.any(is_of_c),
+            "Cranelift's conventions have no `...`, `group` or `f80`"
+        );
+    } else {
+        require!(
+            !values.any(|it| it.abi == Abi::VmContext || it.ty.is_opaque()),
+            "only Cranelift's conventions pass a vector, an `f16` or a `vmctx`"
+        );
+    }
     Ok(())
 }
 
@@ -149,6 +162,9 @@ fn check_param(param: &Param, remaining: usize) -> Check {
             return Err(format!("`sret` and `byval` are for pointers, not `{ty}`"));
         }
         Abi::StructReturn => {}
+        Abi::VmContext => {
+            require!(ty.bits() == 64, "`vmctx` is for addresses, not `{ty}`");
+        }
         Abi::ByValue { size, align } => check_layout(size, align.into(), limits::SLOT_SIZE)?,
         Abi::Group { len, align, .. } => {
             require!((1..=remaining).contains(&len.into()), "there is no group of {len} here");

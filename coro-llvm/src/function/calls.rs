@@ -245,7 +245,7 @@ impl<'s> Translator<'_, 's> {
         }
         Arc::make_mut(&mut function.signature).convention = Convention::Tail;
         let args = self.call_operands(callee, site);
-        self.end(Op::TailCall, &args);
+        self.end(Op::TailCall(Arc::new(coro_ir::Signature::tail())), &args);
         self.has_tail_call = true;
         Ok(Typed::void())
     }

@@ -145,7 +145,7 @@ impl<'s> Translator<'_, 's> {
         self.cursor.expect(b',')?;
         let address = self.typed_as(Type::Ptr)?;
         let atomic = is_atomic.then(|| self.ordering()).transpose()?;
-        let access = Access { offset: 0, volatile, atomic };
+        let access = Access { volatile, atomic, ..Access::default() };
         Ok(Place { address, access, is_underaligned: self.is_underaligned(ty)? })
     }
 

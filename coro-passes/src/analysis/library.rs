@@ -54,6 +54,13 @@ fn promises(name: &str) -> Option<(Effects, bool)> {
 pub(crate) fn ends_process(module: &Module, symbol: Symbol) -> bool {
     promises(library_name(module, symbol))
         .is_some_and(|(effects, _)| effects.contains(ENDS_PROCESS))
+        || is_trap(module, symbol)
+}
+
+/// Cranelift's `trap` counts as the IR's own does.
+fn is_trap(module: &Module, symbol: Symbol) -> bool {
+    module[symbol].clif_construct().is_some()
+        && module.function(symbol).is_some_and(|it| it.effects.contains(Effects::NO_RETURN))
 }
 
 /// Whether this declaration, if it does not return, is known to leave by an exception or to end the process.

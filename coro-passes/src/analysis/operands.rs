@@ -81,6 +81,11 @@ pub(crate) fn is_lifetime_marker(data: &InstData) -> bool {
     matches!(data.op, Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd))
 }
 
+/// Whether this is a tail call that passes one handle. The passes do not follow any other into its callee.
+pub(crate) fn is_transfer(data: &InstData) -> bool {
+    matches!(&data.op, Op::TailCall(signature) if signature.convention == Convention::Tail)
+}
+
 pub(crate) fn has_hint(data: &InstData, hint: CallHints) -> bool {
     matches!(&data.op, Op::Call(call) if call.hints.contains(hint))
 }
@@ -142,9 +147,9 @@ pub(crate) fn can_copy(module: &Module, symbol: Symbol) -> bool {
             module[to].linkage == Linkage::Internal && module[to].comdat.is_some();
     });
     let signature = module.function(symbol).map(|function| &function.signature);
-    signature
-        .is_some_and(|signature| signature.fixed.is_none() && signature.convention == Convention::C)
-        && module.trusted_body(symbol).is_some()
+    signature.is_some_and(|signature| {
+        signature.fixed.is_none() && signature.convention != Convention::Tail
+    }) && module.trusted_body(symbol).is_some()
         && module[symbol].linkage != Linkage::AvailableExternally
         && !names_group_member
 }
@@ -153,7 +158,7 @@ pub(crate) fn can_copy(module: &Module, symbol: Symbol) -> bool {
 pub(crate) fn ends_every_slot(op: &Op, is_coroutine: bool) -> bool {
     match op {
         Op::Intrinsic(Intrinsic::CoroFree) => true,
-        Op::Return | Op::Rethrow | Op::TailCall => !is_coroutine,
+        Op::Return | Op::Rethrow | Op::TailCall(_) => !is_coroutine,
         _ => false,
     }
 }
@@ -171,7 +176,7 @@ pub(crate) fn can_enter(module: &Module, callee: Symbol, call: &InstData) -> boo
             (function.signature.fixed.is_none() || !makes_frame)
                 && call.signature.passes_like(&function.signature)
         }
-        _ => function.signature.convention == coro_ir::Convention::Tail,
+        _ => is_transfer(call) && function.signature.convention == Convention::Tail,
     }
 }
 

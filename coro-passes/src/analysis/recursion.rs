@@ -25,6 +25,7 @@ use rustc_hash::FxHashMap;
 
 use super::call_graph::{References, components};
 use super::library;
+use super::operands::is_transfer;
 use super::origins::{Makers, Origins};
 use super::walk::{BlockSet, successors_now};
 
@@ -189,14 +190,14 @@ impl<'a> CallGraph<'a> {
                 }
                 return;
             }
-            (Op::Call(call), None) => {
+            (Op::TailCall(_), None) if is_transfer(data) => (Part::Resume, true),
+            (Op::Call(coro_ir::Call { signature, .. }) | Op::TailCall(signature), None) => {
                 let [pointer, unknown] =
-                    [Hub::pointer(&call.signature), Hub::UnknownCode].map(|hub| self.hub(hub));
+                    [Hub::pointer(signature), Hub::UnknownCode].map(|hub| self.hub(hub));
                 self.add(from, pointer, Recursion::ByCalls);
                 self.add(from, unknown, Recursion::Possible);
                 return;
             }
-            (Op::TailCall, None) => (Part::Resume, true),
             // A ramp still has to return its result, so it transfers by an ordinary call.
             (Op::Suspend { .. }, _) => (Part::Resume, own != Part::Call),
             (Op::Intrinsic(Intrinsic::CoroResume), _) => (Part::Resume, false),

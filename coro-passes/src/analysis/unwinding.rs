@@ -31,7 +31,7 @@ impl Entry {
     /// The code that an instruction runs. `coroutine` is the one whose handle it takes, if that is known.
     pub fn of(body: &Body, inst: Inst, coroutine: Option<Symbol>) -> Option<Self> {
         Some(match body[inst].op {
-            Op::Call(_) | Op::TailCall => {
+            Op::Call(_) | Op::TailCall(_) => {
                 body.direct_callee(inst).map_or(Self::AnyCall, Self::Call)
             }
             Op::Intrinsic(Intrinsic::CoroResume) => coroutine.map_or(Self::AnyHandle, Self::Resume),

@@ -154,7 +154,7 @@ impl<'a> Emitter<'a> {
         match self.body.ty(value) {
             Type::I1 => self.cast(CastOp::ZExt, value, Type::I8),
             Type::Ptr => self.cast(CastOp::PtrToInt, value, Type::I64),
-            ty if ty.is_float() => self.cast(CastOp::Bitcast, value, bits_type(ty)),
+            ty if ty.is_float_or_opaque() => self.cast(CastOp::Bitcast, value, bits_type(ty)),
             _ => value,
         }
     }
@@ -169,7 +169,7 @@ impl<'a> Emitter<'a> {
         };
         match ty {
             Type::Ptr => self.cast(CastOp::IntToPtr, bits, ty),
-            _ if ty.is_float() => self.cast(CastOp::Bitcast, bits, ty),
+            _ if ty.is_float_or_opaque() => self.cast(CastOp::Bitcast, bits, ty),
             _ => bits,
         }
     }

@@ -39,7 +39,7 @@ impl<'a> Exits<'a> {
         match body[inst].op {
             // Code that could not be read may do anything, and so may return.
             Op::Return | Op::Unsupported(_) => Some(Exit::Return),
-            Op::TailCall => Some(Exit::TailCall),
+            Op::TailCall(_) => Some(Exit::TailCall),
             Op::Rethrow => Some(Exit::Rethrow),
             Op::Intrinsic(Intrinsic::CoroFree | Intrinsic::CoroEnd) => Some(Exit::FrameEnds),
             Op::Suspend { .. } if facts.frees_when_suspended() => Some(Exit::FrameEnds),

@@ -147,8 +147,10 @@ impl<'a> Prover<'a> {
         let module = self.all.module;
         let signature = module.function(facts.symbol).map(|function| &function.signature);
         signature.is_some_and(|signature| {
-            signature.fixed.is_none() && signature.convention == Convention::C
+            signature.fixed.is_none() && signature.convention != Convention::Tail
         }) && !facts.is_coroutine
+            // The function would call its variant, so a cycle of tail calls would take stack.
+            && !facts.body.live_insts().any(|inst| matches!(facts.body[inst].op, coro_ir::Op::TailCall(_)))
             && module.trusted_body(facts.symbol).is_some()
     }
 

@@ -162,7 +162,7 @@ impl ThreadExits {
         callee: Option<Symbol>,
     ) -> Causes {
         let inst = body[point.block].insts[point.index];
-        if !matches!(body[inst].op, Op::Call(_) | Op::TailCall) {
+        if !matches!(body[inst].op, Op::Call(_) | Op::TailCall(_)) {
             return Causes { runs_pointer: runs_handle(body, inst), ..Causes::default() };
         }
         let effects = module.effects(body, inst);
@@ -215,7 +215,7 @@ fn endless_loops(all: &AllFacts, symbol: Symbol, body: &Body) -> FxHashMap<Block
     }
     let leaves = |&block: &Block| {
         let op = &body[body.terminator(block)].op;
-        matches!(op, Op::Return | Op::Rethrow | Op::TailCall | Op::Suspend { .. })
+        matches!(op, Op::Return | Op::Rethrow | Op::TailCall(_) | Op::Suspend { .. })
     };
     let blocks = cfg.order().iter().copied();
     let can_leave =

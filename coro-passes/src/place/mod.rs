@@ -79,8 +79,9 @@ impl<'a> Placer<'a> {
         self.budgets.close(account);
         if !(aside.moved.is_empty() && aside.linked.is_empty()) {
             let runtime = self.runtime.get_or_insert_with(|| Runtime::add_to(module));
-            let is_recursive = self.budgets.recursion_limit(symbol).is_some();
-            side_stack::lower(module, symbol, &aside, is_recursive, runtime, self.options);
+            let may_share =
+                self.options.thread_locals && self.budgets.recursion_limit(symbol).is_some();
+            side_stack::lower(module, symbol, &aside, may_share, runtime, self.options);
         }
         had_any
     }

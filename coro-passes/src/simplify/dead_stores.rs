@@ -46,7 +46,7 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &Cfg) {
         let mut kept = Vec::with_capacity(body[block].insts.len());
         for &inst in body[block].insts.iter().rev() {
             let written = match body[inst].op {
-                Op::Store(access) if access.is_plain() => Region::accessed_by(body, inst),
+                Op::Store(access) if access.is_silent() => Region::accessed_by(body, inst),
                 Op::Intrinsic(Intrinsic::LifetimeEnd) => {
                     body.as_slot(body[inst].args[0]).map(|(slot, _)| whole(body, slot))
                 }

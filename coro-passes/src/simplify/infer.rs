@@ -141,7 +141,7 @@ fn seen_from_outside(module: &Module, body: &Body, inst: Inst, mut effects: Effe
     // by printing for instance, so it keeps its own effects.
     if has_operand
         && effects.contains(Effects::ARG_MEMORY)
-        && !matches!(data.op, Op::Call(_) | Op::TailCall)
+        && !matches!(data.op, Op::Call(_) | Op::TailCall(_))
     {
         effects |= Effects::NO_MEMORY;
     }

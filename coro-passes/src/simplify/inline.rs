@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{
-    Block, Body, Call, Edge, EntityRef, InlinedCall, Inst, Intrinsic, LandingPad, Op, Signature,
-    Slot, Symbol,
+    Block, Body, Call, Edge, EntityRef, InlinedCall, Inst, Intrinsic, LandingPad, Op, Slot, Symbol,
 };
 
 use super::Context;
@@ -43,7 +42,7 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
         return;
     };
     let call = body[body[block].insts[index]].clone();
-    let after = (call.op != Op::TailCall).then(|| body.split_block(block, index + 1));
+    let after = (!matches!(call.op, Op::TailCall(_))).then(|| body.split_block(block, index + 1));
     body[block].insts.pop();
     let (first_slot, loc) = (body.slots.len(), call.loc);
 
@@ -113,11 +112,15 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
 
 fn return_to(body: &mut Body, block: Block, after: Block) {
     let last = body.terminator(block);
-    match body[last].op {
+    match &body[last].op {
         Op::Return => make_jump(body, last, Edge::new(after, &body[last].args)),
-        Op::TailCall => {
-            body[last].op = Op::Call(Call::new(Arc::new(Signature::tail())));
-            body.terminate(block, Op::Jump, &[], vec![after.into()], body[last].loc);
+        Op::TailCall(signature) => {
+            let types: Vec<_> = signature.results.iter().map(|result| result.ty).collect();
+            let (op, data) = (Op::Call(Call::new(signature.clone())), body[last].clone());
+            body[block].insts.pop();
+            let call = body.append(block, op, &data.args, &types, data.loc);
+            let onward = Edge::new(after, &body[call].results);
+            body.terminate(block, Op::Jump, &[], vec![onward], data.loc);
         }
         _ => {}
     }

@@ -204,7 +204,7 @@ impl Inliner {
         let hints = module.function(callee).map(|function| function.hints).unwrap_or_default();
         if hints.contains(FunctionHints::ALWAYS_INLINE) {
             ASKED_FOR
-        } else if body[call].op == Op::TailCall {
+        } else if matches!(body[call].op, Op::TailCall(_)) {
             TRANSFER
         } else if is_given_a_frame(module, body, call) {
             GIVEN_A_FRAME

@@ -82,7 +82,7 @@ fn resolvable_addresses(
         let position = match body[inst].op {
             Op::Load(_) | Op::Intrinsic(Intrinsic::CoroSubfnAddr) => 0,
             Op::Store(_) => 1,
-            Op::Call(_) | Op::TailCall if header_lookup(body, inst).is_some() => 1,
+            Op::Call(_) | Op::TailCall(_) if header_lookup(body, inst).is_some() => 1,
             _ => return None,
         };
         let place = pointers.only_target(body[inst].args[position])?;

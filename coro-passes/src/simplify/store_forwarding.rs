@@ -228,9 +228,9 @@ impl<'a> KnownMemory<'a> {
         let value = body[inst].args[0];
         let (address, ty) =
             (Address::of(body, body[inst].args[1], access.offset.into()), body.ty(value));
-        if self.find(address, ty) == Some(Content::Value(value))
-            || body.as_const(value) == Some(Const::Poison)
-        {
+        let changes_nothing = self.find(address, ty) == Some(Content::Value(value))
+            || body.as_const(value) == Some(Const::Poison);
+        if changes_nothing && access.is_silent() {
             return Forwarded::RedundantStore;
         }
         let region = Region::new(body, address, Some(ty.bytes()));

@@ -3,6 +3,7 @@
 
 use coro_ir::{Body, Edge, Intrinsic, Op, Symbol, Type, ValueDef};
 
+use crate::analysis::operands::is_transfer;
 use crate::edit::duplicate::Duplicates;
 use crate::edit::make_jump;
 
@@ -12,9 +13,8 @@ const MAX_COPIED_INSTS: usize = 8;
 /// Each jump gets its own copy of a short entry block. For a resume function that is the switch on the
 /// state, which the caller has just stored, so the transfer ends up as a jump to the right place.
 pub(super) fn run(body: &mut Body, symbol: Symbol) -> bool {
-    let is_self_call = |inst: coro_ir::Inst| {
-        body[inst].op == Op::TailCall && body.direct_callee(inst) == Some(symbol)
-    };
+    let is_self_call =
+        |inst: coro_ir::Inst| is_transfer(&body[inst]) && body.direct_callee(inst) == Some(symbol);
     let calls: Vec<_> = body
         .live_blocks()
         .map(|block| body.terminator(block))

@@ -2,7 +2,7 @@
 
 use coro_ir::cfg::Cfg;
 use coro_ir::ssa::Variable;
-use coro_ir::{Block, Body, Intrinsic, Op, Type, Value};
+use coro_ir::{Block, Body, Intrinsic, Op, Signature, Type, Value};
 
 use crate::analysis::operands::is_lifetime_marker;
 use crate::edit::emit::Emitter;
@@ -77,6 +77,6 @@ fn only_returns(body: &Body, mut block: Block) -> bool {
 fn end_with_tail_call(body: &mut Body, block: Block, target: Value) {
     let mut out = Emitter::new(body, body[body.terminator(block)].loc);
     let resume = out.subfn_addr(target, 0);
-    out.inst(Op::TailCall, &[resume, target], &[]);
+    out.inst(Op::TailCall(Signature::tail().into()), &[resume, target], &[]);
     body[block].insts = out.finish();
 }

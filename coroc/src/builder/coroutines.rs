@@ -1,23 +1,9 @@
 //! Yield, await, return and cleanups, by the protocols of [`coro_ir::Protocol`].
 
-use coro_ir::{Const, Edge, Intrinsic, Op};
+use coro_ir::{Intrinsic, Op, Protocol};
 
 use super::signature::Kind;
 use super::{Block, Cleanup, Func, FunctionBuilder, Slot, Type, Value};
-
-/// Where a task's promise holds the context of the poll that is under way.
-const CONTEXT: i32 = 0;
-
-/// Where a task's promise holds a result of this type.
-fn result_offset(ty: Type) -> i32 {
-    Type::Ptr.bytes().max(ty.bytes()) as i32
-}
-
-/// The size and alignment of the promise of a task with this result.
-fn task_promise(result: Option<Type>) -> (u64, u64) {
-    let align = result.map_or(0, Type::bytes).max(Type::Ptr.bytes());
-    (result.map_or(align, |ty| result_offset(ty) as u64 + ty.bytes()), align)
-}
 
 /// The parts of a raw [`suspend`](FunctionBuilder::suspend). By default it goes on at the next instruction
 /// when it is resumed, and runs the pending cleanups and frees the frame when it is destroyed.
@@ -68,11 +54,9 @@ impl FunctionBuilder<'_> {
     /// In a generator, hands a value to the consumer, and goes on when that asks for the next.
     #[track_caller]
     pub fn yield_(&mut self, value: Value) {
-        match self.kind {
-            Kind::Generator(item) => self.publish("yield", value, item, 0),
-            _ => _ = self.refuse("`yield` can stand only in a generator"),
-        }
-        self.suspend(Suspend::new());
+        self.start();
+        let value = self.value(value);
+        self.ir.yield_(value);
     }
 
     /// Asks a generator for its next value, which must be of type `item`. If there is none, jumps to `done`.
@@ -80,12 +64,13 @@ impl FunctionBuilder<'_> {
     /// This only borrows the handle.
     #[track_caller]
     pub fn next(&mut self, generator: Value, item: Type, done: Block) -> Value {
-        self.check_protocol("next", generator, Kind::Generator(item));
-        self.leave_if_done(generator, done);
-        self.intrinsic(Intrinsic::CoroResume.word(), &[generator]);
-        self.leave_if_done(generator, done);
-        let promise = self.promise_of(generator, item.bytes());
-        self.load(item, promise, 0)
+        self.start();
+        let (generator, item, done) = (self.value(generator), item.in_ir(), self.block(done));
+        self.ir.check_protocol(&self.module.ir, "next", generator, |it| {
+            *it == Protocol::Generator(item)
+        });
+        self.ir.advance(generator, &done.into());
+        Value(self.owner, self.ir.item(generator, item))
     }
 
     /// In a task, calls another task, waits until it is done, and gives its result if it has one.
@@ -102,10 +87,8 @@ impl FunctionBuilder<'_> {
             ));
         };
         let handle = self.call(task, args)[0];
-        let cleanup = self.defer_destroy(handle);
-        let result = self.poll_until_done(handle, result, false);
-        self.run_cleanup(cleanup);
-        result
+        let result = self.ir.await_owned(handle.1, result.map(Type::in_ir));
+        result.map(|result| Value(self.owner, result))
     }
 
     /// In a task, waits for a task whose result must be of this type.
@@ -114,39 +97,10 @@ impl FunctionBuilder<'_> {
     /// that is zero.
     #[track_caller]
     pub fn await_handle(&mut self, task: Value, result: Option<Type>) -> Option<Value> {
-        self.poll_until_done(task, result, true)
-    }
-
-    /// If the task `is_shared`, another may have finished it, before the first poll or between two.
-    #[track_caller]
-    fn poll_until_done(
-        &mut self,
-        task: Value,
-        result: Option<Type>,
-        is_shared: bool,
-    ) -> Option<Value> {
-        if !matches!(self.kind, Kind::Task(_)) {
-            self.refuse("`await` can stand only in a task");
-        }
-        self.check_protocol("await", task, Kind::Task(result));
-        let (poll, done) = (self.create_block(), self.create_block());
-        let (own, theirs) = (self.own_promise(), self.promise_of(task, task_promise(result).1));
-        self.jump(poll, &[]);
-
-        self.switch_to_block(poll);
-        if is_shared {
-            self.leave_if_done(task, done);
-        }
-        let context = self.load(Type::Ptr, own, CONTEXT);
-        self.store(context, theirs, CONTEXT);
-        self.intrinsic(Intrinsic::CoroResume.word(), &[task]);
-        self.leave_if_done(task, done);
-        self.suspend(Suspend::new());
-        self.jump(poll, &[]);
-
-        self.switch_to_block(done);
-        let ty = result?;
-        Some(self.load(ty, theirs, result_offset(ty)))
+        self.start();
+        let (task, result) = (self.value(task), result.map(Type::in_ir));
+        self.ir.check_protocol(&self.module.ir, "await", task, |it| *it == Protocol::Task(result));
+        self.ir.await_shared(task, result).map(|result| Value(self.owner, result))
     }
 
     /// Ends the block by running the pending cleanups and returning.
@@ -156,30 +110,20 @@ impl FunctionBuilder<'_> {
     #[track_caller]
     pub fn return_(&mut self, values: &[Value]) {
         self.start();
-        self.ir.run_all_cleanups("return");
-        match (self.kind, values) {
-            (Kind::Function | Kind::RawCoroutine, _) => {
-                self.emit(Op::Return, values, None, Vec::new());
-                return;
-            }
-            (Kind::Task(Some(ty)), &[result]) => {
-                self.publish("return", result, ty, result_offset(ty));
-            }
-            (Kind::Task(Some(_)), _) => _ = self.refuse("`return` takes this task's one result"),
-            (_, []) => {}
-            _ => _ = self.refuse("`return` takes no value here"),
+        let values = self.values(values);
+        if let Kind::Function | Kind::RawCoroutine = self.kind {
+            self.ir.run_all_cleanups("return", &values);
+            self.ir.emit(Op::Return, &values, None, Vec::new());
+        } else {
+            self.ir.complete(&values);
         }
-        self.suspend(Suspend::last());
     }
 
     pub(super) fn open_protocol(&mut self) {
-        let (size, align) = match self.kind {
-            Kind::Generator(item) => (item.bytes(), item.bytes()),
-            Kind::Task(result) => task_promise(result),
-            _ => return,
-        };
-        self.add_promise(size, align);
-        self.owes_first_suspend = true;
+        if let Some(protocol) = self.kind.protocol() {
+            self.ir.keep_protocol(protocol);
+            self.owes_first_suspend = true;
+        }
     }
 
     /// Comes before every instruction.
@@ -187,62 +131,7 @@ impl FunctionBuilder<'_> {
     pub(super) fn start(&mut self) {
         self.locate();
         if std::mem::take(&mut self.owes_first_suspend) {
-            if let Kind::Task(Some(ty)) = self.kind {
-                // What an await gives if a panic has left the task.
-                let zero = Value(self.owner, self.ir.body.constant(ty.in_ir(), Const::ZERO));
-                self.publish("return", zero, ty, result_offset(ty));
-            }
-            self.suspend(Suspend::new());
-        }
-    }
-
-    fn add_promise(&mut self, size: u64, align: u64) -> Slot {
-        let slot = self.create_slot("promise", size, align);
-        self.ir.short_form.iter().for_each(|form| form.set_promise(&mut self.ir.body, slot.1));
-        self.promise = Some(slot.1);
-        slot
-    }
-
-    fn own_promise(&mut self) -> Value {
-        let address = self.promise.map_or(Const::Poison, |slot| Const::Slot(slot, 0));
-        Value(self.owner, self.ir.body.constant(coro_ir::Type::Ptr, address))
-    }
-
-    #[track_caller]
-    fn promise_of(&mut self, handle: Value, align: u64) -> Value {
-        let align = self.iconst(Type::I64, align as i64);
-        self.compute(Op::Intrinsic(Intrinsic::CoroPromise), &[handle, align], None)
-    }
-
-    #[track_caller]
-    fn publish(&mut self, word: &str, value: Value, ty: Type, offset: i32) {
-        let (wanted, given) = (ty.in_ir(), self.value_type(value).in_ir());
-        if wanted != given {
-            self.refuse(format!("`{word}` needs `{wanted}` where it has `{given}`"));
-        }
-        let promise = self.own_promise();
-        self.store(value, promise, offset);
-    }
-
-    #[track_caller]
-    fn leave_if_done(&mut self, handle: Value, done: Block) {
-        let (is_done, rest) =
-            (self.intrinsic(Intrinsic::CoroDone.word(), &[handle])[0], self.create_block());
-        self.brif(is_done, done, &[], rest, &[]);
-        self.switch_to_block(rest);
-    }
-
-    /// A handle has no type of its own, but one that comes straight from a call is of a known kind.
-    #[track_caller]
-    fn check_protocol(&mut self, word: &str, handle: Value, expected: Kind) {
-        let (handle, body) = (self.value(handle), &self.ir.body);
-        let coro_ir::ValueDef::Result(inst) = body.values[handle].def else { return };
-        let Some(callee) = body.direct_callee(inst) else { return };
-        let Some(kind) = self.module.declared.get(&callee).map(|it| it.1.kind) else { return };
-        let protocol = self.module.ir.function(callee).and_then(|function| function.protocol);
-        if let Some(protocol) = protocol.filter(|_| kind != expected) {
-            let name = &self.module.ir[callee].name;
-            self.refuse(format!("this `{word}` does not suit `@{name}`, which is a `{protocol}`"));
+            self.ir.first_suspend();
         }
     }
 }
@@ -315,10 +204,10 @@ impl FunctionBuilder<'_> {
     /// the handle finds with `coro.promise` and this alignment.
     #[track_caller]
     pub fn create_promise(&mut self, size: u64, align: u64) -> Slot {
-        if self.kind != Kind::Coroutine || self.promise.is_some() {
+        if self.kind != Kind::Coroutine || self.ir.has_promise() {
             self.refuse("`create_promise` can stand only once, in a `Signature::coroutine`");
         }
-        self.add_promise(size, align)
+        Slot(self.owner, self.ir.add_promise(size, align))
     }
 
     /// Suspends the coroutine. Unless it is the [last](Suspend::last), the next instruction runs when it is resumed.
@@ -338,16 +227,12 @@ impl FunctionBuilder<'_> {
                 return;
             }
         };
-        let [none, null] = [Type::Token, Type::Ptr]
-            .map(|ty| Value(self.owner, self.ir.body.constant(ty.in_ir(), Const::ZERO)));
-        let operands = [suspend.save.unwrap_or(none), suspend.transfer.unwrap_or(null)];
-        let resumed = self.create_block();
-        let edges = [resumed.1, destroy, suspended].map(Edge::from).into();
-        self.emit(Op::Suspend { is_final: suspend.is_final }, &operands, None, edges);
-        self.switch_to_block(resumed);
-        if suspend.is_final {
-            self.unreachable();
-        }
+        self.start();
+        let [none, null] =
+            [Type::Token, Type::Ptr].map(|ty| Value(self.owner, self.ir.zero(ty.in_ir())));
+        let (save, transfer) = (suspend.save.unwrap_or(none), suspend.transfer.unwrap_or(null));
+        let operands = [self.value(save), self.value(transfer)];
+        self.ir.suspend_with(suspend.is_final, operands, [destroy, suspended]);
     }
 
     /// Ends the block by running the pending cleanups, freeing the frame and ending the coroutine.

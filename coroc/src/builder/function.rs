@@ -18,7 +18,6 @@ pub struct FunctionBuilder<'m> {
     pub(super) ir: Builder,
     pub(super) owner: Owner,
     pub(super) kind: Kind,
-    pub(super) promise: Option<coro_ir::Slot>,
     /// Whether the suspend that a generator or task starts with has yet to be written.
     pub(super) owes_first_suspend: bool,
     location: Option<Loc>,
@@ -49,9 +48,9 @@ impl<'m> FunctionBuilder<'m> {
         let is_short_form = !matches!(kind, Kind::Function | Kind::RawCoroutine);
         let symbol = refusal.is_none().then_some(function.1);
         let ir = Builder::new(&mut module.ir, symbol, is_short_form, loc);
-        let (owner, promise, location) = (Owner::new(), None, None);
+        let (owner, location) = (Owner::new(), None);
         let mut builder =
-            Self { module, ir, owner, kind, promise, owes_first_suspend: false, location, refusal };
+            Self { module, ir, owner, kind, owes_first_suspend: false, location, refusal };
         builder.open_protocol();
         builder
     }

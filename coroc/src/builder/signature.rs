@@ -89,6 +89,16 @@ pub(super) enum Kind {
     RawCoroutine,
 }
 
+impl Kind {
+    pub fn protocol(self) -> Option<Protocol> {
+        match self {
+            Self::Generator(item) => Some(Protocol::Generator(item.in_ir())),
+            Self::Task(result) => Some(Protocol::Task(result.map(Type::in_ir))),
+            _ => None,
+        }
+    }
+}
+
 /// What kind of function something is, and what it takes and gives. The calling convention is C's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signature {
@@ -149,11 +159,7 @@ impl Signature {
             // A language may well have a `free` or an `exit` of its own.
             hints: FunctionHints::NO_BUILTIN,
             is_coroutine: self.kind != Kind::Function && linkage != Linkage::Import,
-            protocol: match self.kind {
-                Kind::Generator(item) => Some(Protocol::Generator(item.in_ir())),
-                Kind::Task(result) => Some(Protocol::Task(result.map(Type::in_ir))),
-                _ => None,
-            },
+            protocol: self.kind.protocol(),
             ..Function::declared(coro_ir::Signature { params, results, ..Default::default() })
         }
     }

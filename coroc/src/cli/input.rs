@@ -22,23 +22,27 @@ enum Language {
     /// C++, through clang
     #[value(alias = "c++")]
     Cpp,
+    /// Cranelift's IR, with calls that mark the coroutines
+    Clif,
 }
 
 impl Language {
     fn of_extension(path: &Path) -> Option<Self> {
         match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
             "coro" => Some(Self::Coro),
+            "clif" => Some(Self::Clif),
             "ll" => Some(Self::Llvm),
             "cpp" | "cc" | "cxx" | "c++" | "cp" | "ii" => Some(Self::Cpp),
             _ => None,
         }
     }
 
-    /// Guesses the language from the first line that only LLVM IR or C++ could have. `.coro` is tried last, because
+    /// Guesses the language from the first line that only LLVM IR, CLIF or C++ could have. `.coro` is tried last, because
     /// a comment in those languages may look like it.
     fn of_text(text: &str) -> Option<Self> {
         let tell = |line: &str| match line.split_whitespace().next()? {
             "define" | "source_filename" => Some(Self::Llvm),
+            "function" => Some(Self::Clif),
             word if word.starts_with("#include") => Some(Self::Cpp),
             _ => None,
         };
@@ -49,7 +53,7 @@ impl Language {
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// `.coro`, `.ll` or `.cpp` files, linked into one module; `-` is standard input
+    /// `.coro`, `.clif`, `.ll` or `.cpp` files, linked into one module; `-` is standard input
     #[arg(required = true, value_name = "FILE", value_hint = clap::ValueHint::FilePath, help_heading = None)]
     pub files: Vec<PathBuf>,
 
@@ -100,9 +104,13 @@ impl InputArgs {
         detail: Detail,
         session: &Session,
     ) -> Result<Input> {
-        let mut reader = Reader { args: self, target, detail, session, clang: None };
-        let modules: Vec<_> =
-            self.files.iter().map(|path| reader.read(path)).collect::<Result<_>>()?;
+        let mut reader =
+            Reader { args: self, target, detail, session, clang: None, clif: Vec::new() };
+        let modules = self.files.iter().filter_map(|path| reader.read(path).transpose());
+        let mut modules = modules.collect::<Result<Vec<_>>>()?;
+        if !reader.clif.is_empty() {
+            modules.push(session.phase("import", || Module::import_clif(&reader.clif))?);
+        }
         let mut module = session.phase("link", || Module::link(modules))?;
         for warning in reader.clang.iter().flat_map(Clang::warnings) {
             module.ir.warn(warning);
@@ -123,10 +131,13 @@ struct Reader<'a> {
     session: &'a Session,
     /// It is looked for when the first C++ file comes.
     clang: Option<Clang>,
+    /// The name and text of each `.clif` file. They are imported together, so that they agree on which values are
+    /// addresses.
+    clif: Vec<(String, String)>,
 }
 
 impl Reader<'_> {
-    fn read(&mut self, path: &Path) -> Result<Module> {
+    fn read(&mut self, path: &Path) -> Result<Option<Module>> {
         let (session, name) = (self.session, name_of(path));
         let stated = self.args.language.or_else(|| Language::of_extension(path));
         let contents = session.phase("read", || text::read(path, &name)).map_err(|error| {
@@ -142,16 +153,20 @@ impl Reader<'_> {
         if language == Some(Language::Cpp) {
             let known_as = if lasting_path.is_some() { &name } else { STDIN };
             session.sources.add(known_as, Kind::Source, Some(text.into_owned()));
-            return self.read_cpp(lasting_path, &contents, &name);
+            return self.read_cpp(lasting_path, &contents, &name).map(Some);
         }
         // IR can be large, so it is read again for an excerpt where that is possible.
         let can_be_read_again = lasting_path.and_then(Path::to_str).is_some();
         session.sources.add(&name, Kind::Ir, (!can_be_read_again).then(|| text.to_string()));
         text::refuse_undecoded(&text, &name)?;
         if language == Some(Language::Llvm) {
-            return session.phase("import", || Module::import_llvm(&text, &name));
+            return session.phase("import", || Module::import_llvm(&text, &name)).map(Some);
         }
-        let module = session.phase("parse", || Module::parse(&text, &name));
+        if language == Some(Language::Clif) {
+            self.clif.push((name, text.into_owned()));
+            return Ok(None);
+        }
+        let module = session.phase("parse", || Module::parse(&text, &name)).map(Some);
         module.map_err(|error| if language.is_none() { error.with_help(GUESSED) } else { error })
     }
 

@@ -28,6 +28,8 @@ pub struct Report {
     pub layouts: Vec<FrameLayout>,
     /// The wall time of each phase. The names are for people, and may change.
     pub times: Vec<(&'static str, Duration)>,
+    /// One message for each thing that a [batch](crate::cranelift::Batch) asked for and its code will not do.
+    pub warnings: Vec<String>,
     pub(crate) boundary: crate::boundary::Boundary,
 }
 

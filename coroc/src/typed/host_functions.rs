@@ -14,13 +14,15 @@ use super::values::sealed::Cell;
 use super::{Arguments, HostFn, Output, Shape};
 use crate::{Error, Host, Result, Task};
 
+pub(crate) const CELL_BYTES: u32 = size_of::<Cell>() as u32;
+
 #[derive(Clone, Debug)]
 pub(crate) struct HostFunction {
     pub name: String,
-    shape: Shape,
+    pub shape: Shape,
     closure: Arc<dyn Any + Send + Sync>,
     unwinding_entry: usize,
-    aborting_entry: usize,
+    pub aborting_entry: usize,
 }
 
 impl Host {
@@ -122,8 +124,13 @@ impl HostFunction {
         Ok(())
     }
 
+    /// What its entries take first.
+    pub fn closure_address(&self) -> usize {
+        Arc::as_ptr(&self.closure).cast::<()>() as usize
+    }
+
     fn body(&self, entry: usize, loc: Loc) -> Body {
-        const CELL: u64 = size_of::<Cell>() as u64;
+        const CELL: u64 = CELL_BYTES as u64;
         let mut body = Body::default();
         let block = body.add_block();
         let slot =
@@ -134,7 +141,7 @@ impl HostFunction {
                 (body.add_param(block, ty), Access::at(position as i32 * CELL as i32));
             body.append(block, Op::Store(access), &[param, cells], &[], loc);
         }
-        let [entry, closure] = [entry, Arc::as_ptr(&self.closure).cast::<()>() as usize]
+        let [entry, closure] = [entry, self.closure_address()]
             .map(|address| body.constant(Type::Ptr, Const::Bits(address as u128)));
         let call = Call::new(Arc::new(Signature::new(&[Type::Ptr; 2], &[])));
         body.append(block, Op::Call(call), &[entry, closure, cells], &[], loc);

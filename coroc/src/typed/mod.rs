@@ -8,7 +8,7 @@ mod values;
 use coro_ir::{Abi, Protocol, Type};
 
 pub(crate) use self::exports::Exports;
-pub(crate) use self::host_functions::HostFunction;
+pub(crate) use self::host_functions::{CELL_BYTES, HostFunction};
 pub use self::lookup::{Function, GeneratorFn, TaskFn};
 pub use self::values::{Arguments, HostFn, Output, Scalar};
 use crate::builder::listed;
@@ -16,10 +16,10 @@ use crate::{Error, Result};
 
 /// As much of a signature as Rust's types can say.
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Shape {
-    params: Vec<Type>,
-    results: Vec<Type>,
-    protocol: Option<Protocol>,
+pub(crate) struct Shape {
+    pub params: Vec<Type>,
+    pub results: Vec<Type>,
+    pub protocol: Option<Protocol>,
 }
 
 impl Shape {

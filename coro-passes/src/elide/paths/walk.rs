@@ -356,16 +356,17 @@ impl<'w, 'a> Walk<'w, 'a> {
                 self.findings.witnesses.returned_by_value = state.instances_behind(results);
                 self.exit(point, state, ExitKind::Return, Event::Returns);
             }
-            Op::TailCall if matches!(self.role, Role::Callee { .. }) => {
+            Op::TailCall(signature) if matches!(self.role, Role::Callee { .. }) => {
                 let Outcomes { normal, unwinding } = self.call(point, inst, state);
+                let results = vec![Known::Nothing; signature.results.len()];
                 for state in normal {
-                    self.keep_exit(ExitKind::Return, state, &[]);
+                    self.keep_exit(ExitKind::Return, state, &results);
                 }
                 for state in unwinding {
                     self.keep_exit(ExitKind::Unwind, state, &[]);
                 }
             }
-            Op::TailCall => self.exit(point, state, ExitKind::Return, Event::TailCalls),
+            Op::TailCall(_) => self.exit(point, state, ExitKind::Return, Event::TailCalls),
             Op::Rethrow => self.exit(point, state, ExitKind::Unwind, Event::Rethrows),
             Op::Suspend { is_final } => self.suspend(point, inst, *is_final, state),
             _ => {}

@@ -146,7 +146,7 @@ impl PointsTo {
             summarized.clear();
         }
         for inst in body.live_insts().filter(|inst| !summarized.contains(inst)) {
-            if let (Op::Call(_) | Op::TailCall, Some(callee)) =
+            if let (Op::Call(_) | Op::TailCall(_), Some(callee)) =
                 (&body[inst].op, body.direct_callee(inst))
             {
                 self.is_open[callee] = true;

@@ -106,11 +106,12 @@ struct Holder<'a> {
     held_at_exits: SecondaryMap<Inst, Vec<Child>>,
 }
 
+/// With `may_share`, the function is recursive, and can use the cell of its thread.
 pub(super) fn lower(
     module: &mut Module,
     symbol: Symbol,
     slots: &Slots,
-    is_recursive: bool,
+    may_share: bool,
     runtime: &Runtime,
     options: &Options,
 ) {
@@ -138,7 +139,7 @@ pub(super) fn lower(
         // A child that outlasts the end of its thread still needs the cell.
         let in_frame = slots.moved.iter().chain(&slots.linked).any(|&slot| body[slot].in_frame);
         let slot = body.slots.push(SlotData { in_frame, ..SlotData::new(8, 8) });
-        let shares = !is_coroutine && is_recursive && !slots.moved.is_empty();
+        let shares = !is_coroutine && may_share && !slots.moved.is_empty();
         let cell = if shares { Cell::OfThread(slot) } else { Cell::Own(slot) };
         let moved = slots.moved.iter().filter_map(|&slot| children[slot]).collect();
         let mut holder = Holder {

@@ -98,7 +98,7 @@ fn if_convert(context: &Context, body: &mut Body, block: Block, arms: [Option<Bl
         .filter(|(a, b)| a != b)
         .map(|(&a, _)| body.ty(a))
         .collect();
-    let fits_register = |ty: &Type| ty.bits() <= 64 && !ty.is_float();
+    let fits_register = |ty: &Type| ty.bits() <= 64 && !ty.is_float_or_opaque();
     if if_true.block != if_false.block
         || work.len() + differing.len() > MAX_CONVERTED_INSTS
         || !differing.iter().all(fits_register)

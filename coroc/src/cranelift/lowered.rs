@@ -1,7 +1,4 @@
-//! Coroutines inside a Cranelift module of your own.
-//!
-//! This module alone is tied to a release of Cranelift: 0.135. A coroc that moves to another release gets a
-//! version that Cargo does not pick by itself.
+//! Puts a lowered module into a Cranelift module of the user's.
 
 use coro_backend::cranelift_module::{FuncId, Module};
 
