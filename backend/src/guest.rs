@@ -5,10 +5,10 @@
 
 use coro_clif::{External, Import, clif_signature};
 use coro_ir::cfg::Cfg;
-use coro_ir::{Body, Definition, Edge, Loc, Module, Op, SecondaryMap, Symbol};
+use coro_ir::{Body, Definition, Edge, Global, Loc, Module, Op, SecondaryMap, Symbol};
 use cranelift_codegen::ir::{self, AliasRegionData, SourceLoc, UserExternalName, UserFuncName};
 use cranelift_codegen::isa::{CallConv, TargetIsa};
-use cranelift_module::{self as clif, FuncId, FuncOrDataId};
+use cranelift_module::{self as clif, DataDescription, FuncId, FuncOrDataId, ModuleRelocTarget};
 use rustc_hash::FxHashMap;
 use target_lexicon::Architecture;
 
@@ -75,7 +75,8 @@ pub fn check_isa(isa: &dyn TargetIsa) -> Result<Target, Error> {
     })
 }
 
-/// Declares the private functions and the runtime's in `into`, and gives the body of every definition.
+/// Declares the private functions and the runtime's in `into`, defines the private data there, and gives the body of
+/// every function.
 pub fn functions(
     mut module: Module,
     origin: Origin,
@@ -90,23 +91,41 @@ pub fn functions(
     }
     let isa = target::with_our_settings(into.isa(), &Options::default())?;
     let mut program = Program::new(module, target, isa, &[]);
-    let (mut names, mut ids) = (SecondaryMap::new(), Vec::new());
+    let (mut names, mut ids, mut globals) = (SecondaryMap::new(), Vec::new(), Vec::new());
     for (symbol, data) in program.module.symbols() {
         let (role, stated) = (program.roles[symbol], origin.imports.get(&symbol));
         let id = match (&data.definition, role, origin.functions.get(&symbol)) {
             (_, Role::Unused, _) => continue,
-            (_, _, Some(&id)) => Some(id),
-            (Definition::Function(function), Role::Defined, _) => Some(
-                into.declare_anonymous_function(&clif_signature(&function.signature, call_conv))?,
-            ),
+            (_, _, Some(&id)) => Some(FuncOrDataId::Func(id)),
+            (Definition::Function(function), Role::Defined, _) => {
+                let signature = clif_signature(&function.signature, call_conv);
+                Some(FuncOrDataId::Func(into.declare_anonymous_function(&signature)?))
+            }
             (Definition::Function(function), _, _) if stated.is_none() => {
                 let signature = clif_signature(&function.signature, call_conv);
-                Some(into.declare_function(&data.name, clif::Linkage::Import, &signature)?)
+                Some(FuncOrDataId::Func(into.declare_function(
+                    &data.name,
+                    clif::Linkage::Import,
+                    &signature,
+                )?))
+            }
+            (Definition::Global(global), Role::Defined, _) => {
+                Some(FuncOrDataId::Data(into.declare_anonymous_data(!global.constant, false)?))
             }
             _ => None,
         };
-        names[symbol] = stated.cloned().or(id.map(|id| import_of(into, FuncOrDataId::Func(id))));
-        ids.extend(id.filter(|_| role == Role::Defined).map(|id| (symbol, id)));
+        names[symbol] = stated.cloned().or(id.map(|id| import_of(into, id)));
+        match id.filter(|_| role == Role::Defined) {
+            Some(FuncOrDataId::Func(id)) => ids.push((symbol, id)),
+            Some(FuncOrDataId::Data(id)) => globals.push((symbol, id)),
+            None => {}
+        }
+    }
+    for (symbol, id) in globals {
+        into.define_data(
+            id,
+            &describe(program.module.global(symbol).expect("it is a global"), &names),
+        )?;
     }
     let rethrow = origin.rethrow.map(|id| {
         (
@@ -125,6 +144,24 @@ pub fn functions(
         Ok((id, function))
     };
     ids.into_iter().map(lower).collect()
+}
+
+/// A table of the compiler's own, such as a routine's.
+fn describe(global: &Global, names: &SecondaryMap<Symbol, Option<Import>>) -> DataDescription {
+    let contents = global.initializer.as_ref().expect("the global is defined");
+    let (mut description, mut bytes) = (DataDescription::new(), contents.bytes.clone());
+    bytes.resize(global.size as usize, 0);
+    description.set_align(global.align);
+    description.define(bytes.into());
+    for to in &contents.relocations {
+        let Some(Import { external: External::User(name), .. }) = &names[to.symbol] else {
+            unreachable!("a table refers only to what the module defines");
+        };
+        let target =
+            description.import_global_value(ModuleRelocTarget::user(name.namespace, name.index));
+        description.write_data_addr(to.offset as u32, target, to.addend);
+    }
+    description
 }
 
 /// The namespaces of cranelift-module's names.

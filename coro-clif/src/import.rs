@@ -12,7 +12,7 @@ use cranelift_codegen::settings::FlagsOrIsa;
 use cranelift_codegen::verifier::verify_function;
 use rustc_hash::FxHashMap;
 
-use crate::marker::{self, Marker};
+use crate::marker::{self, Marker, MarkerCall};
 use crate::pointers::{Callee, Pointers};
 use crate::types::{Refusal, clif_signature, ir_signature, ir_type};
 use crate::{function, operation};
@@ -323,6 +323,10 @@ fn protocol_of(function: &Function) -> Refusal<Option<Protocol>> {
     let signature = function.dfg.call_signature(inst).expect("a marker is called");
     match (marker, &types(&function.dfg.signatures[signature].returns)?[..]) {
         (Marker::Generator, &[item]) => Ok(Some(Protocol::Generator(item))),
+        (Marker::Routine, _) => {
+            let call = MarkerCall::at(function, inst).expect("it is a marker");
+            Ok(call.routine_type()?.map(|ty| Protocol::Routine(ty.into())))
+        }
         (Marker::Task, _) => match types(&function.signature.returns)?[..] {
             [] => Ok(Some(Protocol::Task(None))),
             [result] => Ok(Some(Protocol::Task(Some(result)))),

@@ -16,6 +16,6 @@ pub mod text;
 mod types;
 
 pub use import::{Environment, External, Import, Imported, Role, Unit, import};
-pub use marker::{Marker, has_markers, is_coroutine};
+pub use marker::{Marker, MarkerCall, has_markers, is_coroutine};
 pub use operation::{COLD, Handler, Operation};
 pub use types::{clif_flags, clif_signature, clif_type};

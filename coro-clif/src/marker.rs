@@ -2,12 +2,16 @@
 //!
 //! A marker's callee has a name of the kind that `.clif` text writes as `%name`, so no module has to declare it. Each
 //! use states its own signature, which is how a marker gets its types.
+//!
+//! The name has up to three parts, as in `coro_try_delegate__returns_i64_async`: `try_` if the marker catches what it
+//! throws, its own word, and behind two underscores the words of a routine's type.
 
+use coro_ir::routine::RoutineType;
 use cranelift_codegen::ir::{self, ExternalName, Function, InstructionData};
 
 macro_rules! markers {
     ($($(#[$meta:meta])* $variant:ident = $word:literal ($($params:ident),*) -> ($($results:ident),*);)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Marker { $($(#[$meta])* $variant,)* }
 
         impl Marker {
@@ -30,8 +34,10 @@ macro_rules! markers {
 pub(crate) enum Shape {
     /// A handle, or another address.
     Address,
-    /// An `i8` that is 0 or 1.
+    /// An `i8`: a flag, or a routine's status.
     Flag,
+    /// An `i64` that is no address.
+    Count,
     /// An `i32` that names a cleanup, or is a constant.
     Number,
     /// One value of any type.
@@ -48,7 +54,7 @@ markers! {
     Task = "task" () -> ();
     /// It may take the address of a slot, which is then the promise.
     Coroutine = "coroutine" (Optional) -> ();
-    Yield = "yield" (Any) -> ();
+    Yield = "yield" (Rest) -> (Rest);
     Suspend = "suspend" () -> ();
     OwnHandle = "own_handle" () -> (Address);
     /// Whether the generator has made another item.
@@ -66,12 +72,78 @@ markers! {
     /// Takes a `func_addr` and that function's arguments.
     Defer = "defer" (Address, Rest) -> (Number);
     RunCleanup = "run_cleanup" (Number) -> ();
+    Scope = "scope" () -> (Number);
+    /// Does nothing. It only makes the front end list what is live across it.
+    Safepoint = "safepoint" () -> ();
+    Throw = "throw" (Rest) -> ();
+    /// Takes the address and the count of the handles, and the reason with which to close them.
+    Join = "join" (Address, Count, Rest) -> ();
+    Race = "race" (Address, Count, Rest) -> (Count);
+    Status = "status" (Address) -> (Flag);
+    /// From here on, each has a routine's type in its name.
+    Routine = "routine" () -> ();
+    Own = "own" (Address) -> (Number);
+    Send = "send" (Address, Rest) -> (Flag);
+    ThrowInto = "throw_into" (Address, Rest) -> (Flag);
+    Close = "close" (Address, Rest) -> (Flag);
+    Poll = "poll" (Address) -> (Flag);
+    NextValues = "next_values" (Address) -> (Flag);
+    ItemValues = "item_values" (Address) -> (Rest);
+    Result = "result" (Address) -> (Rest);
+    Error = "error" (Address) -> (Rest);
+    Delegate = "delegate" (Address) -> (Rest);
+    DelegateShared = "delegate_shared" (Address, Rest) -> (Flag, Rest);
+}
+
+const PREFIX: &str = "coro_";
+const TRY: &str = "try_";
+const BEFORE_TYPE: &str = "__";
+
+/// All that a marker's name says.
+pub struct MarkerCall<'a> {
+    pub marker: Marker,
+    /// Whether its results end with the error that it has caught, and a flag for that.
+    pub catches: bool,
+    /// The words of a routine's type.
+    pub words: Vec<&'a str>,
+}
+
+impl<'a> MarkerCall<'a> {
+    pub fn named(name: &'a ExternalName) -> Option<Self> {
+        let ExternalName::TestCase(name) = name else { return None };
+        let name = str::from_utf8(name.raw()).ok()?.strip_prefix(PREFIX)?;
+        let (name, words) = name.split_once(BEFORE_TYPE).unwrap_or((name, ""));
+        let word = name.strip_prefix(TRY).unwrap_or(name);
+        let marker = Marker::ALL.iter().copied().find(|it| &it.name()[PREFIX.len()..] == word)?;
+        Some(Self { marker, catches: word != name, words: words.split_terminator('_').collect() })
+    }
+
+    pub fn name(&self) -> ExternalName {
+        let (catches, word) =
+            (if self.catches { TRY } else { "" }, &self.marker.name()[PREFIX.len()..]);
+        let separator = if self.words.is_empty() { "" } else { BEFORE_TYPE };
+        ExternalName::testcase(format!(
+            "{PREFIX}{catches}{word}{separator}{}",
+            self.words.join("_")
+        ))
+    }
+
+    pub(crate) fn at(function: &'a Function, inst: ir::Inst) -> Option<Self> {
+        Self::named(&function.dfg.ext_funcs[callee_of(function, inst)?].name)
+    }
+
+    pub(crate) fn routine_type(&self) -> Result<Option<RoutineType>, String> {
+        match self.marker >= Marker::Routine {
+            true => RoutineType::from_words(self.words.iter().copied()).map(Some),
+            false if self.words.is_empty() => Ok(None),
+            false => Err(format!("`%{}` takes no routine's type", self.marker.name())),
+        }
+    }
 }
 
 impl Marker {
     pub fn named(name: &ExternalName) -> Option<Self> {
-        let ExternalName::TestCase(name) = name else { return None };
-        Self::ALL.iter().copied().find(|marker| marker.name().as_bytes() == name.raw())
+        MarkerCall::named(name).map(|call| call.marker)
     }
 
     pub(crate) fn called_by(function: &Function, inst: ir::Inst) -> Option<Self> {
@@ -79,19 +151,40 @@ impl Marker {
     }
 
     pub(crate) fn opens_coroutine(self) -> bool {
-        matches!(self, Self::Generator | Self::Task | Self::Coroutine)
+        matches!(self, Self::Generator | Self::Task | Self::Coroutine | Self::Routine)
     }
 
-    pub(crate) fn accepts(self, signature: &ir::Signature) -> bool {
-        let [params, results] = self.shape();
-        fits(params, &signature.params) && fits(results, &signature.returns)
+    /// Whether an error can come out of it, in a routine at least.
+    pub(crate) fn can_throw(self) -> bool {
+        use Marker::*;
+        matches!(
+            self,
+            Yield
+                | Suspend
+                | Await
+                | AwaitShared
+                | Join
+                | Race
+                | Send
+                | ThrowInto
+                | Close
+                | Poll
+                | NextValues
+                | Delegate
+                | DelegateShared
+        )
+    }
+
+    pub(crate) fn accepts(self, params: &[ir::AbiParam], results: &[ir::AbiParam]) -> bool {
+        let [takes, gives] = self.shape();
+        fits(takes, params) && fits(gives, results)
     }
 
     /// Its signature, as an error message gives it.
     pub(crate) fn usage(self) -> String {
         let [params, results] = self.shape().map(|shapes| {
             let words = shapes.iter().map(|shape| match shape {
-                Shape::Address => "i64",
+                Shape::Address | Shape::Count => "i64",
                 Shape::Flag => "i8",
                 Shape::Number => "i32",
                 Shape::Any => "T",
@@ -108,7 +201,7 @@ impl Marker {
 fn fits(shapes: &[Shape], values: &[ir::AbiParam]) -> bool {
     let mut types = values.iter().map(|value| value.value_type);
     let each_fits = shapes.iter().all(|shape| match shape {
-        Shape::Address => types.next() == Some(ir::types::I64),
+        Shape::Address | Shape::Count => types.next() == Some(ir::types::I64),
         Shape::Flag => types.next() == Some(ir::types::I8),
         Shape::Number => types.next() == Some(ir::types::I32),
         Shape::Any => types.next().is_some(),

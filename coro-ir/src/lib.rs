@@ -21,6 +21,7 @@ pub mod link;
 mod linkage;
 mod location;
 mod module;
+pub mod routine;
 pub mod runtime;
 pub mod short_form;
 mod signature;

@@ -162,7 +162,7 @@ fn keep_what_is_said(winner: &mut Definition, loser: &Definition) {
     if winner.body.is_some() {
         return;
     }
-    winner.protocol = winner.protocol.or(loser.protocol);
+    winner.protocol = winner.protocol.take().or(loser.protocol.clone());
     // A front end that took it for the library's has given it the library's effects.
     if (loser.hints - winner.hints).contains(FunctionHints::NO_BUILTIN) {
         winner.hints |= FunctionHints::NO_BUILTIN;

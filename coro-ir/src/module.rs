@@ -35,13 +35,15 @@ pub struct FrameInfo {
 
 /// How to drive the coroutine whose handle a function returns, for hosts and the builder. The passes ignore it.
 ///
-/// Either kind starts suspended, and is done at a final suspend.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Each kind starts suspended, and is done at a final suspend.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Protocol {
     /// Each resume leaves a value of this type in the promise, unless it leaves the coroutine done.
     Generator(Type),
     /// Each resume is a poll. The promise holds the poller's context, and then the result once it is done.
     Task(Option<Type>),
+    /// It can be sent values, thrown into and closed, and can delegate. See [`crate::routine`].
+    Routine(Arc<crate::routine::RoutineType>),
 }
 
 impl std::fmt::Display for Protocol {
@@ -49,6 +51,7 @@ impl std::fmt::Display for Protocol {
         match self {
             Self::Generator(item) => write!(f, "generator({item})"),
             Self::Task(result) => write!(f, "task({})", result.map_or("", Type::word)),
+            Self::Routine(ty) => write!(f, "routine({ty})"),
         }
     }
 }

@@ -29,6 +29,7 @@ mod names;
 mod native;
 mod options;
 mod report;
+pub mod routine;
 pub mod runtime;
 mod typed;
 
@@ -45,4 +46,4 @@ pub use report::{
     Call, Field, FieldKind, FrameLayout, FrameSize, Placement, Proof, Reason, Remark, Report, Step,
     Verdict,
 };
-pub use typed::{Arguments, Function, GeneratorFn, HostFn, Output, Scalar, TaskFn};
+pub use typed::{Arguments, Function, GeneratorFn, HostFn, Output, RoutineFn, Scalar, TaskFn};

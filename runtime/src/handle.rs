@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::pin::Pin;
 use std::ptr::{self, NonNull};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
 use crate::{coro_alloc, coro_free};
 
@@ -178,14 +178,17 @@ impl<F: Future> FutureFrame<F> {
     const LAYOUT: (u64, u64) = (size_of::<Self>() as u64, align_of::<Self>() as u64);
 
     /// # Safety
-    /// `header` is that of a live `Self`, whose promise holds the context of a poll that is under way.
+    /// `header` is that of a live `Self`, whose promise holds null or the context of a poll that is under way.
     unsafe extern "C-unwind" fn resume(header: *mut Header) {
         // SAFETY: the caller's promise. The future stays in the frame until it is dropped there.
         unsafe {
             let frame = header.cast::<Self>();
             // A panic has to leave the task done.
             let resume = (*header).resume.take();
-            let context = &mut *(*frame).start.promise.context.cast::<Context<'_>>();
+            // A routine can be stepped outside any poll.
+            let mut idle = Context::from_waker(Waker::noop());
+            let context =
+                (*frame).start.promise.context.cast::<Context<'_>>().as_mut().unwrap_or(&mut idle);
             match Pin::new_unchecked(&mut (*frame).future).poll(context) {
                 Poll::Ready(result) => (*frame).start.promise.result = MaybeUninit::new(result),
                 Poll::Pending => (*header).resume = resume,

@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{self, ExceptionTableItem};
 
 use super::Translator;
 use crate::import::Use;
-use crate::marker::{self, Marker};
+use crate::marker::{self, MarkerCall};
 use crate::operation::Handler;
 use crate::pointers::{self, Callee};
 use crate::types::{Refusal, ir_signature};
@@ -21,8 +21,8 @@ impl Translator<'_, '_> {
         let has_handlers = table.is_some_and(|table| table.items().next().is_some());
         let pad = has_handlers.then(|| self.builder.body.add_block());
         self.builder.handler = pad;
-        let results = match Marker::called_by(self.function, inst) {
-            Some(marker) => self.marker(marker, inst)?,
+        let results = match MarkerCall::at(self.function, inst) {
+            Some(call) => self.marker(&call, inst)?,
             None => self.plain_call(inst)?,
         };
         self.builder.handler = None;

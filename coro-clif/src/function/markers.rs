@@ -2,39 +2,78 @@
 
 use std::sync::Arc;
 
-use coro_ir::{CallHints, CastOp, Edge, Intrinsic, Op, Protocol, Type, Value, ValueDef, Values};
+use coro_ir::routine::{Payload, RoutineType};
+use coro_ir::{
+    CallHints, CastOp, Cleanup, Edge, Intrinsic, Op, Protocol, Type, Value, ValueDef, Values,
+};
 use cranelift_codegen::ir::{self, InstructionData as Data};
 
 use super::Translator;
 use crate::import::Use;
-use crate::marker::Marker;
+use crate::marker::{Marker, MarkerCall};
 use crate::pointers;
-use crate::types::{Refusal, ir_signature, ir_type};
+use crate::types::{Refusal, clif_type, ir_signature, ir_type};
 
 impl Translator<'_, '_> {
-    pub(super) fn marker(&mut self, marker: Marker, inst: ir::Inst) -> Refusal<Values> {
-        let dfg = &self.function.dfg;
-        self.check_marker(marker, inst)?;
-        let returns = &dfg.signatures[dfg.call_signature(inst).expect("it is a call")].returns;
+    pub(super) fn marker(&mut self, call: &MarkerCall, inst: ir::Inst) -> Refusal<Values> {
+        self.check_marker(call.marker, inst)?;
+        let results = match call.catches {
+            true => self.try_marker(call, inst)?,
+            false => self.expand(call, inst, 0)?,
+        };
+        let given = results.iter().map(|&result| clif_type(self.builder.body.ty(result)));
+        let given: Vec<_> = given.map(ir::AbiParam::new).collect();
+        let stated = self.stated_signature(inst);
+        if stated.returns != given {
+            let needed = ir::Signature { returns: given, ..stated.clone() };
+            return Err(format!("this `%{}` has the signature `{needed}`", call.marker.name()));
+        }
+        Ok(results)
+    }
+
+    /// The last `caught` results in its signature are not the marker's own.
+    pub(super) fn expand(
+        &mut self,
+        call: &MarkerCall,
+        inst: ir::Inst,
+        caught: usize,
+    ) -> Refusal<Values> {
+        let (dfg, marker, stated) = (&self.function.dfg, call.marker, self.stated_signature(inst));
+        let returns = &stated.returns[..stated.returns.len().saturating_sub(caught)];
+        if !marker.accepts(&stated.params, returns) {
+            return Err(format!("`%{}` has the signature `{}`", marker.name(), marker.usage()));
+        }
         let ty = returns.first().map(|result| ir_type(result.value_type)).transpose()?;
         let args = dfg.inst_args(inst);
+        let values: Values = args.iter().map(|&arg| self.value(arg)).collect();
+        let routine = call.routine_type()?;
         let result = match marker {
-            Marker::Generator | Marker::Task | Marker::Coroutine => {
+            _ if marker.opens_coroutine() => {
                 self.open(inst)?;
                 ty.map(|ty| self.builder.zero(ty))
             }
-            Marker::Yield => {
-                let item = self.plain(self.value(args[0]));
-                self.builder.yield_(item);
+            Marker::Yield if !matches!(self.protocol(), Some(Protocol::Routine(_))) => {
+                let &[item] = &values[..] else {
+                    return Err("a generator yields one value".into());
+                };
+                let item = self.plain(item);
+                self.builder.yield_(&mut self.importer.module, item);
                 None
             }
+            Marker::Yield | Marker::Throw | Marker::Join | Marker::Race => {
+                return self.inside_routine(marker, &values);
+            }
             Marker::Suspend => {
-                self.builder.suspend(false);
+                self.builder.wait(&mut self.importer.module);
                 None
             }
             Marker::OwnHandle => self.builder.short_form.as_ref().map(|form| form.handle),
-            Marker::Defer | Marker::DeferDestroy => {
-                self.defer(marker, inst)?;
+            Marker::Safepoint => None,
+            Marker::Defer | Marker::DeferDestroy | Marker::Own | Marker::Scope => {
+                let cleanup = self.defer(marker, inst, routine.as_ref())?;
+                for (_, token) in pointers::call_results(self.function, inst) {
+                    self.cleanups.insert(token, cleanup);
+                }
                 Some(self.builder.zero(Type::I32))
             }
             Marker::RunCleanup => {
@@ -43,8 +82,11 @@ impl Translator<'_, '_> {
                 self.builder.run_cleanup(*cleanup.ok_or(fault)?);
                 None
             }
+            _ if let Some(routine) = &routine => {
+                return Ok(self.use_routine(marker, routine, &values));
+            }
             _ => {
-                let handle = self.value_as(args[0], Type::Ptr);
+                let handle = self.convert(values[0], Type::Ptr);
                 self.use_handle(marker, handle, &args[1..], ty)?
             }
         };
@@ -53,9 +95,6 @@ impl Translator<'_, '_> {
 
     fn check_marker(&mut self, marker: Marker, inst: ir::Inst) -> Refusal {
         let (dfg, name) = (&self.function.dfg, marker.name());
-        if !marker.accepts(&dfg.signatures[dfg.call_signature(inst).expect("it is a call")]) {
-            return Err(format!("`%{name}` has the signature `{}`", marker.usage()));
-        }
         if dfg.insts[inst].opcode().is_return() {
             return Err(format!("`%{name}` cannot be a tail call"));
         }
@@ -69,8 +108,12 @@ impl Translator<'_, '_> {
                 "the stack map of `%{name}` names a slot that is more than one reference, or whose address is taken"
             ));
         }
-        use Marker::{Await, AwaitShared, OwnHandle, Suspend, Yield};
-        if matches!(marker, Yield | Suspend | OwnHandle | Await | AwaitShared) && !self.is_open {
+        use Marker::{Await, AwaitShared, Delegate, DelegateShared, OwnHandle, Suspend, Yield};
+        if matches!(
+            marker,
+            Yield | Suspend | OwnHandle | Await | AwaitShared | Delegate | DelegateShared
+        ) && !self.is_open
+        {
             return Err(format!(
                 "`%{name}` can stand only after the marker that makes its function a coroutine"
             ));
@@ -78,8 +121,8 @@ impl Translator<'_, '_> {
         Ok(())
     }
 
-    fn protocol(&self) -> Option<Protocol> {
-        self.importer.module.function(self.importer.symbols[self.unit])?.protocol
+    pub(super) fn protocol(&self) -> Option<Protocol> {
+        self.importer.module.function(self.importer.symbols[self.unit])?.protocol.clone()
     }
 
     fn open(&mut self, inst: ir::Inst) -> Refusal {
@@ -90,8 +133,8 @@ impl Translator<'_, '_> {
             return Err("a function is made a coroutine once, in its first block".into());
         }
         if let Some(protocol) = self.protocol() {
-            self.builder.keep_protocol(protocol);
-            self.builder.first_suspend();
+            self.builder.keep_protocol(&mut self.importer.module, protocol);
+            self.builder.first_suspend(&mut self.importer.module);
         } else if let Some(&address) = self.function.dfg.inst_args(inst).first() {
             let Some((slot, 0)) = pointers::slot_address(self.function, address) else {
                 return Err("a promise is the `stack_addr` of the start of a slot".into());
@@ -102,11 +145,27 @@ impl Translator<'_, '_> {
         Ok(())
     }
 
-    /// Only a task's body has a result.
+    /// The operands of a `return` are ignored unless the protocol has a result.
     pub(super) fn complete(&mut self, values: &[Value]) {
-        let is_task = matches!(self.protocol(), Some(Protocol::Task(_)));
-        let results: Values = values.iter().filter(|_| is_task).map(|&it| self.plain(it)).collect();
+        let results = match self.protocol() {
+            Some(Protocol::Task(_)) => values.iter().map(|&value| self.plain(value)).collect(),
+            Some(Protocol::Routine(ty)) if !ty.members(Payload::Result).is_empty() => {
+                self.as_members(values, &ty, Payload::Result)
+            }
+            _ => Values::new(),
+        };
         self.builder.complete(&results);
+    }
+
+    /// Gives 1 if `advance` goes on, and 0 if it takes its edge.
+    pub(super) fn has_item(&mut self, advance: impl FnOnce(&mut Self, Edge)) -> Value {
+        let body = &mut self.builder.body;
+        let (join, [no, yes]) = (body.add_block(), [0, 1].map(|flag| body.int(Type::I8, flag)));
+        let has_item = body.add_param(join, Type::I8);
+        advance(self, Edge::new(join, &[no]));
+        self.builder.jump(join, &[yes]);
+        self.builder.switch_to(join);
+        has_item
     }
 
     fn use_handle(
@@ -116,19 +175,13 @@ impl Translator<'_, '_> {
         rest: &[ir::Value],
         ty: Option<Type>,
     ) -> Refusal<Option<Value>> {
-        let (builder, module) = (&mut self.builder, &self.importer.module);
+        let (builder, module) = (&mut self.builder, &mut self.importer.module);
         Ok(match marker {
             Marker::Next => {
                 builder.check_protocol(module, "next", handle, |it| {
                     matches!(it, Protocol::Generator(_))
                 });
-                let (join, [no, yes]) =
-                    (builder.body.add_block(), [0, 1].map(|flag| builder.body.int(Type::I8, flag)));
-                let has_item = builder.body.add_param(join, Type::I8);
-                builder.advance(handle, &Edge::new(join, &[no]));
-                builder.jump(join, &[yes]);
-                builder.switch_to(join);
-                Some(has_item)
+                Some(self.has_item(|this, done| this.builder.advance(handle, &done)))
             }
             Marker::Item => ty.map(|ty| {
                 builder.check_protocol(module, "next", handle, |it| *it == Protocol::Generator(ty));
@@ -137,10 +190,11 @@ impl Translator<'_, '_> {
             Marker::Await | Marker::AwaitShared => {
                 builder.check_protocol(module, "await", handle, |it| *it == Protocol::Task(ty));
                 match marker {
-                    Marker::Await => builder.await_owned(handle, ty),
-                    _ => builder.await_shared(handle, ty),
+                    Marker::Await => builder.await_owned(module, handle, ty),
+                    _ => builder.await_shared(module, handle, ty),
                 }
             }
+            Marker::Status => Some(builder.routine_status(module, handle)),
             Marker::Resume => {
                 builder.resume(handle);
                 None
@@ -172,35 +226,43 @@ impl Translator<'_, '_> {
         })
     }
 
-    fn defer(&mut self, marker: Marker, inst: ir::Inst) -> Refusal {
+    fn defer(
+        &mut self,
+        marker: Marker,
+        inst: ir::Inst,
+        routine: Option<&RoutineType>,
+    ) -> Refusal<Cleanup> {
         let (function, dfg) = (self.function, &self.function.dfg);
-        let (&first, args) = dfg.inst_args(inst).split_first().expect("its signature is checked");
-        let first_value = self.value_as(first, Type::Ptr);
-        let cleanup = if marker == Marker::DeferDestroy {
-            self.builder.defer(Op::Intrinsic(Intrinsic::CoroDestroy), &[first_value])
-        } else {
-            let Some(&Data::FuncAddr { func_ref, .. }) = pointers::definition(function, first)
-            else {
-                return Err("`defer` takes a function's `func_addr`".into());
-            };
-            let stated = &dfg.signatures[dfg.ext_funcs[func_ref].signature];
-            let types = stated.params.iter().map(|param| param.value_type);
-            if !types.eq(args.iter().map(|&arg| dfg.value_type(arg))) {
-                return Err(format!("`defer` is given other arguments than `{stated}` takes"));
-            }
-            let callee = self.function_symbol(func_ref, Use::Function)?;
-            if self.importer.module.function(callee).is_some_and(|it| it.protocol.is_some()) {
-                return Err("`defer` would never run the generator or task that it is given".into());
-            }
-            let addresses = args.iter().map(|&arg| self.is_address(arg));
-            let signature = Arc::new(ir_signature(stated, addresses, std::iter::repeat(false))?);
-            let mut operands = self.arguments(&signature, args);
-            operands.insert(0, first_value);
-            self.builder.defer(self.call_op(signature, stated.call_conv), &operands)
+        let Some((&first, args)) = dfg.inst_args(inst).split_first() else {
+            return Ok(self.builder.scope());
         };
-        for (_, token) in pointers::call_results(function, inst) {
-            self.cleanups.insert(token, cleanup);
+        let pointer = self.value_as(first, Type::Ptr);
+        if let Some(routine) = routine {
+            return Ok(self.builder.own(&self.importer.module, pointer, routine));
         }
-        Ok(())
+        if marker == Marker::DeferDestroy {
+            return Ok(self.builder.defer_destroy(&self.importer.module, pointer));
+        }
+        let Some(&Data::FuncAddr { func_ref, .. }) = pointers::definition(function, first) else {
+            return Err("`defer` takes a function's `func_addr`".into());
+        };
+        let stated = &dfg.signatures[dfg.ext_funcs[func_ref].signature];
+        let types = stated.params.iter().map(|param| param.value_type);
+        if !types.eq(args.iter().map(|&arg| dfg.value_type(arg))) {
+            return Err(format!("`defer` is given other arguments than `{stated}` takes"));
+        }
+        let callee = self.function_symbol(func_ref, Use::Function)?;
+        if self.importer.module.function(callee).is_some_and(|it| it.protocol.is_some()) {
+            return Err("`defer` would never run the generator or task that it is given".into());
+        }
+        // A cast of a reference would be no reference, so each argument keeps the type that it has.
+        let mut operands: Values = args.iter().map(|&arg| self.value(arg)).collect();
+        let addresses = operands.iter().map(|&arg| self.builder.body.ty(arg) == Type::Ptr);
+        let signature = Arc::new(ir_signature(stated, addresses, std::iter::repeat(false))?);
+        for (operand, param) in operands.iter_mut().zip(&signature.params) {
+            *operand = self.convert(*operand, param.ty);
+        }
+        operands.insert(0, pointer);
+        Ok(self.builder.defer(self.call_op(signature, stated.call_conv), &operands))
     }
 }

@@ -4,6 +4,7 @@ mod arithmetic;
 mod calls;
 mod markers;
 mod memory;
+mod routines;
 mod stack_maps;
 
 use std::sync::Arc;
@@ -66,7 +67,7 @@ struct Translator<'a, 'i> {
     cleanups: FxHashMap<ir::Value, Cleanup>,
 }
 
-impl Translator<'_, '_> {
+impl<'i> Translator<'_, 'i> {
     /// `at` follows the instruction that is being translated.
     fn translate(&mut self, at: &mut Option<ir::Inst>) -> Refusal {
         let function = self.function;
@@ -211,6 +212,11 @@ impl Translator<'_, '_> {
             coro_ir::Function { effects, hints: FunctionHints::COLD, ..Default::default() };
         let symbol = self.importer.module.declare_clif(COLD, Definition::Function(function));
         self.call_construct(symbol, &[], &[]);
+    }
+
+    fn stated_signature(&self, call: ir::Inst) -> &'i ir::Signature {
+        let dfg = &self.function.dfg;
+        &dfg.signatures[dfg.call_signature(call).expect("it is a call")]
     }
 
     fn signature_of(&self, function: Symbol) -> Arc<Signature> {

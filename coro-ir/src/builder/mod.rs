@@ -6,16 +6,21 @@ mod cleanups;
 mod emit;
 mod protocols;
 mod references;
+mod roots;
+mod routine;
+mod throw;
 
 use std::sync::Arc;
 
 use cranelift_entity::PrimaryMap;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::cleanups::Cleanups;
 use self::references::LiveRoots;
 pub use self::references::Root;
+pub use self::routine::{Join, Step};
 use crate::cfg::Cfg;
+use crate::routine::Member;
 use crate::short_form::ShortForm;
 use crate::typing::Expected;
 use crate::{
@@ -46,8 +51,20 @@ pub struct Builder {
     reads: Vec<(Variable, Block, Value)>,
     cleanups: Cleanups,
     references: Vec<Value>,
+    /// Pairs of which the second is a reference if the first is.
+    passed_on: Vec<(Value, Value)>,
+    reference_variables: FxHashSet<Variable>,
+    /// The handles that the function owns, of routines that have references.
+    frames: Vec<Value>,
+    /// The places that hold a reference throughout the function.
+    lasting_roots: Vec<Root>,
     /// The roots that the front end has placed itself.
     live_roots: LiveRoots,
+    routine: Option<routine::Routine>,
+    /// The error that may leave the function.
+    throws: Option<Vec<Member>>,
+    /// The `try`s that are open, innermost last.
+    catches: Vec<throw::Catch>,
     fault: Option<(Loc, String)>,
 }
 
@@ -75,6 +92,13 @@ impl Builder {
             promise: None,
             references: Vec::new(),
             live_roots: LiveRoots::default(),
+            passed_on: Vec::new(),
+            reference_variables: FxHashSet::default(),
+            frames: Vec::new(),
+            lasting_roots: Vec::new(),
+            routine: None,
+            throws: None,
+            catches: Vec::new(),
             symbol,
             signature,
             variables: PrimaryMap::new(),
@@ -157,6 +181,9 @@ impl Builder {
         if self.body.as_const(value).is_none() {
             self.body.names.entry(value).or_insert(name);
         }
+        if self.reference_variables.contains(&variable) {
+            self.references.push(value);
+        }
         let block = self.current("def_var");
         self.values.insert((variable, block), value);
     }
@@ -168,20 +195,11 @@ impl Builder {
             let data = ValueData { ty: self.variables[variable].0, def: ValueDef::Param(block) };
             let stand_in = self.body.values.push(data);
             self.reads.push((variable, block, stand_in));
+            if self.reference_variables.contains(&variable) {
+                self.references.push(stand_in);
+            }
             stand_in
         })
-    }
-
-    /// Declares a value a reference to an object of a garbage collector's, which may move.
-    pub fn declare_reference(&mut self, value: Value) {
-        self.references.push(value);
-    }
-
-    /// Lists these places in the stack map of a call, whatever else is live across it.
-    pub fn add_roots(&mut self, call: Inst, roots: &[Root]) {
-        if !roots.is_empty() {
-            self.live_roots.entry(call).or_default().extend(roots);
-        }
     }
 
     /// Ends the block, and goes on in a new one.
@@ -221,6 +239,8 @@ impl Builder {
             self.fail("the last block has no terminator");
         } else if self.body[self.body.entry()].insts.is_empty() {
             self.fail("the first block has no terminator");
+        } else if !self.catches.is_empty() {
+            self.fail("a `begin_try` has no `end_try`");
         } else if module.body(symbol).is_some() {
             self.fail("it is defined twice");
         }
@@ -247,28 +267,6 @@ impl Builder {
         };
         set_body(module, Some(Box::new(self.body)));
         verify::verify_symbol(module, symbol).inspect_err(|_| set_body(module, None))
-    }
-
-    /// Comes after the cleanups are expanded, because each of those is a safepoint.
-    fn root_references(
-        &mut self,
-        module: &mut Module,
-        first_added: Value,
-    ) -> Result<(), (Loc, &'static str)> {
-        if self.references.is_empty() && self.live_roots.is_empty() {
-            return Ok(());
-        }
-        let (body, live) = (&mut self.body, &mut self.live_roots);
-        let cfg = Cfg::new(body);
-        let declared: Vec<Value> = self.references.iter().map(|&it| body.resolve(it)).collect();
-        let all = references::closure(body, &cfg, &declared, first_added);
-        references::spill(module, body, &cfg, &all, live);
-        let is_suspend = |inst: &Inst| matches!(body[*inst].op, Op::Suspend { .. });
-        if let Some(suspend) = live.keys().copied().filter(is_suspend).min() {
-            return Err((body[suspend].loc, "a reference cannot live across this suspend"));
-        }
-        references::bracket(module, body, &cfg, live);
-        Ok(())
     }
 
     fn resolve_reads(&mut self, cfg: &Cfg) {

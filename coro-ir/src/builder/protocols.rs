@@ -1,8 +1,10 @@
 //! Both sides of the protocols `generator` and `task`, for every front end that builds its own code.
 
 use super::Builder;
+use crate::routine::Payload;
 use crate::{
-    Block, Const, Edge, Intrinsic, Module, Op, Protocol, Slot, SlotData, Type, Value, ValueDef,
+    Block, Cleanup, Const, Edge, Intrinsic, Module, Op, Protocol, Slot, SlotData, Type, Value,
+    ValueDef,
 };
 
 /// Where a task's promise holds the context of the poll that is under way.
@@ -22,13 +24,14 @@ fn task_promise(result: Option<Type>) -> (u64, u64) {
 /// Inside a coroutine of the short form.
 impl Builder {
     /// Makes the coroutine keep a protocol. [`Self::first_suspend`] has to follow.
-    pub fn keep_protocol(&mut self, protocol: Protocol) {
+    pub fn keep_protocol(&mut self, module: &mut Module, protocol: Protocol) {
+        self.protocol = Some(protocol.clone());
         let (size, align) = match protocol {
             Protocol::Generator(item) => (item.bytes(), item.bytes()),
             Protocol::Task(result) => task_promise(result),
+            Protocol::Routine(ty) => return self.open_routine(module, ty),
         };
         self.add_promise(size, align);
-        self.protocol = Some(protocol);
     }
 
     pub fn add_promise(&mut self, size: u64, align: u64) -> Slot {
@@ -49,13 +52,16 @@ impl Builder {
         self.promise.is_some()
     }
 
-    pub(super) fn own_promise(&mut self) -> Value {
+    fn own_promise(&mut self) -> Value {
         let address = self.promise.map_or(Const::Poison, |slot| Const::Slot(slot, 0));
         self.body.constant(Type::Ptr, address)
     }
 
     /// Where the call that makes the coroutine returns.
-    pub fn first_suspend(&mut self) {
+    pub fn first_suspend(&mut self, module: &mut Module) {
+        if self.routine.is_some() {
+            return self.start_routine(module);
+        }
         if let Some(Protocol::Task(Some(ty))) = self.protocol {
             // What an await gives if a panic has left the task.
             let zero = self.zero(ty);
@@ -90,8 +96,14 @@ impl Builder {
         }
     }
 
-    pub fn yield_(&mut self, value: Value) {
+    /// The suspend of whatever protocol the coroutine keeps that hands nothing over.
+    pub fn wait(&mut self, module: &mut Module) {
+        if self.routine.is_some() { self.pend(module) } else { self.suspend(false) }
+    }
+
+    pub fn yield_(&mut self, module: &mut Module, value: Value) {
         match self.protocol {
+            Some(Protocol::Routine(_)) => return drop(self.yield_values(module, &[value])),
             Some(Protocol::Generator(item)) => self.publish("yield", value, item, 0),
             _ => self.fail("`yield` can stand only in a generator"),
         }
@@ -100,9 +112,12 @@ impl Builder {
 
     /// Runs the pending cleanups, and leaves the coroutine done.
     pub fn complete(&mut self, values: &[Value]) {
+        if self.routine.is_some() {
+            return self.end_routine("return", Payload::Result, values);
+        }
         self.run_all_cleanups("return", values);
-        match (self.protocol, values) {
-            (Some(Protocol::Task(Some(ty))), &[result]) => {
+        match (&self.protocol, values) {
+            (&Some(Protocol::Task(Some(ty))), &[result]) => {
                 self.publish("return", result, ty, result_offset(ty));
             }
             (Some(Protocol::Task(Some(_))), _) => {
@@ -139,40 +154,51 @@ impl Builder {
     }
 
     /// Waits for a task that nobody else has, and destroys it on every path.
-    pub fn await_owned(&mut self, task: Value, result: Option<Type>) -> Option<Value> {
+    pub fn await_owned(
+        &mut self,
+        module: &mut Module,
+        task: Value,
+        result: Option<Type>,
+    ) -> Option<Value> {
         let cleanup = self.defer(Op::Intrinsic(Intrinsic::CoroDestroy), &[task]);
-        let result = self.poll_until_done(task, result, false);
+        let result = self.poll_until_done(module, task, result, false);
         self.run_cleanup(cleanup);
         result
     }
 
     /// Waits for a task that another may have finished, before the first poll or between two.
-    pub fn await_shared(&mut self, task: Value, result: Option<Type>) -> Option<Value> {
-        self.poll_until_done(task, result, true)
+    pub fn await_shared(
+        &mut self,
+        module: &mut Module,
+        task: Value,
+        result: Option<Type>,
+    ) -> Option<Value> {
+        self.poll_until_done(module, task, result, true)
     }
 
     fn poll_until_done(
         &mut self,
+        module: &mut Module,
         task: Value,
         result: Option<Type>,
         is_shared: bool,
     ) -> Option<Value> {
-        if !matches!(self.protocol, Some(Protocol::Task(_))) {
-            self.fail("`await` can stand only in a task");
+        if !matches!(self.protocol, Some(Protocol::Task(_))) && !self.is_async_routine() {
+            self.fail("`await` can stand only in a task, or a routine that is `async`");
         }
         let (poll, done) = (self.body.add_block(), Edge::from(self.body.add_block()));
-        let (own, theirs) = (self.own_promise(), self.promise_of(task, task_promise(result).1));
+        let theirs = self.promise_of(task, task_promise(result).1);
         self.jump(poll, &[]);
 
         self.switch_to(poll);
         if is_shared {
             self.leave_if_done(task, &done);
         }
-        let context = self.load(Type::Ptr, own, CONTEXT);
+        let context = self.context();
         self.store(context, theirs, CONTEXT);
         self.resume(task);
         self.leave_if_done(task, &done);
-        self.suspend(false);
+        self.wait(module);
         self.jump(poll, &[]);
 
         self.switch_to(done.block);
@@ -185,6 +211,16 @@ impl Builder {
         self.leave_if(is_done, done.clone());
     }
 
+    /// Puts off a destroy.
+    pub fn defer_destroy(&mut self, module: &Module, handle: Value) -> Cleanup {
+        if let Some((_, Protocol::Routine(ty))) = self.made_by(module, handle)
+            && ty.is_traced
+        {
+            self.fail("a traced routine needs `own` and not `defer_destroy`, so that the stack maps list it");
+        }
+        self.defer(Op::Intrinsic(Intrinsic::CoroDestroy), &[handle])
+    }
+
     /// A handle has no type of its own, but one that comes straight from a call is of a known protocol.
     pub fn check_protocol(
         &mut self,
@@ -193,12 +229,14 @@ impl Builder {
         handle: Value,
         suits: impl Fn(&Protocol) -> bool,
     ) {
-        let ValueDef::Result(inst) = self.body.values[handle].def else { return };
-        let Some(callee) = self.body.direct_callee(inst) else { return };
-        let protocol = module.function(callee).and_then(|function| function.protocol);
-        if let Some(protocol) = protocol.filter(|protocol| !suits(protocol)) {
-            let name = &module[callee].name;
+        if let Some((name, protocol)) = self.made_by(module, handle).filter(|(_, it)| !suits(it)) {
             self.fail(format!("this `{word}` does not suit `@{name}`, which is a `{protocol}`"));
         }
+    }
+
+    fn made_by<'m>(&self, module: &'m Module, handle: Value) -> Option<(&'m str, &'m Protocol)> {
+        let ValueDef::Result(inst) = self.body.values[handle].def else { return None };
+        let callee = self.body.direct_callee(inst)?;
+        Some((&module[callee].name, module.function(callee)?.protocol.as_ref()?))
     }
 }

@@ -22,8 +22,10 @@ use std::sync::Arc;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::Const;
 use crate::cfg::Cfg;
 use crate::clif::StackMapEdit;
+use crate::routine::FRAME_ROOT;
 use crate::runtime::RuntimeFunction;
 use crate::ssa::defining_blocks;
 use crate::{
@@ -41,7 +43,7 @@ pub struct Root {
 /// The roots that are live across each safepoint.
 pub(super) type LiveRoots = FxHashMap<Inst, Vec<Root>>;
 
-pub(super) fn is_safepoint(module: &Module, body: &Body, inst: Inst) -> bool {
+fn is_safepoint(module: &Module, body: &Body, inst: Inst) -> bool {
     match body[inst].op {
         Op::Call(_) => body.direct_callee(inst).is_none_or(|callee| {
             let data = &module[callee];
@@ -78,12 +80,7 @@ pub(super) fn closure(
 }
 
 /// For each value, the safepoints that it is live across.
-pub(super) fn crossed_safepoints(
-    module: &Module,
-    body: &Body,
-    cfg: &Cfg,
-    values: &[Value],
-) -> Vec<Vec<Inst>> {
+fn crossed_safepoints(module: &Module, body: &Body, cfg: &Cfg, values: &[Value]) -> Vec<Vec<Inst>> {
     let numbers: FxHashMap<Value, usize> = values.iter().copied().zip(0..).collect();
     let mut safepoints = SecondaryMap::<Block, Vec<(usize, Inst)>>::new();
     // Each use of a value, as its block and the position before which the value is live there.
@@ -167,15 +164,61 @@ pub(super) fn spill(
     code.apply(body, cfg);
 }
 
+/// The same for the handles of frames that have references. A frame never moves, so its uses stay as they are, and the
+/// proofs still see one value.
+pub(super) fn spill_frames(
+    module: &Module,
+    body: &mut Body,
+    cfg: &Cfg,
+    handles: &[Value],
+    live: &mut LiveRoots,
+) {
+    let mut code = Insertions::default();
+    for (&handle, crossed) in handles.iter().zip(crossed_safepoints(module, body, cfg, handles)) {
+        if !crossed.is_empty() && body.as_const(handle).is_none() {
+            let root = Root { address: root_slot(body, handle), ty: FRAME_ROOT };
+            code.store_at_definition(body, handle, root.address);
+            for inst in crossed {
+                live.entry(inst).or_default().push(root);
+            }
+        }
+    }
+    code.apply(body, cfg);
+}
+
+/// Zeroes these places on entry, and makes them live across every safepoint after which code can still run.
+pub(super) fn keep_throughout(
+    module: &Module,
+    body: &mut Body,
+    cfg: &Cfg,
+    roots: &[Root],
+    live: &mut LiveRoots,
+) {
+    if roots.is_empty() {
+        return;
+    }
+    for inst in body.live_insts() {
+        if is_safepoint(module, body, inst) && body[inst].op != (Op::Suspend { is_final: true }) {
+            live.entry(inst).or_default().extend(roots);
+        }
+    }
+    let mut code = Insertions::default();
+    for root in roots {
+        let zero = body.constant(root.ty, Const::ZERO);
+        code.store_at_definition(body, zero, root.address);
+    }
+    code.apply(body, cfg);
+}
+
 /// The address of a new slot for a root. It is on the stack, where the stack maps can name it.
-pub(super) fn root_slot(body: &mut Body, value: Value) -> Value {
+fn root_slot(body: &mut Body, value: Value) -> Value {
     let (ty, name) = (body.ty(value), body.names.get(&value).cloned());
     let data = SlotData { name, outside_frame: true, ..SlotData::new(ty.bytes(), ty.align()) };
     let slot = body.slots.push(data);
     body.slot_address(slot)
 }
 
-/// Puts `root` before each safepoint that is no suspend, and `unroot` wherever control goes on after it.
+/// Puts `root` before each safepoint, and `unroot` wherever control goes on after it.
 pub(super) fn bracket(module: &mut Module, body: &mut Body, cfg: &Cfg, live: &LiveRoots) {
     let signature = Arc::new(Signature::new(&[Type::Ptr], &[]));
     let mut code = Insertions::default();
@@ -183,9 +226,6 @@ pub(super) fn bracket(module: &mut Module, body: &mut Body, cfg: &Cfg, live: &Li
     let mut safepoints: Vec<_> = live.iter().collect();
     safepoints.sort_unstable_by_key(|&(&inst, _)| inst);
     for (&inst, roots) in safepoints {
-        if matches!(body[inst].op, Op::Suspend { .. }) {
-            continue;
-        }
         let successors: Vec<Block> = body[inst].edges.iter().map(|edge| edge.block).collect();
         for root in roots {
             let mut call = |body: &mut Body, edit: StackMapEdit| {

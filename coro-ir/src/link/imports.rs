@@ -24,7 +24,7 @@ impl View<'_> {
 
     fn accepts(self, chosen: Self) -> bool {
         let is_called_alike = is_called_alike(&self.function.signature, &chosen.function.signature);
-        match (self.function.protocol, chosen.function.protocol) {
+        match (&self.function.protocol, &chosen.function.protocol) {
             (Some(expected), Some(stated)) => expected == stated && is_called_alike,
             // C++ can keep a protocol, but cannot state one.
             (Some(_), None) => chosen.module.has_c_declarations() && is_called_alike,
@@ -79,7 +79,7 @@ fn describe(function: &Function) -> String {
     let mut params = listed(&function.signature.params);
     params.extend(function.signature.fixed.map(|_| "...".to_owned()));
     let params = params.join(", ");
-    match (function.protocol, &listed(&function.signature.results)[..]) {
+    match (&function.protocol, &listed(&function.signature.results)[..]) {
         (Some(protocol), [handle]) if handle == "ptr" => format!("({params}) {protocol}"),
         (_, []) => format!("({params})"),
         (_, [only]) => format!("({params}) -> {only}"),

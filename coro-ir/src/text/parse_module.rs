@@ -6,6 +6,7 @@ use super::cursor::Cursor;
 use super::lexer::{Kind, Token};
 use super::parse_body::parse_body;
 use super::{Result, VERSION};
+use crate::routine::RoutineType;
 use crate::{
     Definition, FrameInfo, Function, Hook, Linkage, Module, Name, Protocol, Retention, Signature,
     SourceError, Symbol, Type, Visibility, limits,
@@ -184,10 +185,22 @@ impl Cursor<'_> {
             } else if self.eat_word("task") {
                 let result = self.parenthesized(|this| Ok(this.eat_with(Type::from_word)))?;
                 function.protocol = Some(Protocol::Task(result));
+            } else if self.eat_word("routine") {
+                function.protocol =
+                    Some(Protocol::Routine(self.parenthesized(Self::routine_type)?.into()));
             } else if !self.eat_flag(&mut function.effects) && !self.eat_flag(&mut function.hints) {
                 return Ok((function, params));
             }
         }
+    }
+
+    fn routine_type(&mut self) -> Result<RoutineType> {
+        let (first, mut words) = (self.peek(), Vec::new());
+        while self.at(Kind::Word) {
+            let word = self.advance();
+            words.push(self.text(word));
+        }
+        RoutineType::from_words(words).map_err(|fault| self.error(first, fault))
     }
 
     fn frame_info(&mut self) -> Result<FrameInfo> {

@@ -56,7 +56,7 @@ impl FunctionBuilder<'_> {
     pub fn yield_(&mut self, value: Value) {
         self.start();
         let value = self.value(value);
-        self.ir.yield_(value);
+        self.ir.yield_(&mut self.module.ir, value);
     }
 
     /// Asks a generator for its next value, which must be of type `item`. If there is none, jumps to `done`.
@@ -87,7 +87,7 @@ impl FunctionBuilder<'_> {
             ));
         };
         let handle = self.call(task, args)[0];
-        let result = self.ir.await_owned(handle.1, result.map(Type::in_ir));
+        let result = self.ir.await_owned(&mut self.module.ir, handle.1, result.map(Type::in_ir));
         result.map(|result| Value(self.owner, result))
     }
 
@@ -100,7 +100,9 @@ impl FunctionBuilder<'_> {
         self.start();
         let (task, result) = (self.value(task), result.map(Type::in_ir));
         self.ir.check_protocol(&self.module.ir, "await", task, |it| *it == Protocol::Task(result));
-        self.ir.await_shared(task, result).map(|result| Value(self.owner, result))
+        self.ir
+            .await_shared(&mut self.module.ir, task, result)
+            .map(|result| Value(self.owner, result))
     }
 
     /// Ends the block by running the pending cleanups and returning.
@@ -112,16 +114,19 @@ impl FunctionBuilder<'_> {
         self.start();
         let values = self.values(values);
         if let Kind::Function | Kind::RawCoroutine = self.kind {
-            self.ir.run_all_cleanups("return", &values);
-            self.ir.emit(Op::Return, &values, None, Vec::new());
+            self.ir.return_values(&values);
         } else {
             self.ir.complete(&values);
         }
     }
 
-    pub(super) fn open_protocol(&mut self) {
-        if let Some(protocol) = self.kind.protocol() {
-            self.ir.keep_protocol(protocol);
+    pub(super) fn open_protocol(&mut self, function: coro_ir::Symbol) {
+        let module = &mut *self.module;
+        if let Some(error) = module.declared[&function].1.error() {
+            self.ir.set_throws(&error);
+        }
+        if let Some(protocol) = module.ir.function(function).and_then(|it| it.protocol.clone()) {
+            self.ir.keep_protocol(&mut module.ir, protocol);
             self.owes_first_suspend = true;
         }
     }
@@ -131,7 +136,7 @@ impl FunctionBuilder<'_> {
     pub(super) fn start(&mut self) {
         self.locate();
         if std::mem::take(&mut self.owes_first_suspend) {
-            self.ir.first_suspend();
+            self.ir.first_suspend(&mut self.module.ir);
         }
     }
 }
@@ -150,10 +155,14 @@ impl FunctionBuilder<'_> {
     pub fn defer(&mut self, function: Func, args: &[Value]) -> Cleanup {
         let symbol = self.symbol(function.0, function.1);
         if let Some(symbol) = symbol
-            && let Some(protocol) = self.module.ir.function(symbol).and_then(|it| it.protocol)
+            && let Some(protocol) =
+                self.module.ir.function(symbol).and_then(|it| it.protocol.as_ref())
         {
             let name = &self.module.ir[symbol].name;
             self.refuse(format!("`defer` would never run `@{name}`, which is a `{protocol}`"));
+        }
+        if symbol.is_some_and(|it| self.module.declared[&it].1.error().is_some()) {
+            self.refuse("`defer` is given a function that throws, and nothing could catch that");
         }
         match self.prepare_call(function, args) {
             Some((call, operands)) => self.put_off(Op::Call(call), &operands),
@@ -166,7 +175,9 @@ impl FunctionBuilder<'_> {
     /// Right after the call that made it, this is the proof that lets its frame leave the heap.
     #[track_caller]
     pub fn defer_destroy(&mut self, handle: Value) -> Cleanup {
-        self.put_off(Op::Intrinsic(Intrinsic::CoroDestroy), &[handle])
+        self.prepare_to_defer();
+        let handle = self.value(handle);
+        Cleanup(self.owner, self.ir.defer_destroy(&self.module.ir, handle))
     }
 
     /// Runs a pending cleanup now, after any that were deferred since: the end of its scope.
@@ -179,11 +190,16 @@ impl FunctionBuilder<'_> {
     }
 
     #[track_caller]
-    fn put_off(&mut self, op: Op, operands: &[Value]) -> Cleanup {
+    pub(super) fn prepare_to_defer(&mut self) {
         self.locate();
         if self.kind == Kind::RawCoroutine {
             self.refuse("`defer` cannot stand in a raw coroutine");
         }
+    }
+
+    #[track_caller]
+    fn put_off(&mut self, op: Op, operands: &[Value]) -> Cleanup {
+        self.prepare_to_defer();
         let operands = self.values(operands);
         Cleanup(self.owner, self.ir.defer(op, &operands))
     }
@@ -213,6 +229,9 @@ impl FunctionBuilder<'_> {
     /// Suspends the coroutine. Unless it is the [last](Suspend::last), the next instruction runs when it is resumed.
     #[track_caller]
     pub fn suspend(&mut self, suspend: Suspend) {
+        if self.kind == Kind::Routine {
+            self.refuse("a routine suspends only by `yield`, `pend` and the operations that wait");
+        }
         let defaults = self.ir.short_form.as_ref().map(|form| (form.release, form.suspended));
         let (destroy, suspended) = match (defaults, suspend.on_destroy, suspend.on_suspended) {
             (Some(defaults), None, None) => defaults,

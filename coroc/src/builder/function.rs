@@ -51,7 +51,9 @@ impl<'m> FunctionBuilder<'m> {
         let (owner, location) = (Owner::new(), None);
         let mut builder =
             Self { module, ir, owner, kind, owes_first_suspend: false, location, refusal };
-        builder.open_protocol();
+        if let Some(symbol) = symbol {
+            builder.open_protocol(symbol);
+        }
         builder
     }
 
@@ -96,6 +98,7 @@ impl<'m> FunctionBuilder<'m> {
     pub fn value_type(&mut self, value: Value) -> Type {
         let value = self.value(value);
         Type::from_ir(self.ir.body.ty(value))
+            .expect("the builder makes values only of its own types")
     }
 
     /// A new, empty block.
@@ -197,6 +200,10 @@ impl<'m> FunctionBuilder<'m> {
         own
     }
 
+    pub(super) fn wrap(&self, values: &[coro_ir::Value]) -> Vec<Value> {
+        values.iter().map(|&value| Value(self.owner, value)).collect()
+    }
+
     #[track_caller]
     pub(super) fn block(&mut self, block: Block) -> coro_ir::Block {
         if self.owns(block.0, "block") { block.1 } else { self.ir.body.add_block() }
@@ -227,7 +234,7 @@ impl<'m> FunctionBuilder<'m> {
         self.start();
         let args = self.values(args);
         let inst = self.ir.emit(op, &args, stated.map(Type::in_ir), edges);
-        self.ir.body[inst].results.iter().map(|&result| Value(self.owner, result)).collect()
+        self.wrap(&self.ir.body[inst].results)
     }
 }
 

@@ -227,9 +227,13 @@ impl FunctionBuilder<'_> {
     /// Calls the function at an address, and gives its results.
     #[track_caller]
     pub fn call_indirect(&mut self, of: &Signature, address: Value, args: &[Value]) -> Vec<Value> {
-        let callee = of.function_in_ir(Linkage::Import);
+        let callee = match of.function_in_ir(Linkage::Import) {
+            Ok(callee) => callee,
+            Err(fault) => return self.refuse_results(fault),
+        };
         let call = Call { effects: callee.effects, ..Call::new(callee.signature) };
-        self.emit(Op::Call(call), &[&[address], args].concat(), None, Vec::new())
+        let results = self.emit(Op::Call(call), &[&[address], args].concat(), None, Vec::new());
+        self.throw_on(results, of.error())
     }
 
     #[track_caller]
@@ -237,7 +241,20 @@ impl FunctionBuilder<'_> {
         let Some((call, operands)) = self.prepare_call(function, args) else {
             return self.refuse_results(String::new());
         };
-        self.emit(Op::Call(Call { hints, ..call }), &operands, None, Vec::new())
+        let results = self.emit(Op::Call(Call { hints, ..call }), &operands, None, Vec::new());
+        self.throw_on(results, self.module.declared[&function.1].1.error())
+    }
+
+    /// Takes a call's results. If its callee throws such an error, that goes on from here.
+    fn throw_on(
+        &mut self,
+        results: Vec<Value>,
+        error: Option<Vec<coro_ir::routine::Member>>,
+    ) -> Vec<Value> {
+        let Some(error) = error else { return results };
+        let results: Vec<_> = results.iter().map(|result| result.1).collect();
+        let stated = self.ir.raise_if_thrown(&results, &error);
+        self.wrap(&stated)
     }
 
     /// Gives the call and its operands, unless the function is of another module.

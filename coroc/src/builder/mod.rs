@@ -42,6 +42,7 @@ mod coroutines;
 mod entities;
 mod function;
 mod instructions;
+mod routines;
 mod signature;
 
 use std::collections::HashMap;
@@ -84,6 +85,8 @@ impl ModuleBuilder {
     pub fn declare(&mut self, name: &str, linkage: Linkage, signature: &Signature) -> Result<Func> {
         let (loc, declaration) = (self.caller(), (linkage, signature.clone()));
         let function = signature.function_in_ir(linkage);
+        let function = function
+            .map_err(|fault| self.error(loc, name, &format!("cannot be declared: {fault}")))?;
         let symbol = match (RuntimeFunction::from_word(name), self.ir.lookup(name)) {
             (_, Some(known)) if self.declared.get(&known) == Some(&declaration) => known,
             (Some(runtime), _) => {

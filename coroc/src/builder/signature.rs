@@ -1,6 +1,8 @@
 //! Types, and what a declaration says of a function.
 
-use coro_ir::{Abi, Effects, Function, FunctionHints, Protocol};
+use coro_ir::{Abi, Effects, Function, FunctionHints, Protocol, routine};
+
+use crate::routine::{Member, RoutineType};
 
 /// The type of a value. An integer has no sign of its own; the operation decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,9 +53,8 @@ impl Type {
         TYPES[self as usize].1
     }
 
-    pub(super) fn from_ir(ty: coro_ir::Type) -> Self {
-        let pair = TYPES.iter().find(|pair| pair.1 == ty);
-        pair.expect("the builder makes values only of its own types").0
+    pub(crate) fn from_ir(ty: coro_ir::Type) -> Option<Self> {
+        TYPES.iter().find(|pair| pair.1 == ty).map(|pair| pair.0)
     }
 }
 
@@ -87,16 +88,7 @@ pub(super) enum Kind {
     Task(Option<Type>),
     Coroutine,
     RawCoroutine,
-}
-
-impl Kind {
-    pub fn protocol(self) -> Option<Protocol> {
-        match self {
-            Self::Generator(item) => Some(Protocol::Generator(item.in_ir())),
-            Self::Task(result) => Some(Protocol::Task(result.map(Type::in_ir))),
-            _ => None,
-        }
-    }
+    Routine,
 }
 
 /// What kind of function something is, and what it takes and gives. The calling convention is C's.
@@ -106,11 +98,19 @@ pub struct Signature {
     results: Vec<Type>,
     pub(super) kind: Kind,
     may_unwind: bool,
+    /// That of a routine. For a function that throws, one with only its error.
+    routine: Option<RoutineType>,
 }
 
 impl Signature {
     fn new(kind: Kind, params: &[Type], results: &[Type]) -> Self {
-        Self { params: params.to_vec(), results: results.to_vec(), kind, may_unwind: true }
+        Self {
+            params: params.to_vec(),
+            results: results.to_vec(),
+            kind,
+            may_unwind: true,
+            routine: None,
+        }
     }
 
     /// A plain function.
@@ -138,6 +138,18 @@ impl Signature {
         Self::new(Kind::RawCoroutine, params, results)
     }
 
+    /// A [routine](crate::routine). A call gives its handle, and runs nothing yet.
+    pub fn routine(params: &[Type], ty: &RoutineType) -> Self {
+        Self { routine: Some(ty.clone()), ..Self::new(Kind::Routine, params, &[Type::Ptr]) }
+    }
+
+    /// Lets a plain function [throw](super::FunctionBuilder::throw) such an error, which each call of it throws on. To other
+    /// code it has more results: the error, and then a `Bool` that says whether there is one.
+    #[must_use]
+    pub fn throws(self, error: impl IntoIterator<Item: Into<Member>>) -> Self {
+        Self { routine: Some(self.routine.unwrap_or_default().throws(error)), ..self }
+    }
+
     /// Promises that no panic or exception leaves a call, so that callers need no code for one.
     ///
     /// It is inferred for what the module defines. A [`Host::function`](crate::Host::function) that is
@@ -147,21 +159,41 @@ impl Signature {
         Self { may_unwind: false, ..self }
     }
 
-    pub(super) fn function_in_ir(&self, linkage: Linkage) -> Function {
-        let param = |&ty: &Type| {
-            let abi = if ty == Type::Bool { Abi::ZeroExtend } else { Abi::Plain };
-            coro_ir::Param { abi, ..ty.in_ir().into() }
+    /// The error of a plain function that throws.
+    pub(super) fn error(&self) -> Option<Vec<routine::Member>> {
+        let ty =
+            self.routine.as_ref().filter(|_| self.kind == Kind::Function)?.for_builder().ok()?;
+        Some(ty.members(routine::Payload::Error).to_vec())
+    }
+
+    pub(super) fn function_in_ir(&self, linkage: Linkage) -> Result<Function, String> {
+        let routine = self.routine.as_ref().map(RoutineType::for_builder).transpose()?;
+        let protocol = match (self.kind, routine) {
+            (Kind::Routine, Some(ty)) => Some(Protocol::Routine(ty.into())),
+            (Kind::Function, _) | (Kind::Coroutine | Kind::RawCoroutine, None) => None,
+            (Kind::Generator(item), None) => Some(Protocol::Generator(item.in_ir())),
+            (Kind::Task(result), None) => Some(Protocol::Task(result.map(Type::in_ir))),
+            _ => return Err("only a plain function or a routine can throw".into()),
         };
-        let [params, results] =
-            [&self.params, &self.results].map(|it| it.iter().map(param).collect());
-        Function {
+        let param = |ty: coro_ir::Type| {
+            let abi = if ty == coro_ir::Type::I1 { Abi::ZeroExtend } else { Abi::Plain };
+            coro_ir::Param { abi, ..ty.into() }
+        };
+        let [params, mut results]: [Vec<_>; 2] =
+            [&self.params, &self.results].map(|it| it.iter().map(|ty| param(ty.in_ir())).collect());
+        if let Some(error) = self.error() {
+            results.extend(
+                error.iter().map(|member| member.ty()).chain([coro_ir::Type::I1]).map(param),
+            );
+        }
+        Ok(Function {
             effects: if self.may_unwind { Effects::empty() } else { Effects::NO_UNWIND },
             // A language may well have a `free` or an `exit` of its own.
             hints: FunctionHints::NO_BUILTIN,
             is_coroutine: self.kind != Kind::Function && linkage != Linkage::Import,
-            protocol: self.kind.protocol(),
+            protocol,
             ..Function::declared(coro_ir::Signature { params, results, ..Default::default() })
-        }
+        })
     }
 }
 

@@ -78,7 +78,7 @@ impl Coroutines {
 
     /// Ends the batch, and gives its functions back. One that uses no coroutine is the very one that was added.
     ///
-    /// The private functions and the runtime's are declared in `module`, and nothing is defined. After an error the
+    /// The private functions and the runtime's are declared in `module`, and only the routines' tables are defined. After an error the
     /// batch is gone, and its functions may be added again.
     pub fn lower(&mut self, module: &mut dyn Module) -> Result<Batch> {
         let pending = std::mem::take(&mut self.pending);

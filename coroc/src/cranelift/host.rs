@@ -26,12 +26,13 @@ impl HostFunctions {
             self.waiting.retain(|earlier| earlier.name != function.name);
             self.waiting.push(function.clone());
             self.protocols.remove(&function.name);
-            self.protocols.extend(function.shape.protocol.map(|it| (function.name.clone(), it)));
+            self.protocols
+                .extend(function.shape.protocol.clone().map(|it| (function.name.clone(), it)));
         }
     }
 
     pub fn protocol(&self, name: &str) -> Option<Protocol> {
-        self.protocols.get(name).copied()
+        self.protocols.get(name).cloned()
     }
 
     /// For each function that is waiting, the declaration that it can define.

@@ -5,8 +5,10 @@ use coro_backend::cranelift_codegen::ir::{
     ExternalName, FuncRef, InstBuilder, Signature, StackSlot, Type, Value, types,
 };
 use coro_backend::cranelift_codegen::isa::CallConv;
-use coro_clif::Marker;
+use coro_clif::{Marker, MarkerCall};
 use cranelift_frontend::FunctionBuilder;
+
+use crate::routine::RoutineType;
 
 /// Gives cranelift-frontend's builder the method [`coro`](Self::coro).
 pub trait CoroBuilder<'f>: sealed::Sealed {
@@ -21,7 +23,7 @@ mod sealed {
 
 impl<'f> CoroBuilder<'f> for FunctionBuilder<'f> {
     fn coro(&mut self) -> Markers<'_, 'f> {
-        Markers { builder: self, handlers: None }
+        Markers { builder: self, handlers: None, on_throw: None }
     }
 }
 
@@ -31,12 +33,14 @@ impl<'f> CoroBuilder<'f> for FunctionBuilder<'f> {
 #[must_use]
 pub struct Markers<'a, 'f> {
     pub(super) builder: &'a mut FunctionBuilder<'f>,
-    handlers: Option<&'a [ExceptionTableItem]>,
+    pub(super) handlers: Option<&'a [ExceptionTableItem]>,
+    /// With the types of the error.
+    pub(super) on_throw: Option<(Block, Vec<Type>)>,
 }
 
 /// A call that has been put off.
 #[derive(Clone, Copy, Debug)]
-pub struct Cleanup(Value);
+pub struct Cleanup(pub(super) Value);
 
 /// Making a function a coroutine.
 ///
@@ -83,7 +87,7 @@ impl Markers<'_, '_> {
         self.call(Marker::AwaitShared, &[task], result.as_slice()).pop()
     }
 
-    /// Suspends until the next resume. In a task this is a poll that is not ready.
+    /// Suspends until the next resume. In a task or an async routine this is a poll that is not ready.
     pub fn suspend(mut self) {
         self.call(Marker::Suspend, &[], &[]);
     }
@@ -100,9 +104,7 @@ impl<'a> Markers<'a, '_> {
     /// takes no parameters. The builder goes on in a new block, which is sealed.
     pub fn next(mut self, generator: Value, item: Type, done: Block) -> Value {
         let has_item = self.call(Marker::Next, &[generator], &[types::I8])[0];
-        let rest = self.builder.create_block();
-        self.builder.ins().brif(has_item, rest, &[], done, &[]);
-        self.go_on_in(rest);
+        self.leave_unless(has_item, done);
         self.builder.coro().item(generator, item)
     }
 
@@ -161,8 +163,15 @@ impl Markers<'_, '_> {
 
     /// Puts off a call. The arguments are taken now.
     pub fn defer(mut self, function: FuncRef, args: &[Value]) -> Cleanup {
+        // An argument that is a reference has to be in some stack map, or nothing would show that it is one.
+        self.builder.coro().call(Marker::Safepoint, &[], &[]);
         let address = self.builder.ins().func_addr(types::I64, function);
         Cleanup(self.call(Marker::Defer, &[&[address], args].concat(), &[types::I32])[0])
+    }
+
+    /// A cleanup that does nothing. Running it runs those that were deferred since.
+    pub fn scope(mut self) -> Cleanup {
+        Cleanup(self.call(Marker::Scope, &[], &[types::I32])[0])
     }
 
     /// Runs a pending cleanup now, after any that were deferred since: the end of its scope.
@@ -173,13 +182,44 @@ impl Markers<'_, '_> {
 
 impl Markers<'_, '_> {
     pub(super) fn call(&mut self, marker: Marker, args: &[Value], results: &[Type]) -> Vec<Value> {
+        self.call_typed(marker, &RoutineType::new(), args, results)
+    }
+
+    pub(super) fn call_typed(
+        &mut self,
+        marker: Marker,
+        ty: &RoutineType,
+        args: &[Value],
+        results: &[Type],
+    ) -> Vec<Value> {
+        let name =
+            MarkerCall { marker, catches: self.on_throw.is_some(), words: ty.words().collect() }
+                .name();
+        let Some((handler, error)) = self.on_throw.take() else {
+            return self.emit(name, args, results);
+        };
+        let mut values = self.emit(name, args, &[results, &error, &[types::I8]].concat());
+        let (has_thrown, rest) =
+            (values.pop().expect("it has a flag"), self.builder.create_block());
+        let error: Vec<BlockArg> = values.drain(results.len()..).map(BlockArg::Value).collect();
+        self.builder.ins().brif(has_thrown, handler, &error, rest, &[]);
+        self.go_on_in(rest);
+        values
+    }
+
+    pub(super) fn leave_unless(&mut self, condition: Value, exit: Block) {
+        let rest = self.builder.create_block();
+        self.builder.ins().brif(condition, rest, &[], exit, &[]);
+        self.go_on_in(rest);
+    }
+
+    fn emit(&mut self, name: ExternalName, args: &[Value], results: &[Type]) -> Vec<Value> {
         let b = &mut *self.builder;
         // No marker is ever compiled, so any convention that has exceptions will do.
         let mut signature = Signature::new(CallConv::SystemV);
         signature.params.extend(args.iter().map(|&arg| AbiParam::new(b.func.dfg.value_type(arg))));
         signature.returns.extend(results.iter().copied().map(AbiParam::new));
-        let (name, signature) =
-            (ExternalName::testcase(marker.name()), b.import_signature(signature));
+        let signature = b.import_signature(signature);
         let callee =
             b.import_function(ExtFuncData { name, signature, colocated: false, patchable: false });
         let Some(handlers) = self.handlers else {
@@ -200,7 +240,7 @@ impl Markers<'_, '_> {
         values
     }
 
-    pub(super) fn go_on_in(&mut self, block: Block) {
+    fn go_on_in(&mut self, block: Block) {
         self.builder.seal_block(block);
         self.builder.switch_to_block(block);
     }

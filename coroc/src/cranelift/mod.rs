@@ -15,8 +15,10 @@ mod coroutines;
 mod host;
 mod lowered;
 mod markers;
+mod routines;
 mod selection;
 
 pub use self::coroutines::{Batch, Coroutines};
 pub use self::lowered::Defined;
 pub use self::markers::{Cleanup, CoroBuilder, Markers};
+pub use self::routines::OWNED_ROUTINE;

@@ -26,7 +26,7 @@ impl Exports {
         let exported =
             module.bodies().filter(|&(symbol, _)| !module[symbol].linkage.is_discardable());
         let protocols: Vec<_> = exported
-            .filter_map(|(symbol, _)| Some((symbol, module.function(symbol)?.protocol?)))
+            .filter_map(|(symbol, _)| Some((symbol, module.function(symbol)?.protocol.clone()?)))
             .collect();
         let export = |(symbol, protocol): (Symbol, Protocol)| {
             let in_storage = add_storage_entry(module, symbol).map(|it| module[it].name.clone());

@@ -115,7 +115,7 @@ impl HostFunction {
                 Error::new(format!("`{name}` is a global, but a function in Rust")).at(place)
             );
         };
-        let checked = self.shape.check(&self.name, &function.signature, function.protocol);
+        let checked = self.shape.check(&self.name, &function.signature, function.protocol.clone());
         checked.map_err(|error| error.at(place))?;
         let may_unwind = function.effects.may_unwind();
         let entry = if may_unwind { self.unwinding_entry } else { self.aborting_entry };

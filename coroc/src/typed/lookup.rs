@@ -5,8 +5,10 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use coro_ir::Protocol;
+use coro_ir::routine::Member;
 
 use super::{Arguments, Output, Scalar, Shape};
+use crate::routine::{Payload, Routine, rust_type};
 use crate::{Error, Generator, Jit, Result, Task};
 
 /// An address in the code, which lives for `'jit`.
@@ -56,15 +58,15 @@ impl Entries<'_> {
 }
 
 macro_rules! coroutine_fn {
-    ($(#[$meta:meta])* $name:ident, $handle:ident, $bound:ident) => {
+    ($(#[$meta:meta])* $name:ident, $handle:ident, $($T:ident: $bound:ident),*) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug)]
-        pub struct $name<'jit, A, T>(Entries<'jit>, PhantomData<fn(A) -> T>);
+        pub struct $name<'jit, A, $($T),*>(Entries<'jit>, PhantomData<fn(A) -> ($($T,)*)>);
 
-        impl<'jit, A: Arguments, T: $bound> $name<'jit, A, T> {
+        impl<'jit, A: Arguments, $($T: $bound),*> $name<'jit, A, $($T),*> {
             /// Makes an instance whose frame comes from the runtime's allocator.
             #[inline]
-            pub fn call(&self, args: A) -> $handle<'jit, T> {
+            pub fn call(&self, args: A) -> $handle<'jit, $($T),*> {
                 // SAFETY: the look-up checked the signature and the protocol, and its caller answers for the code.
                 unsafe { $handle::from_raw(args.pass_to(self.0.on_heap.address())) }
             }
@@ -77,7 +79,7 @@ macro_rules! coroutine_fn {
                 &self,
                 storage: &'a mut [MaybeUninit<u8>],
                 args: A,
-            ) -> Result<$handle<'a, T>>
+            ) -> Result<$handle<'a, $($T),*>>
             where
                 'jit: 'a,
             {
@@ -107,12 +109,17 @@ coroutine_fn! {
     /// numbers.next();
     /// # Ok(()) }
     /// ```
-    GeneratorFn, Generator, Scalar
+    GeneratorFn, Generator, T: Scalar
 }
 
 coroutine_fn! {
     /// A compiled task that takes `A` and ends with a `T`. Each call makes an instance.
-    TaskFn, Task, Output
+    TaskFn, Task, T: Output
+}
+
+coroutine_fn! {
+    /// A compiled routine that takes `A`. Each call makes an instance, which is a [`Routine`] of the other four types.
+    RoutineFn, Routine, Y: Payload, S: Payload, R: Payload, E: Payload
 }
 
 impl Jit {
@@ -161,6 +168,42 @@ impl Jit {
         Ok(TaskFn(unsafe { self.entries(name, &shape)? }, PhantomData))
     }
 
+    /// Looks an exported routine up, and checks that it takes `A`, yields `Y`s, receives `S`s, returns an `R` and throws
+    /// an `E`. A reference goes by the type that it has in the code.
+    ///
+    /// # Safety
+    ///
+    /// As for [`generator`](Self::generator). The bytes that it gives for a [`Struct`](crate::routine::Struct) have to be a
+    /// valid value of that type.
+    pub unsafe fn routine<A: Arguments, Y: Payload, S: Payload, R: Payload, E: Payload>(
+        &self,
+        name: &str,
+    ) -> Result<RoutineFn<'_, A, Y, S, R, E>> {
+        let Some(Protocol::Routine(ty)) = self.exports.0.get(name).map(|export| &export.protocol)
+        else {
+            return Err(Error::new(format!("the module exports no routine `{name}`")));
+        };
+        for (payload, ours) in rust_type::<Y, S, R, E>() {
+            let plain = |&member| {
+                if let Member::Reference(ty) = member { Member::Value(ty) } else { member }
+            };
+            let theirs: Vec<String> =
+                ty.members(payload).iter().map(|it| plain(it).to_string()).collect();
+            if ours != theirs {
+                let (word, [theirs, ours]) =
+                    (payload.word(), [theirs, ours].map(|it| it.join(", ")));
+                return Err(Error::new(format!(
+                    "`{name}` {word} ({theirs}) in the module, but ({ours}) in Rust"
+                )));
+            }
+        }
+        // SAFETY: the caller's promise.
+        Ok(RoutineFn(
+            unsafe { self.entries(name, &Shape::of_rust::<A, *mut u8>(None))? },
+            PhantomData,
+        ))
+    }
+
     /// # Safety
     /// As for [`initialize`](Self::initialize).
     unsafe fn entries(&self, name: &str, expected: &Shape) -> Result<Entries<'_>> {
@@ -169,7 +212,7 @@ impl Jit {
             return Err(Error::new(format!("the module exports no function `{name}`")));
         };
         let export = self.exports.0.get(name);
-        expected.check(name, signature, export.map(|export| export.protocol))?;
+        expected.check(name, signature, export.map(|export| export.protocol.clone()))?;
         let in_storage = export.and_then(|it| code(it.in_storage.as_ref()?).zip(it.frame));
         // SAFETY: the caller's promise.
         unsafe { self.initialize() };

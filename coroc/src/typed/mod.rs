@@ -9,7 +9,7 @@ use coro_ir::{Abi, Protocol, Type};
 
 pub(crate) use self::exports::Exports;
 pub(crate) use self::host_functions::{CELL_BYTES, HostFunction};
-pub use self::lookup::{Function, GeneratorFn, TaskFn};
+pub use self::lookup::{Function, GeneratorFn, RoutineFn, TaskFn};
 pub use self::values::{Arguments, HostFn, Output, Scalar};
 use crate::builder::listed;
 use crate::{Error, Result};
@@ -46,7 +46,7 @@ impl Shape {
             [&theirs.params, &theirs.results].map(|it| it.iter().map(|param| param.ty).collect());
         let theirs = Self { params, results, protocol };
         let agree = (&self.params, &self.results) == (&theirs.params, &theirs.results)
-            && (self.protocol.is_none() || self.protocol == protocol);
+            && (self.protocol.is_none() || self.protocol == theirs.protocol);
         if agree {
             return Ok(());
         }
@@ -57,7 +57,7 @@ impl Shape {
 impl std::fmt::Display for Shape {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&listed(&self.params))?;
-        match (self.protocol, &self.results[..]) {
+        match (&self.protocol, &self.results[..]) {
             (Some(protocol), [Type::Ptr]) => write!(f, " {protocol}"),
             (_, []) => Ok(()),
             (_, [only]) => write!(f, " -> {only}"),

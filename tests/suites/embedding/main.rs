@@ -12,6 +12,7 @@ mod misuse;
 mod objects;
 mod panics;
 mod reports;
+mod routines;
 mod scrambled;
 
 use std::process::{Command, Output};
