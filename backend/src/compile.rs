@@ -3,9 +3,12 @@
 use std::cmp::Reverse;
 use std::num::NonZero;
 
+use coro_clif::clif_type;
 use coro_ir::cfg::Cfg;
 use coro_ir::dominators::Dominators;
+use coro_ir::routine::FRAME_ROOT;
 use coro_ir::{Block, Body, Convention, Inst, Loc, SecondaryMap, SourceError, Symbol};
+use coro_runtime::StackRoot;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{self, ExternalName, LibCall, TrapCode};
@@ -56,6 +59,8 @@ pub(crate) struct Code {
     pub lines: Vec<(u32, Loc)>,
     /// The instructions that are there to trap, in order.
     pub traps: Vec<(u32, TrapCode)>,
+    /// The return address of each call that has roots, in order.
+    pub stack_maps: Vec<(u32, Vec<StackRoot>)>,
 }
 
 /// Every defined function, in the module's order.
@@ -223,7 +228,12 @@ fn package(
     let Ok(Some(UnwindInfo::SystemV(unwind))) = compiled.create_unwind_info(&*program.isa) else {
         unreachable!("both targets unwind by DWARF");
     };
+    let root = |(ty, offset)| StackRoot { offset, is_routine: ty == clif_type(FRAME_ROOT) };
+    let stack_maps = buffer.user_stack_maps().iter();
+    let stack_maps =
+        stack_maps.map(|(end, _, map)| (body_start + end, map.entries().map(root).collect()));
     Code {
+        stack_maps: stack_maps.collect(),
         symbol,
         bytes,
         align: buffer

@@ -35,6 +35,15 @@ pub fn define(
     refuse_what_needs_a_linker(&program)?;
     declarations::check(&program, own_count, into)?;
     let code = compile::compile(&program, options)?;
+    if let Some(code) = code.iter().find(|code| !code.stack_maps.is_empty()) {
+        let data = &program.module[code.symbol];
+        let message = format!(
+            "`{}` has stack maps, which a Cranelift module cannot take with machine code",
+            data.name
+        );
+        let help = "use coroc's JIT or an object, or mark the coroutines in Cranelift's IR";
+        return Err(program.module.error_at(data.loc, message).with_help(help).into());
+    }
     let mut emitter =
         Emitter::emit(&program, &code, Some(startup.unwind_tables), into, Sharing::WithUser)?;
     emitter.define_unwind_tables(startup.unwind_tables, &code)?;

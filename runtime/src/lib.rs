@@ -6,12 +6,14 @@ mod allocator;
 mod check;
 mod handle;
 mod print;
+mod stack_maps;
 mod stats;
 
 pub use allocator::{
     Allocations, AllocatorInUse, FrameAllocator, allocations, coro_alloc, coro_free, set_allocator,
 };
 pub use handle::{Generator, Task};
+pub use stack_maps::{Registration, StackRoot, stack_roots};
 pub use stats::{SiteCount, Tally, site_counts};
 
 /// The name and address of each function that generated code may call.

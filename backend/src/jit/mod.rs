@@ -10,6 +10,7 @@ use std::sync::{Mutex, Once, PoisonError};
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{Definition, Linkage, Module, Name, SecondaryMap, Signature, Symbol};
+use coro_runtime::Registration;
 use cranelift_jit::{JITBuilder, JITModule};
 
 pub use self::exec::ExecHooks;
@@ -50,6 +51,7 @@ pub struct Jit {
     has_thread_destructors: bool,
     memory: Mutex<Option<JITModule>>,
     libraries: Libraries,
+    stack_maps: Registration,
 }
 
 impl Jit {
@@ -93,7 +95,12 @@ impl Jit {
             .any(|(_, data)| THREAD_EXIT_HOOKS.contains(&&*data.name));
         // SAFETY: the tables are complete, and `drop` withdraws them before it frees them.
         unsafe { __register_frame(addresses[startup.unwind_tables] as *const u8) };
+        let stack_maps = code.iter().flat_map(|code| {
+            let start = addresses[code.symbol];
+            code.stack_maps.iter().map(move |(end, roots)| (start + *end as usize, roots.clone()))
+        });
         let jit = Self {
+            stack_maps: Registration::new(stack_maps.collect()),
             module: program.module,
             code,
             addresses,
@@ -168,9 +175,12 @@ impl Drop for Jit {
         // SAFETY: the only handlers are those that code which the host has run asked for.
         unsafe { self.call(self.startup.finish) };
         let memory = self.memory.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        let stack_maps = std::mem::take(&mut self.stack_maps);
         if self.has_thread_destructors {
-            std::mem::forget((memory, std::mem::take(&mut self.libraries)));
+            std::mem::forget((memory, stack_maps, std::mem::take(&mut self.libraries)));
         } else if let Some(memory) = memory {
+            // Another JIT may get these addresses as soon as they are free.
+            drop(stack_maps);
             // SAFETY: whoever calls an address from `lookup` has to be done before the drop.
             unsafe {
                 __deregister_frame(self.addresses[self.startup.unwind_tables] as *const u8);

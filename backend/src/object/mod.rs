@@ -3,6 +3,7 @@
 mod groups;
 mod lines;
 mod runtime;
+mod stack_maps;
 
 use coro_ir::{Definition, Hook, Linkage, Module, Retention, Symbol, Visibility};
 use cranelift_module::FuncOrDataId;
@@ -65,6 +66,7 @@ pub(crate) fn write_object(program: &Program, options: &Options) -> Result<Vec<u
         file.add_unwind_tables(&code)?;
         file.tie_handlers_to_code(&code)?;
         file.add_line_tables(&code)?;
+        file.add_stack_maps(&code)?;
     }
     Ok(file.product.emit()?)
 }

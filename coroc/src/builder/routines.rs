@@ -237,14 +237,15 @@ impl FunctionBuilder<'_> {
     /// has it, and its later uses see the update. What is computed from it, such as a field's address, is not updated.
     #[track_caller]
     pub fn declare_reference(&mut self, value: Value) {
-        let value = self.value(value);
+        let (ty, value) = (self.value_type(value), self.value(value));
+        self.check_reference(ty);
         self.ir.declare_reference(value);
     }
 
     /// Declares a variable of which every value is a reference.
     #[track_caller]
     pub fn declare_reference_var(&mut self, name: &str, ty: Type) -> Variable {
-        self.locate();
+        self.check_reference(ty);
         Variable(self.owner, self.ir.declare_reference_variable(ty.in_ir(), name))
     }
 
@@ -252,6 +253,15 @@ impl FunctionBuilder<'_> {
     /// moves at each suspend, so take its address anew.
     #[track_caller]
     pub fn create_reference_slot(&mut self, name: &str, ty: Type, count: u16) -> Slot {
+        self.check_reference(ty);
         Slot(self.owner, self.ir.add_reference_slot(name, ty.in_ir(), count))
+    }
+
+    #[track_caller]
+    fn check_reference(&mut self, ty: Type) {
+        self.locate();
+        if ty.bytes() != Type::Ptr.bytes() {
+            self.refuse(format!("a reference has 64 bits, which `{}` has not", ty.in_ir()));
+        }
     }
 }

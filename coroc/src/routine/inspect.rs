@@ -160,6 +160,26 @@ pub unsafe fn visit_references(handle: *mut u8, mut visit: impl FnMut(*mut u64))
     }
 }
 
+/// Shows `visit` the place of each reference that this thread's running code holds, which it may update. That includes the
+/// references of the routines that this code owns.
+///
+/// It knows the stack maps of coroc's [`Jit`](crate::Jit)s. Those of your own Cranelift module are yours to read.
+///
+/// # Safety
+///
+/// As for [`visit_references`], for each of those routines. Every function on the stack has unwind tables, as Rust's and
+/// C's do.
+pub unsafe fn visit_stack(mut visit: impl FnMut(*mut u64)) {
+    for (place, is_routine) in coro_runtime::stack_roots() {
+        if is_routine {
+            // SAFETY: such a place holds the handle of a live routine, and the caller answers for the rest.
+            unsafe { visit_references(place.cast::<*mut u8>().read(), &mut visit) }
+        } else {
+            visit(place);
+        }
+    }
+}
+
 /// One routine of a [`backtrace`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -27,9 +27,12 @@ fn result_of_main(module: Module, host: &Host) -> i32 {
     unsafe { jit.function::<(), i32>("main") }.unwrap().call(())
 }
 
+/// Under an emulator, `c++` would link for the machine's own processor.
+const LINKER: &str = if cfg!(target_arch = "aarch64") { "aarch64-linux-gnu-g++" } else { "c++" };
+
 fn compile_c(folder: &Path, source: &str, args: &str) {
     std::fs::write(folder.join("answer.c"), source).unwrap();
-    let status = Command::new("cc").current_dir(folder).args(args.split(' ')).status();
+    let status = crate::gnu_tool("gcc").current_dir(folder).args(args.split(' ')).status();
     assert!(status.unwrap().success());
 }
 
@@ -49,7 +52,7 @@ fn a_library_serves_the_jit_and_an_executable() {
     let module = Module::parse(&ASKS.replace("answer", "answer_of_library"), "a.coro").unwrap();
     let mut host = Host::new();
     // SAFETY: the library has no initialisers of its own.
-    unsafe { host.library_path(folder.path()).library("answer") };
+    unsafe { host.linker(LINKER).library_path(folder.path()).library("answer") };
     assert_eq!(result_of_main(module.clone(), &host), 7);
 
     let lowered = module.lower(&Options::default()).unwrap();
@@ -69,17 +72,16 @@ fn a_library_may_supply_a_task_that_has_a_name_of_the_c_library() {
     compile_c(folder.path(), source, "-w -shared -fPIC answer.c -o libtasks.so");
     let mut host = Host::new();
     // SAFETY: the libraries are only linked against.
-    unsafe { host.library_path(folder.path()).library("m").library("tasks") };
+    unsafe { host.linker(LINKER).library_path(folder.path()).library("m").library("tasks") };
     let build = |name| starts_task(name).lower(&Options::default()).unwrap().executable(&host);
 
     let program = folder.path().join("program");
     std::fs::write(&program, build("sleep").unwrap().bytes).unwrap();
     std::fs::set_permissions(&program, std::fs::Permissions::from_mode(0o755)).unwrap();
     // A copy is run, since another test's child process may still hold the file open for writing.
-    let status = Command::new("sh")
-        .args(["-c", "cp -p program copy && ./copy"])
-        .current_dir(folder.path())
-        .status();
+    let copy = folder.path().join("copy");
+    assert!(Command::new("cp").arg("-p").args([&program, &copy]).status().unwrap().success());
+    let status = crate::start(&copy).status();
     assert_eq!(status.unwrap().code(), Some(42));
     for forgotten in ["read", "round"] {
         let error = build(forgotten).unwrap_err();

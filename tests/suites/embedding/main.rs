@@ -209,5 +209,18 @@ fn in_own_process(test: impl FnOnce()) -> Output {
     let thread = std::thread::current();
     let arguments =
         ["--exact", "--nocapture", thread.name().expect("a test's thread has its name")];
-    Command::new(std::env::current_exe().unwrap()).args(arguments).env(MARK, "1").output().unwrap()
+    start(&std::env::current_exe().unwrap()).args(arguments).env(MARK, "1").output().unwrap()
+}
+
+/// One of the GNU tools for the processor that the tests are built for, such as `gcc`.
+fn gnu_tool(name: &str) -> Command {
+    Command::new(format!("{}-linux-gnu-{name}", std::env::consts::ARCH))
+}
+
+/// Runs a program for that processor, in the emulator that runs the tests if one does.
+fn start(program: &std::path::Path) -> Command {
+    let Some(emulator) = std::env::var_os("COROC_EMULATOR") else { return Command::new(program) };
+    let mut command = Command::new(emulator);
+    command.arg(program);
+    command
 }

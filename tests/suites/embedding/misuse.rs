@@ -95,7 +95,9 @@ fn coroutines() {
     check(generator, "`return` takes no value here", |b, it| b.return_(&[it.n]));
     check(task, "`return` takes this task's one result", |b, _| b.return_(&[]));
     check(task, "`return` needs `i32` where it has `i64`", |b, it| b.return_(&[it.n]));
-    check(function, "`await` can stand only in a task, or a routine that is `async`", |b, it| _ = b.await_(it.pause, &[it.n]));
+    check(function, "`await` can stand only in a task, or a routine that is `async`", |b, it| {
+        _ = b.await_(it.pause, &[it.n])
+    });
     check(task, "`await` is given a function that is no task", |b, it| _ = b.await_(it.range, &[]));
     check(function, "`suspend` can stand only in a coroutine", |b, _| b.suspend(Suspend::new()));
     check(raw, "a raw `suspend` needs `on_destroy` and `on_suspended`", |b, _| {

@@ -1,10 +1,8 @@
 //! Built coroutines in an object file, driven from C.
 
-use std::process::Command;
-
 use coroc::Options;
 
-use crate::Fixture;
+use crate::{Fixture, gnu_tool, start};
 
 const DRIVER: &str = r#"
 #include <stdio.h>
@@ -42,8 +40,8 @@ fn an_object_links_with_the_runtime_library() {
     files.iter().for_each(|(name, bytes)| std::fs::write(folder.path().join(name), bytes).unwrap());
     let layout = [format!("-DSIZE={}", frame.size), format!("-DALIGN={}", frame.align)];
     let link =
-        Command::new("c++").current_dir(&folder).args(layout).args(files.map(|it| it.0)).status();
+        gnu_tool("g++").current_dir(&folder).args(layout).args(files.map(|it| it.0)).status();
     assert!(link.unwrap().success());
-    let output = Command::new(folder.path().join("a.out")).output().unwrap();
+    let output = start(&folder.path().join("a.out")).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "0 1 [99]0 1 2 [99]");
 }

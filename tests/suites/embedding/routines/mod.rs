@@ -1,5 +1,6 @@
 //! Routines from the builder, stepped by Rust and by compiled code.
 
+mod collector;
 mod delegation;
 mod generators;
 mod misuse;
