@@ -7,6 +7,7 @@ mod first_result;
 mod growth;
 mod launcher;
 mod measure;
+mod routines;
 mod run_time;
 mod shapes;
 mod table;
@@ -30,6 +31,8 @@ enum Section {
     Growth,
     /// From source text to the first result, against lli
     FirstResult,
+    /// A step of a deep chain of routines, and a recursive walk against Rust's boxed iterators
+    Routines,
 }
 
 /// Measures coroc beside its peers. Runs alternate, and their outputs have to agree.
@@ -121,6 +124,7 @@ fn measure(args: Args) -> Result {
             Section::Launcher => launcher::measure(&bench)?,
             Section::Growth => growth::measure(&bench)?,
             Section::FirstResult => first_result::measure(&bench)?,
+            Section::Routines => routines::measure(&bench)?,
         };
         publish(section.to_possible_value().expect("no section is hidden").get_name(), &markdown)?;
     }
