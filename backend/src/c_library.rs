@@ -2,14 +2,14 @@
 //! `send`. That would happen in silence wherever the host forgot to supply it.
 
 use coro_ir::{Module, SourceError, Symbol};
-use libloading::os::unix::Library;
+use libloading::Library;
 
 /// What `-l` calls the parts of the C library.
 pub(crate) const PARTS: [&str; 6] = ["c", "m", "pthread", "dl", "rt", "util"];
 
 /// The generators and tasks that the program imports and the C library has namesakes of.
 ///
-/// It asks this machine's library. Those of the two targets have the same everyday names.
+/// It asks this machine's library. Those of the two targets have the same everyday names. Another system has none.
 pub(crate) fn namesakes(module: &Module) -> Vec<Symbol> {
     let imports = module.symbols().filter(|&(symbol, data)| {
         !data.is_defined() && module.function(symbol).is_some_and(|it| it.protocol.is_some())

@@ -91,6 +91,7 @@ impl Host {
     }
 }
 
+#[cfg(target_os = "linux")]
 impl Module {
     /// Declares the module a whole program that starts at `main`.
     ///

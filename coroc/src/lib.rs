@@ -6,6 +6,8 @@
 //! [`Module::object`], or [into a Cranelift module of your own](cranelift). The [`Report`] says where each
 //! coroutine's frame lives, and why. In a [`Jit`], a generator is an [`Iterator`] and a task is a [`Future`], and
 //! the [`Host`] supplies functions and futures in return.
+//!
+//! The [`Jit`] and the command line are for Linux. All the rest builds on other systems too.
 
 #![warn(missing_docs)]
 // A few private items serve only the command line.
@@ -22,6 +24,7 @@ mod error;
 #[cfg(feature = "cli")]
 mod hand_back;
 mod host;
+#[cfg(target_os = "linux")]
 mod jit;
 mod location;
 mod module;
@@ -37,6 +40,7 @@ pub use compile::Lowered;
 pub use coro_runtime::{Generator, Task};
 pub use error::{Error, Result};
 pub use host::Host;
+#[cfg(target_os = "linux")]
 pub use jit::Jit;
 pub use location::Location;
 pub use module::Module;
@@ -46,4 +50,6 @@ pub use report::{
     Call, Field, FieldKind, FrameLayout, FrameSize, Placement, Proof, Reason, Remark, Report, Step,
     Verdict,
 };
-pub use typed::{Arguments, Function, GeneratorFn, HostFn, Output, RoutineFn, Scalar, TaskFn};
+pub use typed::{Arguments, HostFn, Output, Scalar};
+#[cfg(target_os = "linux")]
+pub use typed::{Function, GeneratorFn, RoutineFn, TaskFn};

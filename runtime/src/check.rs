@@ -1,7 +1,6 @@
 //! The hooks of code that checks its own elided frames.
 
 use std::cell::OnceCell;
-use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// Fills an elided frame when it ends. A word of these is no valid address, so resuming the frame faults at once.
@@ -27,8 +26,15 @@ fn find_place(frame: Range<usize>, parent: Range<usize>) -> Result<(), String> {
     Err(format!("the elided frame at {frame:#x?} lies outside {name} at {home:#x?}"))
 }
 
+/// Only `coroc check` asks, which is for Linux.
+#[cfg(not(target_os = "linux"))]
 fn stack_bounds() -> Range<usize> {
-    let mut attributes = MaybeUninit::uninit();
+    crate::fail(format_args!("cannot find this thread's stack to check a frame's place"))
+}
+
+#[cfg(target_os = "linux")]
+fn stack_bounds() -> Range<usize> {
+    let mut attributes = std::mem::MaybeUninit::uninit();
     let (mut start, mut size) = (std::ptr::null_mut(), 0);
     // SAFETY: the attributes are read and destroyed only after they have been filled in.
     unsafe {

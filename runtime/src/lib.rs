@@ -6,6 +6,7 @@ mod allocator;
 mod check;
 mod handle;
 mod print;
+#[cfg(target_os = "linux")]
 mod stack_maps;
 mod stats;
 
@@ -13,8 +14,18 @@ pub use allocator::{
     Allocations, AllocatorInUse, FrameAllocator, allocations, coro_alloc, coro_free, set_allocator,
 };
 pub use handle::{Generator, Task};
-pub use stack_maps::{Registration, StackRoot, stack_roots};
+#[cfg(target_os = "linux")]
+pub use stack_maps::{Registration, stack_roots};
 pub use stats::{SiteCount, Tally, site_counts};
+
+/// A word of a function's frame that the collector has to see during one call.
+#[derive(Clone, Copy, Debug)]
+pub struct StackRoot {
+    /// From the stack pointer.
+    pub offset: u32,
+    /// Whether it holds the handle of a routine that the function owns, and not a reference.
+    pub is_routine: bool,
+}
 
 /// The name and address of each function that generated code may call.
 pub fn symbols() -> impl Iterator<Item = (&'static str, *const u8)> {

@@ -4,14 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::{c_int, c_void};
 use std::sync::{PoisonError, RwLock};
 
-/// A word of a function's frame that the collector has to see during one call.
-#[derive(Clone, Copy, Debug)]
-pub struct StackRoot {
-    /// From the stack pointer.
-    pub offset: u32,
-    /// Whether it holds the handle of a routine that the function owns, and not a reference.
-    pub is_routine: bool,
-}
+use crate::StackRoot;
 
 /// By the return address of each call that has any.
 static STACK_MAPS: RwLock<BTreeMap<usize, Vec<StackRoot>>> = RwLock::new(BTreeMap::new());

@@ -169,6 +169,7 @@ pub unsafe fn visit_references(handle: *mut u8, mut visit: impl FnMut(*mut u64))
 ///
 /// As for [`visit_references`], for each of those routines. Every function on the stack has unwind tables, as Rust's and
 /// C's do.
+#[cfg(target_os = "linux")]
 pub unsafe fn visit_stack(mut visit: impl FnMut(*mut u64)) {
     for (place, is_routine) in coro_runtime::stack_roots() {
         if is_routine {

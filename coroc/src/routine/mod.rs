@@ -12,7 +12,9 @@ mod payload;
 mod types;
 
 pub use self::handle::{Input, Items, Outcome, Routine};
-pub use self::inspect::{Status, Waiting, backtrace, status, visit_references, visit_stack};
+#[cfg(target_os = "linux")]
+pub use self::inspect::visit_stack;
+pub use self::inspect::{Status, Waiting, backtrace, status, visit_references};
 pub(crate) use self::payload::rust_type;
 pub use self::payload::{Payload, Struct};
 pub use self::types::{Member, RoutineType};

@@ -2,6 +2,7 @@
 
 mod exports;
 mod host_functions;
+#[cfg(target_os = "linux")]
 mod lookup;
 mod values;
 
@@ -9,6 +10,7 @@ use coro_ir::{Abi, Protocol, Type};
 
 pub(crate) use self::exports::Exports;
 pub(crate) use self::host_functions::{CELL_BYTES, HostFunction};
+#[cfg(target_os = "linux")]
 pub use self::lookup::{Function, GeneratorFn, RoutineFn, TaskFn};
 pub use self::values::{Arguments, HostFn, Output, Scalar};
 use crate::builder::listed;
