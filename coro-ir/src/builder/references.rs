@@ -54,8 +54,8 @@ fn is_safepoint(module: &Module, body: &Body, inst: Inst) -> bool {
     }
 }
 
-/// The declared references, with the block parameters that the builder has added to pass one on. Those are the values
-/// from `first_added` on.
+/// The declared references, with the block parameters that the builder has added to pass one on, and all that is passed
+/// to those. They are the values from `first_added` on.
 pub(super) fn closure(
     body: &Body,
     cfg: &Cfg,
@@ -71,7 +71,7 @@ pub(super) fn closure(
             && let Some(position) = body[block].params.iter().position(|&param| param == value)
         {
             let passed = cfg.incoming(block).iter().map(|&edge| body.edge(edge).args[position]);
-            worklist.extend(passed.filter(|&it| it >= first_added));
+            worklist.extend(passed.filter(|&it| it.max(value) >= first_added));
         }
     }
     let mut found: Vec<Value> = found.into_iter().collect();
