@@ -166,7 +166,12 @@ impl Markers<'_, '_> {
         // An argument that is a reference has to be in some stack map, or nothing would show that it is one.
         self.builder.coro().call(Marker::Safepoint, &[], &[]);
         let address = self.builder.ins().func_addr(types::I64, function);
-        Cleanup(self.call(Marker::Defer, &[&[address], args].concat(), &[types::I32])[0])
+        let token = self.call(Marker::Defer, &[&[address], args].concat(), &[types::I32])[0];
+        // A use after the marker puts each reference into its stack map, which is how coroc learns that it is one.
+        for &arg in args {
+            self.builder.ins().select(token, arg, arg);
+        }
+        Cleanup(token)
     }
 
     /// A cleanup that does nothing. Running it runs those that were deferred since.
