@@ -28,7 +28,9 @@ pub(crate) fn translate(importer: &mut Importer, unit: usize) -> Result<(), Sour
     let (function, symbol) = (importer.resolver.units[unit].function, importer.symbols[unit]);
     let (loc, is_coroutine) = (importer.module[symbol].loc, marker::is_coroutine(function));
     let mut builder = Builder::new(&mut importer.module, Some(symbol), is_coroutine, loc);
-    builder.needs_explicit_cleanups = importer.has_stack_maps;
+    // A copy has been accepted as it is, whatever the batch that it is copied into holds.
+    builder.needs_explicit_cleanups =
+        importer.has_stack_maps && importer.resolver.units[unit].role != crate::Role::Copy;
     let mut translator = Translator {
         importer,
         unit,
