@@ -40,7 +40,13 @@ const TYPES: [(Type, ir::Type); 23] = [
 
 pub(crate) fn ir_type(ty: ir::Type) -> Refusal<Type> {
     let pair = TYPES.iter().find(|pair| pair.1 == ty);
-    pair.map(|pair| pair.0).ok_or_else(|| format!("the type `{ty}` is not supported"))
+    pair.map(|pair| pair.0).ok_or_else(|| {
+        // Cranelift prints a dynamic vector's type as a Rust path.
+        format!(
+            "the type `{}` is not supported",
+            ty.to_string().replace("types::I", "i").replace("types::F", "f")
+        )
+    })
 }
 
 /// The type that holds a value in Cranelift. An `i1` is a byte that is 0 or 1, and an `f80` is its bits.
