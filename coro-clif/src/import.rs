@@ -139,7 +139,9 @@ pub fn import(
         importer.declare_unit(unit).map_err(|fault| importer.error(unit, None, fault))?;
     }
     for unit in 0..units.len() {
-        function::translate(&mut importer, unit)?;
+        // The builder writes a function as `@name`, which is no spelling of this user's.
+        function::translate(&mut importer, unit)
+            .map_err(|error| SourceError { message: error.message.replace("`@", "`"), ..error })?;
     }
     let Importer { module, symbols, imports, .. } = importer;
     Ok(Imported { module, symbols, imports })

@@ -44,19 +44,23 @@ pub(super) fn lower(
         }
     };
     let compiled = selection.compiled.iter().map(|&id| unit(id, Role::Definition));
-    let units: Vec<Unit> =
+    let mut units: Vec<Unit> =
         compiled.chain(selection.copied.iter().map(|&id| unit(id, Role::Copy))).collect();
-    let mut environment = UserModule {
-        declarations,
-        counts: [declarations.get_functions().count(), declarations.get_data_objects().count()],
-        units: &units,
-        host,
-        settings,
-        places: HashMap::new(),
-        origin: Origin { rethrow: settings.rethrow, ..Origin::default() },
+    let counts = [declarations.get_functions().count(), declarations.get_data_objects().count()];
+    let import = |units: &[Unit]| {
+        let origin = Origin { rethrow: settings.rethrow, ..Origin::default() };
+        let places = HashMap::new();
+        let mut environment =
+            UserModule { declarations, counts, units, host, settings, places, origin };
+        let imported = coro_clif::import(units, module.isa().into(), &mut environment);
+        imported.map(|imported| (imported, environment.origin))
     };
-    let imported = coro_clif::import(&units, module.isa().into(), &mut environment);
-    let (imported, mut origin) = (imported.map_err(Error::from_source)?, environment.origin);
+    // A copy only helps the proofs. One that cannot pass through is called like any function, and is no error.
+    let imported = import(&units).or_else(|_| {
+        units.retain(|unit| unit.role != Role::Copy || import(std::slice::from_ref(unit)).is_ok());
+        import(&units)
+    });
+    let (imported, mut origin) = imported.map_err(Error::from_source)?;
     origin.imports = imported.imports;
     origin.functions =
         imported.symbols.into_iter().zip(selection.compiled.iter().copied()).collect();

@@ -1,5 +1,6 @@
 //! Takes the user's functions, a batch at a time.
 
+use coro_backend::cranelift_codegen::CodegenError;
 use coro_backend::cranelift_codegen::ir::{Function, SourceLoc};
 use coro_backend::cranelift_module::{FuncId, Module, ModuleError};
 
@@ -65,7 +66,7 @@ impl Coroutines {
     /// declared by then. A task is declared as a function that gives a handle.
     ///
     /// Their code holds addresses in this process, so the module has to be a JIT. The closures are never freed, since
-    /// nothing tells when the module is. A panic in one stops the process.
+    /// nothing tells when the module is. A panic in one stops the process. A name that has been defined keeps its closure.
     pub fn host(&mut self, host: &Host) -> &mut Self {
         self.host.add(host);
         self
@@ -83,33 +84,48 @@ impl Coroutines {
     pub fn lower(&mut self, module: &mut dyn Module) -> Result<Batch> {
         let pending = std::mem::take(&mut self.pending);
         let selection = self.known.select(pending, module)?;
-        let supplied = self.host.check(module)?;
+        self.host.check(&selection, module)?;
         let (mut functions, report) =
             batch::lower(&selection, &self.known, &self.host, &self.settings, module)?;
+        // The batch may just have declared the allocator.
+        let supplied = self.host.check(&selection, module)?;
         functions.extend(self.host.define(supplied, module)?);
         functions.extend(self.known.remember(selection));
         Ok(Batch { functions, report })
     }
 
     /// Ends the batch, and defines its functions in the module.
+    ///
+    /// If coroc refuses the batch, nothing is defined. If Cranelift refuses a function, the error names it, the others
+    /// are defined, and it may be added again.
     pub fn define_in(&mut self, module: &mut dyn Module) -> Result<Report> {
         let Batch { functions, report } = self.lower(module)?;
-        let mut context = module.make_context();
+        let (mut context, mut first_error) = (module.make_context(), None);
+        // It goes on after an error, because nobody could add the private functions or the host's again.
         for (id, function) in functions {
             context.func = function;
-            module.define_function(id, &mut context).map_err(|error| {
-                let name = module.declarations().get_function_decl(id).linkage_name(id);
-                Error::new(match error {
-                    ModuleError::Compilation(error) => {
-                        format!("Cranelift cannot compile `{name}`: {error:?}")
-                    }
-                    other => format!("`{name}` cannot be defined: {other}"),
-                })
-            })?;
+            match module.define_function(id, &mut context) {
+                Ok(()) => self.known.mark_defined(id),
+                Err(error) => {
+                    self.known.forget(id);
+                    first_error.get_or_insert_with(|| not_defined(module, id, error));
+                }
+            }
             context.clear();
         }
-        Ok(report)
+        first_error.map_or(Ok(report), Err)
     }
+}
+
+fn not_defined(module: &dyn Module, id: FuncId, error: ModuleError) -> Error {
+    let name = module.declarations().get_function_decl(id).linkage_name(id);
+    Error::new(match error {
+        ModuleError::Compilation(CodegenError::Verifier(errors)) => {
+            format!("Cranelift cannot compile `{name}`: {}", errors.to_string().trim())
+        }
+        ModuleError::Compilation(error) => format!("Cranelift cannot compile `{name}`: {error}"),
+        other => format!("`{name}` cannot be defined: {other}"),
+    })
 }
 
 impl std::fmt::Debug for Coroutines {

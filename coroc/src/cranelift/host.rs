@@ -1,6 +1,6 @@
 //! Defines the host's closures in the user's own module.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use coro_backend::cranelift_codegen::ir::{
     self, AbiParam, Function, InstBuilder, StackSlotData, StackSlotKind, UserFuncName, types,
@@ -10,6 +10,7 @@ use coro_clif::clif_type;
 use coro_ir::Protocol;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
+use super::selection::Selection;
 use crate::typed::{CELL_BYTES, HostFunction};
 use crate::{Error, Host, Result};
 
@@ -18,11 +19,14 @@ pub(super) struct HostFunctions {
     /// Those that the module has not declared yet.
     waiting: Vec<HostFunction>,
     protocols: HashMap<String, Protocol>,
+    defined: HashSet<String>,
+    /// Those whose declarations have been reported as wrong.
+    mismatched: HashSet<String>,
 }
 
 impl HostFunctions {
     pub fn add(&mut self, host: &Host) {
-        for function in &host.functions {
+        for function in host.functions.iter().filter(|it| !self.defined.contains(&it.name)) {
             self.waiting.retain(|earlier| earlier.name != function.name);
             self.waiting.push(function.clone());
             self.protocols.remove(&function.name);
@@ -36,8 +40,27 @@ impl HostFunctions {
     }
 
     /// For each function that is waiting, the declaration that it can define.
-    pub fn check(&self, module: &dyn Module) -> Result<Vec<Option<FuncId>>> {
-        self.waiting.iter().map(|function| declaration_of(function, module)).collect()
+    ///
+    /// A module cannot take a wrong declaration back. So after the first batch, that stops only those that use it.
+    pub fn check(
+        &mut self,
+        selection: &Selection,
+        module: &dyn Module,
+    ) -> Result<Vec<Option<FuncId>>> {
+        let is_used = |name: &str| matches!(module.get_name(name), Some(FuncOrDataId::Func(id)) if selection.refers_to(id));
+        let mut ids = Vec::new();
+        for function in &self.waiting {
+            ids.push(match declaration_of(function, module) {
+                Ok(id) => id,
+                Err(error)
+                    if self.mismatched.insert(function.name.clone()) || is_used(&function.name) =>
+                {
+                    return Err(error);
+                }
+                Err(_) => None,
+            });
+        }
+        Ok(ids)
     }
 
     pub fn define(
@@ -59,6 +82,7 @@ impl HostFunctions {
                 Function::with_name_signature(UserFuncName::user(0, id.as_u32()), signature);
             call_closure(&mut body, &function, module);
             defined.push((id, body));
+            self.defined.insert(function.name.clone());
             // The code may run for as long as the process does.
             std::mem::forget(function);
         }
@@ -81,7 +105,7 @@ fn declaration_of(function: &HostFunction, module: &dyn Module) -> Result<Option
     if declaration.linkage != Linkage::Import {
         return Err(Error::new(format!("`{name}` is the host's, so the module has to import it")));
     }
-    if module.isa().flags().is_pic() {
+    if !may_be_jit(module) {
         let message = format!("`{name}` is a closure of this process, which only a JIT can call");
         return Err(Error::new(message).with_help("link an `extern \"C\"` function of that name"));
     }
@@ -96,6 +120,14 @@ fn declaration_of(function: &HostFunction, module: &dyn Module) -> Result<Option
         )));
     }
     Ok(Some(id))
+}
+
+/// A module does not say what kind it is, but a JIT's code is for this machine and is not position-independent.
+fn may_be_jit(module: &dyn Module) -> bool {
+    let (triple, host) = (module.isa().triple(), target_lexicon::Triple::host());
+    !module.isa().flags().is_pic()
+        && (triple.architecture, triple.operating_system)
+            == (host.architecture, host.operating_system)
 }
 
 /// Puts the arguments in a row of cells, as [`HostFunction`]'s entry takes them.

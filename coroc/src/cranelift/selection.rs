@@ -22,6 +22,8 @@ const MAX_COPIED_INSTS: usize = 20_000;
 pub(super) struct Known {
     functions: HashMap<FuncId, Function>,
     coroutines: HashSet<FuncId>,
+    /// Every function that is known to have its final body in the module.
+    defined: HashSet<FuncId>,
 }
 
 pub(super) struct Selection {
@@ -41,25 +43,42 @@ fn callees(function: &Function) -> impl Iterator<Item = FuncId> {
     })
 }
 
+/// Whether it names a marker, or tries to. Cranelift's modules panic at a misspelt one.
+fn has_markers(function: &Function) -> bool {
+    let mut names = function.dfg.ext_funcs.values().map(|callee| &callee.name);
+    names.any(|name| matches!(name, ExternalName::TestCase(it) if it.raw().starts_with(b"coro_")))
+}
+
+impl Selection {
+    /// Whether a function of the batch names this one.
+    pub fn refers_to(&self, id: FuncId) -> bool {
+        self.added.values().flat_map(callees).any(|callee| callee == id)
+    }
+}
+
 impl Known {
     pub fn select(
-        &self,
+        &mut self,
         pending: Vec<(FuncId, Function)>,
         module: &dyn Module,
     ) -> Result<Selection> {
         let mut added = BTreeMap::new();
         for (id, function) in pending {
-            if added.insert(id, function).is_some() {
-                let name = module.declarations().get_function_decl(id).linkage_name(id);
-                return Err(Error::new(format!("`{name}` is added twice")));
+            let name = || module.declarations().get_function_decl(id).linkage_name(id);
+            if self.defined.contains(&id) {
+                return Err(Error::new(format!("`{}` is already defined", name())));
             }
+            if added.insert(id, function).is_some() {
+                return Err(Error::new(format!("`{}` is added twice", name())));
+            }
+            self.forget(id);
         }
         let coroutines: HashSet<FuncId> =
             added.iter().filter(|(_, it)| coro_clif::is_coroutine(it)).map(|(&id, _)| id).collect();
         let is_coroutine = |id: FuncId| coroutines.contains(&id) || self.coroutines.contains(&id);
         let mut compiled = Vec::new();
         for (&id, function) in &added {
-            if coro_clif::has_markers(function) || callees(function).any(is_coroutine) {
+            if has_markers(function) || callees(function).any(is_coroutine) {
                 check_declaration(module, id, function, coroutines.contains(&id))?;
                 compiled.push(id);
             }
@@ -125,6 +144,17 @@ impl Known {
 
     pub fn function<'a>(&'a self, selection: &'a Selection, id: FuncId) -> &'a Function {
         selection.added.get(&id).unwrap_or_else(|| &self.functions[&id])
+    }
+
+    /// Notes that the module has taken the function, so that no batch can inline another body for it.
+    pub fn mark_defined(&mut self, id: FuncId) {
+        self.defined.insert(id);
+    }
+
+    /// Drops a body that is not the module's.
+    pub fn forget(&mut self, id: FuncId) {
+        self.functions.remove(&id);
+        self.coroutines.remove(&id);
     }
 
     /// Keeps what later batches may copy, and gives the functions that were not compiled.
