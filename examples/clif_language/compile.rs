@@ -79,7 +79,7 @@ impl<'source> Compiler<'_, 'source> {
             "if" => return self.if_(),
             "while" => return self.while_(),
             "for" => return self.for_(), // HOOK
-            "yield" => self.yield_()?, // HOOK
+            "yield" => self.yield_()?,   // HOOK
             "let" | "set" => self.assignment()?,
             "return" => self.return_()?,
             _ => _ = self.expression()?,

@@ -41,7 +41,8 @@ fn call(module: &JITModule, name: &str, argument: i64) -> i64 {
     let Some(FuncOrDataId::Func(id)) = module.get_name(name) else { panic!("no function {name}") };
     assert_eq!(module.declarations().get_function_decl(id).signature.params.len(), 1);
     // SAFETY: every function takes and returns 64-bit integers in the host's convention.
-    let function: extern "C" fn(i64) -> i64 = unsafe { transmute(module.get_finalized_function(id)) };
+    let function: extern "C" fn(i64) -> i64 =
+        unsafe { transmute(module.get_finalized_function(id)) };
     function(argument)
 }
 
@@ -74,7 +75,12 @@ fn the_demo_runs() {
 
 #[test]
 fn a_misplaced_yield_is_an_error_at_its_line() {
-    let Err(error) = compile("a.lang", "fn f(n) async {\n  yield n;\n}") else { panic!("compiled") };
+    let Err(error) = compile("a.lang", "fn f(n) async {\n  yield n;\n}") else {
+        panic!("compiled")
+    };
     let message = error.to_string();
-    assert!(message.starts_with("a.lang:2: ") && message.contains("only in a generator"), "{message}");
+    assert!(
+        message.starts_with("a.lang:2: ") && message.contains("only in a generator"),
+        "{message}"
+    );
 }

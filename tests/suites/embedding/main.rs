@@ -2,6 +2,7 @@
 
 mod building;
 mod cleanups;
+mod clif;
 mod cranelift;
 mod finished;
 mod handles;
