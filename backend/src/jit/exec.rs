@@ -116,7 +116,9 @@ pub(super) unsafe fn construct(start: usize) {
 }
 
 fn is_signature_of_main(signature: &Signature) -> bool {
-    let params = signature.params.iter().map(|param| param.ty);
+    // Cranelift's IR has no other type for an address.
+    let params =
+        signature.params.iter().map(|it| if it.ty == Type::I64 { Type::Ptr } else { it.ty });
     let is_status = |ty: Type| ty.is_int() && ty.bits() <= 64;
     params.eq([Type::I32, Type::Ptr, Type::Ptr].into_iter().take(signature.params.len()))
         && signature.results.len() <= 1
