@@ -124,6 +124,9 @@ impl<'m> Machine<'m> {
                     return Err(not_modelled(construct));
                 }
                 let modelled = match data.linkage {
+                    _ if let Some(construct) = data.clif_construct() => {
+                        Some(cranelift_construct(construct)?)
+                    }
                     Linkage::AvailableExternally => {
                         self.call_in_place_of_copy(&data.name, &args, signature)?
                     }
@@ -362,4 +365,12 @@ fn passes_as(declared: Type, passed: Type) -> bool {
 /// A call that passes these types and promises nothing.
 pub(crate) fn plain_call(params: &[Type]) -> Call {
     Call::new(Signature::new(params, &[]).into())
+}
+
+/// What only informs Cranelift does nothing here, and its instructions are not modelled.
+fn cranelift_construct(construct: &str) -> Step<Reply> {
+    if construct == "cold" || coro_ir::clif::StackMapEdit::of(construct).is_some() {
+        return Ok(Reply::Nothing);
+    }
+    Err(not_modelled(format!("Cranelift's instruction `{construct}`")))
 }
