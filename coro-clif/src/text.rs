@@ -13,6 +13,7 @@ use crate::{Environment, External, Role, Unit, import};
 pub fn read(files: &[(&str, &str)]) -> Result<Module, SourceError> {
     let (mut functions, mut places) = (Vec::new(), Vec::new());
     for &(file, text) in files {
+        check_numbers(file, text)?;
         let options =
             ParseOptions { default_calling_convention: CallConv::SystemV, ..Default::default() };
         let parsed = parse_test(text, options).map_err(|error| SourceError {
@@ -34,6 +35,27 @@ pub fn read(files: &[(&str, &str)]) -> Result<Module, SourceError> {
     let module = import(&units, (&flags).into(), &mut Files(places))?.module;
     check_main(&module, &units)?;
     Ok(module)
+}
+
+/// cranelift-reader makes every entity up to the highest that it meets, so one wrong digit could take all the memory.
+fn check_numbers(file: &str, text: &str) -> Result<(), SourceError> {
+    const ENTITIES: [&str; 8] = ["v", "ss", "dss", "dt", "gv", "fn", "sig", "userextname"];
+    // No text defines more entities than it has bytes. The rest allows for an excerpt of a larger function.
+    let limit = text.len() + (1 << 20);
+    let is_too_high = |word: &&str| {
+        let (entity, number) =
+            word.split_at(word.trim_end_matches(|c: char| c.is_ascii_digit()).len());
+        ENTITIES.contains(&entity) && number.parse::<usize>().is_ok_and(|number| number > limit)
+    };
+    for (line, number) in text.lines().zip(1..) {
+        let code = line.split(';').next().unwrap_or_default();
+        let mut words = code.split(|c: char| !c.is_ascii_alphanumeric() && !"%_".contains(c));
+        if let Some(word) = words.find(is_too_high) {
+            let error = SourceError::new(format!("`{word}` is numbered too high"));
+            return Err(SourceError { file: Some(file.into()), line: number, ..error });
+        }
+    }
+    Ok(())
 }
 
 /// The start-up code calls `main` as C does.
