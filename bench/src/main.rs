@@ -8,6 +8,7 @@ mod growth;
 mod launcher;
 mod measure;
 mod routines;
+mod plain_functions;
 mod run_time;
 mod shapes;
 mod table;
@@ -33,6 +34,8 @@ enum Section {
     FirstResult,
     /// A step of a deep chain of routines, and a recursive walk against Rust's boxed iterators
     Routines,
+    /// Functions that use no coroutine, through `Coroutines` against Cranelift alone
+    PlainFunctions,
 }
 
 /// Measures coroc beside its peers. Runs alternate, and their outputs have to agree.
@@ -125,6 +128,7 @@ fn measure(args: Args) -> Result {
             Section::Growth => growth::measure(&bench)?,
             Section::FirstResult => first_result::measure(&bench)?,
             Section::Routines => routines::measure(&bench)?,
+            Section::PlainFunctions => plain_functions::measure(&bench)?,
         };
         publish(section.to_possible_value().expect("no section is hidden").get_name(), &markdown)?;
     }
