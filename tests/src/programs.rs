@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::process::Finished;
 use crate::{Clang, Result, coroc, entries, has_extension, headers, read, root_dir, tests_dir};
 
-const SOURCES: &[&str] = &["cpp", "ll", "coro"];
+const SOURCES: &[&str] = &["cpp", "ll", "coro", "clif"];
 /// The folders of the corpus that hold no programs that run to a right result, or none that need only a compiler.
 const LEFT_OUT: &[&str] = &["include", "faulty", "libraries"];
 

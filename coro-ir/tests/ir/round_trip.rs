@@ -14,11 +14,13 @@ fn the_tour_of_the_syntax() {
 
 #[test]
 fn every_field_survives() {
-    let source = read("tests/files/corners.coro");
-    let module = valid(&source);
-    let (_comment, text) = source.split_once('\n').unwrap();
-    assert_eq!(print(&module, &PrintOptions { locations: true }), text);
-    assert_round_trips(&module);
+    for (name, locations) in [("corners", true), ("cranelift", false)] {
+        let source = read(&format!("tests/files/{name}.coro"));
+        let module = valid(&source);
+        let (_comment, text) = source.split_once('\n').unwrap();
+        assert_eq!(print(&module, &PrintOptions { locations }), text);
+        assert_round_trips(&module);
+    }
 }
 
 #[test]

@@ -1,10 +1,12 @@
-//! Real LLVM IR or `.coro` text with one line damaged gets a result or an error with its place, and never a panic.
+//! Real LLVM IR, CLIF or `.coro` text with one line damaged gets a result or an error with its place, and never a panic.
 
 use std::panic::catch_unwind;
 
 use coro_tests::{Clang, read, tests_dir};
 use coroc::{Module, Options};
 use fastrand::Rng;
+
+use crate::Sandbox;
 
 /// How many damaged copies of each file are tried, unless `$COROC_DAMAGE` says.
 const COPIES: u64 = 150;
@@ -90,8 +92,12 @@ fn check_coro(name: &str) {
     });
 }
 
+fn copies() -> u64 {
+    std::env::var("COROC_DAMAGE").map_or(COPIES, |count| count.parse().unwrap())
+}
+
 fn check_copies(name: &str, text: &str, read: fn(&str) -> coroc::Result<Module>) {
-    let copies = std::env::var("COROC_DAMAGE").map_or(COPIES, |count| count.parse().unwrap());
+    let copies = copies();
     let (mut compiled, mut faults) = (0, Vec::new());
     for seed in 0..copies {
         let text = damaged(text, &mut Rng::with_seed(seed));
@@ -144,4 +150,24 @@ fn coro_text() {
     ["coro-ir/tests/files/tour.coro", "examples/generator.coro", "examples/task.coro"]
         .into_iter()
         .for_each(check_coro);
+}
+
+/// Only the command line reads these.
+#[test]
+fn clif_text() {
+    let (sandbox, mut compiled, mut faults) = (Sandbox::new(), 0, Vec::new());
+    let text = read(&tests_dir().join("corpus/ir/cranelift_tour.clif")).unwrap();
+    for seed in 0..copies() {
+        sandbox.write("a.clif", damaged(&text, &mut Rng::with_seed(seed)));
+        let built = sandbox.coroc("build a.clif");
+        let is_refused = built.status.code() == Some(1)
+            && built.stderr.starts_with("error")
+            && built.stderr.contains("--> a.clif:");
+        compiled += u64::from(built.status.success());
+        if !built.status.success() && !is_refused {
+            faults.push(format!("seed {seed}: {}", built.stderr));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+    assert!(0 < compiled && compiled < copies(), "{compiled} compiled");
 }

@@ -67,6 +67,11 @@ fn cpp_page() {
 }
 
 #[test]
+fn clif_page() {
+    check_sessions("docs/clif.md");
+}
+
+#[test]
 fn targets_page() {
     check_sessions("docs/targets.md");
 }

@@ -7,11 +7,12 @@ use expect_test::expect;
 use crate::{Expectations, LOCAL, Sandbox, assert_contains, run, utf16};
 
 /// A program in each IR, with its extension and its output.
-fn samples() -> [(String, &'static str, String); 2] {
+fn samples() -> [(String, &'static str, String); 3] {
     let corpus = |name| read(&tests_dir().join("corpus/ir").join(name)).unwrap();
     [
         (LOCAL.to_owned(), "coro", "1\n2\n".to_owned()),
         (corpus("both_arms.ll"), "ll", corpus("both_arms.out")),
+        (crate::clif::squares(), "clif", "30\n".to_owned()),
     ]
 }
 
@@ -115,7 +116,7 @@ fn a_file_too_large_for_memory_is_an_error() {
 
 #[test]
 fn the_language_can_be_named() {
-    let [(coro, ..), (llvm, _, printed)] = samples();
+    let [(coro, ..), (llvm, _, printed), _] = samples();
     let sandbox = Sandbox::with("coro.ll", coro);
     sandbox.write("llvm.coro", llvm);
     sandbox.write("cpp.coro", "int main() {}");

@@ -5,6 +5,7 @@ mod cc;
 mod certainty;
 mod check;
 mod clang_backend;
+mod clif;
 mod cmake;
 mod commands;
 mod cpp;
