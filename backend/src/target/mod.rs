@@ -120,6 +120,8 @@ pub(crate) fn finish_isa(
         ("enable_probestack", "true"),
         ("probestack_strategy", "inline"),
         ("tls_model", "elf_gd"),
+        // Without them Cranelift panics at an `i128` in a signature of a `.clif` file.
+        ("enable_llvm_abi_extensions", "true"),
     ] {
         flags.set(name, value).expect("Cranelift has these settings");
     }
