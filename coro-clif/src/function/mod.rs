@@ -132,7 +132,10 @@ impl<'i> Translator<'_, 'i> {
     fn instruction(&mut self, inst: ir::Inst) -> Refusal {
         let dfg = &self.function.dfg;
         match dfg.insts[inst] {
-            data if data.opcode().is_call() => self.call(inst)?,
+            // `stack_switch` counts as a call, but has no callee.
+            data if data.opcode().is_call() && data.opcode() != Opcode::StackSwitch => {
+                self.call(inst)?
+            }
             Data::Jump { destination, .. } => {
                 let edges = vec![self.edge(destination, &[], &[])];
                 self.builder.emit(Op::Jump, &[], None, edges);
