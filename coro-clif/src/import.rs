@@ -9,12 +9,12 @@ use coro_ir::{
 };
 use cranelift_codegen::ir::{self, AbiParam, ExternalName, Function, UserExternalName};
 use cranelift_codegen::settings::FlagsOrIsa;
-use cranelift_codegen::verifier::verify_function;
 use rustc_hash::FxHashMap;
 
 use crate::marker::{self, Marker, MarkerCall};
 use crate::pointers::{Callee, Pointers};
 use crate::types::{Refusal, clif_signature, ir_signature, ir_type};
+use crate::verify::verify;
 use crate::{function, operation};
 
 /// A name that means the same in every function.
@@ -145,22 +145,6 @@ pub fn import(
     }
     let Importer { module, symbols, imports, .. } = importer;
     Ok(Imported { module, symbols, imports })
-}
-
-fn verify(function: &Function, flags: FlagsOrIsa) -> Result<(), (Option<ir::Inst>, String)> {
-    if function.layout.entry_block().is_none() {
-        return Err((None, "it has no blocks".into()));
-    }
-    let Some(error) =
-        verify_function(function, flags).err().and_then(|all| all.0.into_iter().next())
-    else {
-        return Ok(());
-    };
-    let inst = match error.location {
-        ir::entities::AnyEntity::Inst(inst) => Some(inst),
-        _ => None,
-    };
-    Err((inst, format!("Cranelift's verifier refuses {}: {}", error.location, error.message)))
 }
 
 /// What a function's callers see. A coroutine gives them its handle, whatever its body returns.

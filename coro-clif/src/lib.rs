@@ -14,6 +14,7 @@ mod pointers;
 #[cfg(feature = "text")]
 pub mod text;
 mod types;
+mod verify;
 
 pub use import::{Environment, External, Import, Imported, Role, Unit, import};
 pub use marker::{Marker, MarkerCall, has_markers, is_coroutine};

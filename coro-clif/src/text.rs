@@ -12,7 +12,8 @@ use crate::{Environment, External, Role, Unit, import};
 /// skipped. A signature that states no convention has C's.
 pub fn read(files: &[(&str, &str)]) -> Result<Module, SourceError> {
     let (mut functions, mut places) = (Vec::new(), Vec::new());
-    for &(file, text) in files {
+    let texts: Vec<String> = files.iter().map(|(_, text)| without_test_settings(text)).collect();
+    for (&(file, _), text) in files.iter().zip(&texts) {
         check_numbers(file, text)?;
         let options =
             ParseOptions { default_calling_convention: CallConv::SystemV, ..Default::default() };
@@ -35,6 +36,17 @@ pub fn read(files: &[(&str, &str)]) -> Result<Module, SourceError> {
     let module = import(&units, (&flags).into(), &mut Files(places))?.module;
     check_main(&module, &units)?;
     Ok(module)
+}
+
+/// Empties the lines that configure Cranelift's tests. The reader would refuse a setting or target that it does not know.
+fn without_test_settings(text: &str) -> String {
+    let mut is_header = true;
+    let lines = text.lines().map(|line| {
+        let word = line.split_whitespace().next().unwrap_or_default();
+        is_header &= word != "function";
+        if is_header && ["test", "set", "target", "feature"].contains(&word) { "" } else { line }
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// cranelift-reader makes every entity up to the highest that it meets, so one wrong digit could take all the memory.

@@ -78,6 +78,20 @@ fn a_callee_may_be_in_another_language_or_in_the_c_library() {
 }
 
 #[test]
+fn the_settings_of_cranelifts_tests_are_skipped() {
+    let header = "test run\nset no_such_flag\ntarget s390x\ntarget x86_64 has_nothing\n";
+    let sandbox = Sandbox::with("a.clif", format!("{header}{}; run: %main() == 0", squares()));
+    assert_eq!(sandbox.coroc("run a.clif").ok(), "30\n");
+    assert_contains(sandbox.coroc("explain a.clif").ok(), "a.clif:39:5");
+}
+
+#[test]
+fn a_signature_may_have_an_i128() {
+    let text = "function %same(i128) -> i128 {\nblock0(v0: i128):\n return v0\n}";
+    assert_contains(Sandbox::with("a.clif", text).coroc("build --emit asm a.clif").ok(), "same");
+}
+
+#[test]
 fn main_takes_its_arguments_as_in_c() {
     let text = "function %main(i32, i64) -> i32 {\nblock0(v0: i32, v1: i64):\n return v0\n}";
     let sandbox = Sandbox::with("a.clif", text);
@@ -94,6 +108,12 @@ fn an_error_shows_its_line() {
         ("fn0 = %coro_suspend()", "call fn0()\n trap user1", "a.clif:4:1"),
         ("fn0 = %coro_yeild()", "call fn0()\n trap user1", "`coro_yeild`"),
         ("", "v999999999 = iconst.i32 0\n return v999999999", "`v999999999` is numbered too high"),
+        (
+            "sig0 = ()\n fn0 = %f sig0",
+            "try_call fn0(), sig0, block1, [default: block2(exn2)]
+            block1:\n trap user1\n block2(v0: i64):\n trap user1",
+            "an exception has no payload `exn2`",
+        ),
         ("fn999999999 = %f()", "trap user1", "`fn999999999` is numbered too high"),
     ] {
         main_of(preamble, body).coroc("run a.clif").fails(1, message);

@@ -65,6 +65,11 @@ fn each_trap_keeps_its_code_and_its_turn_even_if_nothing_uses_the_result() {
 }
 
 #[test]
+fn a_stack_switch_comes_out_again() {
+    assert_contains(marked("", "v9 = stack_switch v0, v0, v0"), "= stack_switch v");
+}
+
+#[test]
 fn shifts_are_masked_and_a_table_has_a_default() {
     let body = "
         v2 = ishl v0, v0

@@ -64,6 +64,16 @@ fn what_cannot_pass_through() {
 }
 
 #[test]
+fn what_cranelifts_verifier_overlooks() {
+    let marked = |body: &str| format!("call %coro_resume(v0)\n{body}");
+    check(&[
+        ("", &marked("call %note(v0), stack_map=[i64 @ ss3+0]"), "names `ss3`, which is no slot"),
+        ("fn0 = %g(i64 sret) -> i64", &marked("v1 = call fn0(v0)"), "both `sret` and results"),
+        ("fn0 = %g(i64 sarg(3))", &marked("call fn0(v0)"), "no multiple of 8"),
+    ]);
+}
+
+#[test]
 fn a_marker_out_of_place() {
     let once = "a function is made a coroutine once, in its first block";
     check(&[

@@ -209,7 +209,7 @@ fn what_the_maps_could_not_follow_is_refused() {
         ),
         (
             "call %coro_task()\n store notrap v0, v1\n call %coro_suspend(), stack_map=[i64 @ ss0+0]\n v3 = load.i64 notrap v1\n return v3",
-            "a reference cannot live across this suspend",
+            "a reference lives across this suspend",
         ),
         (
             "call %coro_task()\n call %note(v1)\n return v0",
