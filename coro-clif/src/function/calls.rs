@@ -49,7 +49,7 @@ impl Translator<'_, '_> {
         let known = self.builder.body.as_symbol(callee).and_then(|it| module.function(it));
         // A coroutine has to become done after the call. And the call of one returns before long, so that it needs
         // no tail call, which would hide its frame from the proofs.
-        if is_tail && !self.is_coroutine && !known.is_some_and(|it| it.protocol.is_some()) {
+        if is_tail && !self.is_coroutine && known.is_none_or(|it| it.protocol.is_none()) {
             self.builder.run_all_cleanups("return_call", &operands);
             self.builder.emit(Op::TailCall(signature), &operands, None, Vec::new());
             return Ok(Values::new());
