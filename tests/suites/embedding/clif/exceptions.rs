@@ -2,6 +2,8 @@
 //!
 //! An exception's first payload is its tag, and the second a number.
 
+use std::os::unix::process::ExitStatusExt;
+
 use coroc::cranelift::CoroBuilder;
 use coroc::runtime::allocations;
 use cranelift_codegen::ir::types::I64;
@@ -225,6 +227,16 @@ fn an_exception_before_the_marker_frees_the_frame() {
         + &forward("make", "early")
         + &function("early", early);
     assert_eq!(thrown(5, |program| program.add(&text)), (1010, vec![]));
+}
+
+#[test]
+fn an_exception_that_leaves_a_cleanup_traps() {
+    let guard = "v1 = func_addr.i64 %fail\n v2 = call %coro_defer(v1, v0)\n return v0";
+    let text = catcher("main", "guard", "default", 0)
+        + &function("guard", guard)
+        + &function("fail", "call %throw(v0, v0)\n return v0");
+    let output = crate::in_own_process(|| _ = thrown(5, |program| program.add(&text)));
+    assert_eq!(output.status.signal(), Some(libc::SIGILL), "{output:?}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The host's closures, futures and allocator in the user's own module.
 
+use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
@@ -96,6 +97,20 @@ fn a_closure_outlasts_a_batch_that_fails() {
         program.define(&forward("main", "double"));
         assert_eq!(program.call("main", 4), 8);
     }
+}
+
+#[test]
+fn a_panic_in_a_closure_stops_the_process() {
+    let output = crate::in_own_process(|| {
+        let mut host = Host::new();
+        host.function("fail", |_: i64| -> i64 { panic!("in the closure") });
+        let mut program = hosted(&host);
+        program.import("fail", "(i64) -> i64");
+        program.define(&forward("main", "fail"));
+        program.call("main", 0);
+    });
+    assert_eq!(output.status.signal(), Some(libc::SIGABRT), "{output:?}");
+    assert_contains(String::from_utf8_lossy(&output.stderr), "in the closure");
 }
 
 #[test]
