@@ -98,6 +98,13 @@ impl Lowering<'_> {
         if ty == Type::F16 {
             return self.ins().f16const(ir::immediates::Ieee16::with_bits(bits as u16));
         }
+        // On AArch64 Cranelift has no `vconst` of less than 64 bits.
+        if let Some(integer) = ir::Type::int_with_byte_size(ty.bytes() as u16)
+            && integer.bits() < 64
+        {
+            let bits = self.ins().iconst(integer, bits as i64);
+            return self.reinterpret(bits, clif_type(ty));
+        }
         let bytes = &bits.to_le_bytes()[..ty.bytes() as usize];
         let bytes = self.cursor.func.dfg.constants.insert(bytes.into());
         self.ins().vconst(clif_type(ty), bytes)
