@@ -59,6 +59,11 @@ impl Operation<'_> {
         Ok(module.declare_clif(&name, Definition::Function(declaration)))
     }
 
+    /// Whether this is an `atomic_store` or an `atomic_rmw`.
+    pub fn is_atomic_write(&self) -> bool {
+        matches!(Words(self.0.split(' ')).next(), Some(Opcode::AtomicStore | Opcode::AtomicRmw))
+    }
+
     /// The instruction for these operands, and its controlling type. It is `None` if the name is none of an
     /// instruction, or the types do not suit it, as can happen in a `.coro` file.
     pub fn instruction(

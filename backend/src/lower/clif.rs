@@ -26,7 +26,12 @@ impl Lowering<'_> {
     }
 
     fn lower_operation(&mut self, name: &str, data: &InstData) -> Lowered {
-        let args = self.clif_values(&data.args[1..]);
+        let mut args = self.clif_values(&data.args[1..]);
+        if Operation(name).is_atomic_write() {
+            for arg in &mut args {
+                *arg = self.with_separate_halves(*arg)?;
+            }
+        }
         let types: Vec<_> = data.results.iter().map(|&it| clif_type(self.body.ty(it))).collect();
         let dfg = &mut self.cursor.func.dfg;
         let Some((instruction, control)) = Operation(name).instruction(dfg, &args, &types) else {
@@ -46,6 +51,19 @@ impl Lowering<'_> {
             self.after_trap = Some(rest);
         }
         Ok(())
+    }
+
+    /// On x86-64, Cranelift's atomic store or exchange of an `i128` writes a stale register if both halves are one value.
+    /// The passes and Cranelift's own optimiser can make them so, but neither sees through memory behind a barrier.
+    fn with_separate_halves(&mut self, value: ir::Value) -> Lowered<ir::Value> {
+        if self.cursor.func.dfg.value_type(value) != ir::types::I128 {
+            return Ok(value);
+        }
+        let area = self.new_area(Type::I128.bytes(), Type::I128.align())?;
+        let address = (self.area_address(area, 0), 0);
+        self.store_raw(value, address);
+        self.barrier();
+        Ok(self.load(Type::I128, address))
     }
 
     /// A `.coro` file can give an instruction operands that it does not take.

@@ -6,6 +6,7 @@ mod certainty;
 mod check;
 mod clang_backend;
 mod clif;
+mod clif_edges;
 mod cmake;
 mod commands;
 mod cpp;
