@@ -62,7 +62,7 @@ fn random_clif_functions_agree() -> Result<(), Failed> {
     let oracle = Oracle::new()?;
     let campaign = Campaign { default_programs: DEFAULT_PROGRAMS, expected: EXPECTED };
     let progress = campaign.run(|| |seed| oracle.check(seed), |seed, it, _| report(seed, it))?;
-    if progress.count(AGREED) == 0 || progress.count(DISCARDED) > progress.count(AGREED) / 10 {
+    if progress.count(AGREED) == 0 || progress.count(DISCARDED) > progress.count(AGREED) / 25 {
         return Err("too few programs were checked".into());
     }
     Ok(())
@@ -79,7 +79,7 @@ fn report(seed: u64, failure: &Failure) -> Result<String, Failed> {
 fn every_opcode_is_generated() -> Result<(), Failed> {
     let mut seen = HashSet::new();
     for target in Target::ALL {
-        let mut object = Object::new(target, false);
+        let mut object = Object::new(target);
         for seed in 0..DEFAULT_PROGRAMS {
             for (_, function) in object.write(&Program::new(seed, target), Version::Plain) {
                 let insts = function.layout.blocks().flat_map(|it| function.layout.block_insts(it));
@@ -101,13 +101,10 @@ fn every_opcode_is_generated() -> Result<(), Failed> {
 
 /// Pairs each program with itself and with the next, since the compiler has no fault to offer.
 fn the_driver_tells_programs_apart() -> Result<(), Failed> {
-    let (target, mut entries) = (Target::X86_64, Vec::new());
-    let mut object = Object::new(target, false);
-    for seed in 0..10 {
-        let functions = object.write(&Program::new(seed, target), Version::Plain);
-        let entry = functions.last().expect("a program has an entry").0;
-        entries.extend(object.define(functions).is_ok().then_some(entry));
-    }
+    let target = Target::X86_64;
+    let (mut object, isa) = (Object::new(target), target.isa(false));
+    let define = |seed| Some(object.define_plain(&Program::new(seed, target), &*isa)?.0);
+    let entries: Vec<_> = (0..10).filter_map(define).collect();
     for pair in entries.windows(2) {
         object.add_pair(0, [pair[0], pair[0]]);
         object.add_pair(0, [pair[0], pair[1]]);

@@ -2,9 +2,13 @@
 
 use coroc::cranelift::Coroutines;
 use coroc::{Options, Verdict};
+use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, FinalizedMachExceptionHandler as Handler, verify_function};
-use cranelift_module::{DataDescription, FuncId, Linkage, Module, default_libcall_names};
+use cranelift_module::{
+    DataDescription, FuncId, Linkage, Module, ModuleReloc, default_libcall_names,
+};
 use cranelift_object::{ObjectBuilder, ObjectModule};
 
 use crate::campaign::Counts;
@@ -25,6 +29,10 @@ enum Word {
     Number(u64),
 }
 
+pub fn entry_of(functions: &[(FuncId, Function)]) -> FuncId {
+    functions.last().expect("a program has an entry").0
+}
+
 pub struct Object {
     module: ObjectModule,
     host: Host,
@@ -36,9 +44,8 @@ pub struct Object {
 }
 
 impl Object {
-    pub fn new(target: Target, optimizes: bool) -> Self {
-        let builder =
-            ObjectBuilder::new(target.isa(optimizes), "programs", default_libcall_names());
+    pub fn new(target: Target) -> Self {
+        let builder = ObjectBuilder::new(target.isa(false), "programs", default_libcall_names());
         let mut module = ObjectModule::new(builder.expect("the target has ELF objects"));
         let (host, context) = (Host::declare(&mut module), module.make_context());
         Self { module, host, context, sites: Vec::new(), pairs: Vec::new() }
@@ -46,6 +53,18 @@ impl Object {
 
     pub fn write(&mut self, program: &Program, version: Version) -> Vec<(FuncId, Function)> {
         program.write(version, &self.host, &mut self.module)
+    }
+
+    /// Compiles the plain version with Cranelift alone, and gives its entry and its number of instructions.
+    pub fn define_plain(
+        &mut self,
+        program: &Program,
+        isa: &dyn TargetIsa,
+    ) -> Option<(FuncId, usize)> {
+        let functions = self.write(program, Version::Plain);
+        let size = functions.iter().map(|(_, function)| function.dfg.num_insts()).sum();
+        let entry = entry_of(&functions);
+        self.define(functions, isa).ok().map(|()| (entry, size))
     }
 
     /// Takes the marked functions through coroc.
@@ -83,23 +102,40 @@ impl Object {
     }
 
     /// Defines all the functions. One that Cranelift cannot compile gets no code, and gives the error.
-    pub fn define(&mut self, functions: Vec<(FuncId, Function)>) -> Result<(), String> {
+    pub fn define(
+        &mut self,
+        functions: Vec<(FuncId, Function)>,
+        isa: &dyn TargetIsa,
+    ) -> Result<(), String> {
         let mut outcome = Ok(());
         for (id, function) in functions {
             self.context.clear();
             self.context.func = function;
-            let define = || {
-                self.module.define_function(id, &mut self.context).map_err(|it| format!("{it:?}"))
+            let compile = || match self.context.compile(isa, &mut ControlPlane::default()) {
+                Ok(_) => Ok(()),
+                Err(error) => Err(format!("{:?}", error.inner)),
             };
-            match panics::catch(define) {
-                Ok(()) => self.add_sites(id),
-                Err(error) => {
-                    self.module
-                        .define_function_bytes(id, 4, &[0; 4], &[])
-                        .expect("it has no code yet");
-                    (self.context, outcome) = (self.module.make_context(), Err(error));
+            let defined = match panics::catch(compile) {
+                Ok(()) => {
+                    self.add_sites(id);
+                    let func = &self.context.func;
+                    let code = &self.context.compiled_code().expect("it has compiled").buffer;
+                    let relocs =
+                        code.relocs().iter().map(|it| ModuleReloc::from_mach_reloc(it, func, id));
+                    let relocs: Vec<_> = relocs.collect();
+                    self.module.define_function_bytes(
+                        id,
+                        code.alignment.into(),
+                        code.data(),
+                        &relocs,
+                    )
                 }
-            }
+                Err(error) => {
+                    (self.context, outcome) = (Context::new(), Err(error));
+                    self.module.define_function_bytes(id, 4, &[0; 4], &[])
+                }
+            };
+            defined.expect("it has no code yet");
         }
         outcome
     }

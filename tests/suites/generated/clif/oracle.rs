@@ -11,11 +11,11 @@ use libtest_mimic::Failed;
 use tempfile::TempDir;
 
 use crate::campaign::{AGREED, Counts, Failure};
-use crate::object::Object;
+use crate::object::{Object, entry_of};
 use crate::program::{Program, Version};
 use crate::target::Target;
 
-pub const DISCARDED: &str = "programs that Cranelift cannot compile";
+pub const DISCARDED: &str = "programs left out for a fault of Cranelift's";
 
 /// Linking and starting take as long as many programs do, so each seed gives this many.
 pub const PROGRAMS_PER_SEED: u64 = 100;
@@ -23,10 +23,6 @@ pub const PROGRAMS_PER_SEED: u64 = 100;
 /// The target of a seed, and whether Cranelift optimises.
 fn settings(seed: u64) -> (Target, bool) {
     (Target::ALL[seed as usize % 2], seed / 2 % 2 == 0)
-}
-
-fn entry_of(functions: &[(FuncId, Function)]) -> FuncId {
-    functions.last().expect("a program has an entry").0
 }
 
 pub struct Oracle {
@@ -38,7 +34,7 @@ impl Oracle {
         let oracle = Self { drivers: tempfile::tempdir()? };
         for target in Target::ALL {
             let source = tests_dir().join("suites/generated/clif/driver.c");
-            // `redirect` changes its own return address, which neither may check.
+            // `redirect` changes a return address, so nothing may guard those.
             let flags =
                 ["-c", "-O1", "-Wall", "-Werror", "-fno-stack-protector", "-fcf-protection=none"];
             succeed(target.gcc().args(flags).arg(source).arg("-o").arg(oracle.driver(target)))?;
@@ -55,24 +51,18 @@ impl Oracle {
         let count = |counts: &mut Counts, what: &str, times: usize| {
             *counts.entry(what.into()).or_default() += times as u64;
         };
-        let mut object = Object::new(target, optimizes);
+        let (mut object, isa) = (Object::new(target), target.isa(optimizes));
         for number in (0..PROGRAMS_PER_SEED).map(|n| seed * PROGRAMS_PER_SEED + n) {
             let program = Program::new(number, target);
-            let plain = object.write(&program, Version::Plain);
-            let (plain_entry, size) =
-                (entry_of(&plain), plain.iter().map(|it| it.1.dfg.num_insts()).sum());
-            if let Err(_error) = object.define(plain) {
-                if std::env::var_os("DBG").is_some() {
-                    eprintln!("{number} {_error}");
-                }
+            let Some((plain_entry, size)) = object.define_plain(&program, &*isa) else {
                 count(&mut counts, DISCARDED, 1);
                 continue;
-            }
+            };
             let marked = object.write(&program, Version::Marked);
             let marked_entry = entry_of(&marked);
             let lowered = object.lower(&program, marked, &mut counts);
             let lowered = lowered.map_err(|error| failure(number, "coroc fails", &error))?;
-            match object.define(lowered) {
+            match object.define(lowered, &*isa) {
                 Ok(()) => object.add_pair(number, [plain_entry, marked_entry]),
                 // Its rewrite rules panic on rare types, and coroc can bring their operands together.
                 Err(error) if error.contains("isle_opt.rs") => count(&mut counts, DISCARDED, 1),
@@ -85,7 +75,12 @@ impl Oracle {
         }
         for (number, verdict) in self.run(target, object)? {
             let Some(endings) = verdict.strip_prefix("agrees ") else {
-                return Err(failure(number, "the run", &verdict));
+                if !self.is_miscompiled_alone(number, target)? {
+                    return Err(failure(number, "the run", &verdict));
+                }
+                eprintln!("program {number} is left out, because Cranelift alone gets it wrong");
+                count(&mut counts, DISCARDED, 1);
+                continue;
             };
             count(&mut counts, AGREED, 1);
             count(&mut counts, &format!("{AGREED} on {}", target.name()), 1);
@@ -94,6 +89,18 @@ impl Oracle {
             }
         }
         Ok(counts)
+    }
+
+    /// Whether the plain version does something else once Cranelift optimises it. It then says nothing of coroc.
+    fn is_miscompiled_alone(&self, number: u64, target: Target) -> Result<bool, Failure> {
+        let (program, mut object) = (Program::new(number, target), Object::new(target));
+        let entries =
+            [false, true].map(|optimizes| object.define_plain(&program, &*target.isa(optimizes)));
+        let [Some((a, _)), Some((b, _))] = entries else { return Ok(false) };
+        // The driver compares nothing if the first of a pair crashes.
+        object.add_pair(number, [a, b]);
+        object.add_pair(number, [b, a]);
+        Ok(self.run(target, object)?.iter().any(|(_, verdict)| verdict.starts_with("differs")))
     }
 
     /// Gives the driver's verdict on each program.
@@ -134,7 +141,7 @@ fn failure(number: u64, what: &str, detail: &str) -> Failure {
 pub fn listings(failure: &Failure) -> Option<[String; 2]> {
     let number: u64 = failure.step.strip_prefix("program ")?.parse().ok()?;
     let (target, optimizes) = settings(number / PROGRAMS_PER_SEED);
-    let (program, mut object) = (Program::new(number, target), Object::new(target, optimizes));
+    let (program, mut object) = (Program::new(number, target), Object::new(target));
     let list = |title: &str, functions: &[(FuncId, Function)]| {
         let mut text = format!("; {title}\n");
         for (id, function) in functions {

@@ -44,7 +44,8 @@ impl Target {
         }
         let triple = format!("{}-unknown-linux-gnu", self.name());
         let mut builder = isa::lookup_by_name(&triple).expect("both back ends are built in");
-        let features = if self == Self::X86_64 { "x86-64-v2" } else { "has_lse" };
+        // Without AVX, Cranelift merges an unaligned load into a comparison of vectors, which then faults.
+        let features = if self == Self::X86_64 { "x86-64-v3" } else { "has_lse" };
         builder.enable(features).expect("Cranelift has these features");
         builder.finish(Flags::new(flags)).expect("the settings suit the target")
     }

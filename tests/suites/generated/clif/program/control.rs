@@ -137,8 +137,10 @@ impl Writer<'_> {
         } else if self.random.percent(60) {
             self.leave();
         } else {
-            if self.random.percent(20) {
-                self.b.ins().debugtrap();
+            match self.random.below(5) {
+                0 => _ = self.b.ins().debugtrap(),
+                1 | 2 => self.fault(),
+                _ => {}
             }
             self.b.ins().trap(trap_code(self.random.next().into()));
         }

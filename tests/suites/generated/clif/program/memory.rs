@@ -1,22 +1,17 @@
-//! Slots, addresses, loads and stores.
-//!
-//! The driver's memory is laid out by the constants here. A *pointer* is the address of [`WINDOW`] initialised bytes,
-//! aligned to a word and in no alias region. It may be passed around and disguised, but never becomes data.
+//! Slots, loads and stores. The constants here lay out the driver's memory.
 
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::instructions::InstructionFormat as Format;
 use cranelift_codegen::ir::types::*;
 use cranelift_codegen::ir::{
-    AliasRegionData, GlobalValueData, InstBuilder, MemFlagsData, StackSlot, StackSlotData,
-    StackSlotKind, Value,
+    AliasRegionData, InstBuilder, MemFlagsData, StackSlot, StackSlotData, StackSlotKind, Value,
 };
 
+use super::pointers::WINDOW;
 use super::writer::Writer;
 use crate::forms::{Immediates, trap_code};
 
-pub const WINDOW: u32 = 32;
 /// The size of each area of the memory, and of the driver's two variables.
-const AREA: u32 = 64;
+pub const AREA: u32 = 64;
 /// The first area is in no alias region, and the next two have one each. Nothing writes to this one.
 const READ_ONLY: i32 = 3 * AREA as i32;
 pub const ITEM: i32 = READ_ONLY + AREA as i32;
@@ -28,10 +23,10 @@ const FAULT_DISTANCE: i64 = 4096;
 
 #[derive(Clone, Copy)]
 pub struct Slot {
-    slot: StackSlot,
-    size: u32,
+    pub slot: StackSlot,
+    pub size: u32,
     align: u32,
-    region: Option<u32>,
+    pub region: Option<u32>,
 }
 
 /// Bytes that may be accessed.
@@ -70,12 +65,6 @@ impl Writer<'_> {
         self.declare_pointer(pointer);
     }
 
-    pub fn declare_pointer(&mut self, pointer: Value) {
-        let variable = self.b.declare_var(I64);
-        self.b.def_var(variable, pointer);
-        self.pointers.push(variable);
-    }
-
     /// A value that no compiler can know.
     pub fn input(&mut self, ty: Type) -> Value {
         let area = self.random.one_of(&[0, READ_ONLY]);
@@ -108,107 +97,6 @@ impl Writer<'_> {
         }
     }
 
-    /// The address of one of the driver's variables, this many bytes in.
-    fn symbol(&mut self, offset: u32) -> Value {
-        let (host, is_thread_local) = (self.context.host, self.random.percent(40));
-        let id = if is_thread_local { host.thread_local } else { host.global };
-        let global = self.module.declare_data_in_func(id, self.b.func);
-        if is_thread_local {
-            let start = self.b.ins().tls_value(I64, global);
-            return self.b.ins().iadd_imm_u(start, i64::from(offset));
-        }
-        if let GlobalValueData::Symbol { offset: own, .. } = &mut self.b.func.global_values[global]
-        {
-            *own = i64::from(offset).into();
-        }
-        self.b.ins().symbol_value(I64, global)
-    }
-
-    /// A pointer that outlives the function.
-    pub fn lasting_pointer(&mut self) -> Value {
-        let offset = self.random.one_of(&[0, 8, AREA - WINDOW]);
-        match self.random.percent(40) {
-            true => self.symbol(offset),
-            false => self.b.ins().iadd_imm_u(self.memory, i64::from(offset)),
-        }
-    }
-
-    pub fn pointer(&mut self) -> Value {
-        let is_fit = |slot: &&Slot| slot.size >= WINDOW && slot.region.is_none();
-        let slots: Vec<Slot> = self.slots.iter().filter(is_fit).copied().collect();
-        if !slots.is_empty() && self.random.percent(50) {
-            let Slot { slot, size, .. } = self.random.one_of(&slots);
-            return self.b.ins().stack_addr(
-                I64,
-                slot,
-                self.random.one_of(&[0, size - WINDOW]) as i32,
-            );
-        }
-        if !self.pointers.is_empty() && self.random.percent(60) {
-            return self.b.use_var(self.random.one_of(&self.pointers));
-        }
-        self.lasting_pointer()
-    }
-
-    pub fn move_pointer(&mut self) {
-        let (mut pointer, other) = (self.pointer(), self.pointer());
-        match self.random.below(4) {
-            0 => {
-                let condition = self.condition();
-                pointer = self.b.ins().select(condition, pointer, other);
-            }
-            1 => {
-                let is_same = self.b.ins().icmp(IntCC::Equal, pointer, other);
-                self.assign(is_same);
-            }
-            _ => pointer = self.disguise(pointer),
-        }
-        self.b.def_var(self.random.one_of(&self.pointers), pointer);
-    }
-
-    /// The same address, by way of integers or of memory.
-    fn disguise(&mut self, address: Value) -> Value {
-        match self.random.below(5) {
-            0 => {
-                let key = self.value(I64);
-                let hidden = self.b.ins().bxor(address, key);
-                self.maybe_suspend();
-                self.b.ins().bxor(hidden, key)
-            }
-            1 => {
-                // The sum lies in another object than its base.
-                let other = self.pointer();
-                let distance = self.b.ins().isub(address, other);
-                self.maybe_suspend();
-                self.b.ins().iadd(other, distance)
-            }
-            2 => {
-                let data = StackSlotData::new(StackSlotKind::ExplicitSlot, 16, 3);
-                let (cell, offset) =
-                    (self.b.create_sized_stack_slot(data), self.random.one_of(&[0, 8]));
-                self.b.ins().stack_store(I64, address, cell, offset);
-                self.maybe_suspend();
-                let ty = self.random.one_of(&[I64, I64, F64, I32X2]);
-                match self.b.ins().stack_load(I64, ty, cell, offset) {
-                    loaded if ty == I64 => loaded,
-                    loaded => {
-                        self.b.ins().stack_store(I64, loaded, cell, 8 - offset);
-                        self.b.ins().stack_load(I64, I64, cell, 8 - offset)
-                    }
-                }
-            }
-            3 => {
-                // On the way it is out of its object's bounds, like a tagged pointer.
-                let tag = self.random.one_of(&[1, -1, -64, 4000, 1 << 40]);
-                let tagged = self.b.ins().iadd_imm_s(address, tag);
-                self.maybe_suspend();
-                let tag = self.b.ins().iconst(I64, tag);
-                self.b.ins().isub(tagged, tag)
-            }
-            _ => self.call(self.context.host.launder, &[address])[0],
-        }
-    }
-
     /// An object of at least this size and alignment.
     fn object(&mut self, bytes: u32, align: u32, writes: bool) -> Object {
         let is_fit = |slot: &&Slot| slot.size >= bytes && slot.align >= align;
@@ -236,6 +124,44 @@ impl Writer<'_> {
         }
     }
 
+    fn bad_address(&mut self) -> Value {
+        match self.random.percent(50) {
+            true => self.b.ins().iconst(I64, 0),
+            false => self.b.ins().iadd_imm_u(self.memory, FAULT_DISTANCE),
+        }
+    }
+
+    /// An access that always traps, with a store before it that has to be seen and one after it that must not.
+    pub fn fault(&mut self) {
+        let (before, after, address) = (self.value(I64), self.value(I64), self.bad_address());
+        let flags = self.flags_in(None);
+        let traps = flags.with_trap_code(Some(trap_code(self.random.next().into())));
+        self.b.ins().store(flags, before, self.memory, OUTPUT);
+        match self.random.percent(50) {
+            true => _ = self.b.ins().load(I32, traps, address, 8),
+            false => _ = self.b.ins().store(traps, after, address, 0),
+        }
+        self.b.ins().store(flags, after, self.memory, OUTPUT);
+    }
+
+    /// Reads a word of which only one byte was written, and keeps that byte. The slot's alignment is checked too.
+    pub fn use_fresh_slot(&mut self) {
+        let (size, shift) = (8 + self.random.below(9) as u32, self.random.below(5) as u8);
+        let data = StackSlotData::new(StackSlotKind::ExplicitSlot, size, shift);
+        let (slot, byte) = (self.b.create_sized_stack_slot(data), self.value(I8));
+        let position = self.random.below(8) as i32;
+        self.b.ins().stack_store(I64, byte, slot, position);
+        self.maybe_suspend();
+        let word = self.b.ins().stack_load(I64, I64, slot, 0);
+        let kept = self.b.ins().band_imm_u(word, 0xff << (8 * position));
+        self.assign(kept);
+        if self.random.percent(40) {
+            let address = self.b.ins().stack_addr(I64, slot, 0);
+            let misalignment = self.b.ins().band_imm_u(address, (1 << shift) - 1);
+            self.assign(misalignment);
+        }
+    }
+
     /// An address and what goes with it, for an access of so many bytes.
     fn place(&mut self, bytes: u32, is_atomic: bool, writes: bool) -> (Value, Immediates) {
         let Object { mut base, start, size, align, mut flags } =
@@ -251,7 +177,7 @@ impl Writer<'_> {
             flags = flags.with_trap_code(Some(trap_code(self.random.next().into())));
             if can_fault && self.random.percent(25) {
                 let faults = self.rare_condition();
-                let beyond = self.b.ins().iadd_imm_u(base, FAULT_DISTANCE);
+                let beyond = self.bad_address();
                 base = self.b.ins().select(faults, beyond, base);
             }
         }
@@ -290,7 +216,8 @@ impl Writer<'_> {
             _ if n == position => address,
             // On x86-64 Cranelift stores a stale register if both halves are one value.
             I128 if is_atomic => {
-                self.b.ins().load(ty, MemFlagsData::trusted(), self.memory, READ_ONLY)
+                let low = self.value(I64);
+                self.b.ins().sextend(I128, low)
             }
             _ => self.value(ty),
         };

@@ -9,11 +9,14 @@ mod control;
 mod entry;
 mod host;
 mod memory;
+mod pointers;
 mod values;
 mod writer;
 
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{AbiParam, ArgumentPurpose, Function, Signature, Type};
+use cranelift_codegen::ir::{
+    AbiParam, ArgumentExtension, ArgumentPurpose, Function, Signature, Type,
+};
 use cranelift_codegen::isa::CallConv;
 use cranelift_module::{FuncId, Module};
 
@@ -60,7 +63,7 @@ pub enum Batches {
 #[derive(Clone, Debug)]
 struct Routine {
     signature: Signature,
-    /// For each parameter, whether it is a pointer in the sense of [`memory`].
+    /// For each parameter, whether it is a pointer in the sense of [`pointers`].
     pointers: Vec<bool>,
     role: Role,
     statements: usize,
@@ -183,7 +186,7 @@ impl Routine {
             signature.call_conv = CallConv::PreserveAll;
         }
         let is_like_c = matches!(signature.call_conv, CallConv::SystemV | CallConv::Fast);
-        let by_value = ArgumentPurpose::StructArgument(memory::WINDOW);
+        let by_value = ArgumentPurpose::StructArgument(self::pointers::WINDOW);
         for _ in 0..random.one_of(&[0, 1, 2, 3, 4, 11]) {
             let is_pointer = random.percent(25);
             let is_copied = is_like_c && target == Target::X86_64 && random.percent(40);
@@ -193,6 +196,12 @@ impl Routine {
                 true => AbiParam::new(I64),
                 false => any_param(random),
             });
+        }
+        if signature.call_conv == CallConv::AppleAarch64 {
+            // On the stack Cranelift gives an extended argument its own few bytes, and writes a whole word.
+            for param in signature.params.iter_mut().skip(4) {
+                param.extension = ArgumentExtension::None;
+            }
         }
         if returns_nothing && is_like_c && random.percent(60) {
             pointers.push(true);

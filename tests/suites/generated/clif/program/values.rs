@@ -169,6 +169,18 @@ impl Writer<'_> {
         self.b.ins().icmp_imm_u(IntCC::Equal, index, 5)
     }
 
+    /// Compares a number with a near one. The importer may take both for addresses, and they still have to wrap.
+    pub fn compare_neighbours(&mut self) {
+        let number = self.value(I64);
+        let pointer = self.pointer();
+        self.mix_with_number(pointer, number);
+        let near = self.b.ins().iadd_imm_s(number, self.random.one_of(&[1, -1, 16, -16]));
+        let other = if self.random.percent(50) { number } else { self.value(I64) };
+        let holds = self.b.ins().icmp(self.random.one_of(IntCC::all()), near, other);
+        self.assign(holds);
+        self.assign(near);
+    }
+
     /// All that both versions know of these addresses is that they are not null.
     pub fn inspect_frame(&mut self) {
         let address = match self.random.below(3) {

@@ -131,13 +131,15 @@ impl Writer<'_> {
         self.b.set_srcloc(SourceLoc::new(self.budget as u32 + 1));
         self.maybe_suspend();
         match self.random.below(100) {
-            0..46 => self.operation(),
-            46..68 => self.access(),
+            0..44 => self.operation(),
+            44..68 => self.access(),
             68..72 => self.move_pointer(),
             72..76 => self.call_host(),
             76..83 => self.call_helper(),
             83..85 => self.catch(),
             85 => self.inspect_frame(),
+            86 => self.use_fresh_slot(),
+            87 | 88 => self.compare_neighbours(),
             _ => self.control(),
         }
     }
