@@ -5,7 +5,7 @@ packages=(
     clang-19 clang-22 libc++-22-dev libc++abi-22-dev # the C++ front ends
     lld-19                                           # a third linker, beside binutils' two
     libasio-dev                                      # a real coroutine library
-    python3                                          # says what generators have to do
+    python3 pyflakes3                                # says what routines have to do, and its linter
     g++-aarch64-linux-gnu qemu-user                  # AArch64
     llvm-22 llvm-22-runtime                          # opt and lli, for the benchmark
     cmake ninja-build gdb libclang-rt-22-dev lld-22  # a project that is built with `coroc cc`

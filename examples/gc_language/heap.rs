@@ -89,7 +89,8 @@ impl Heap {
     }
 
     pub fn tag(&self, object: Ref) -> Tag {
-        const TAGS: [Tag; 6] = [Tag::Int, Tag::Text, Tag::List, Tag::Error, Tag::Routine, Tag::Moved];
+        const TAGS: [Tag; 6] =
+            [Tag::Int, Tag::Text, Tag::List, Tag::Error, Tag::Routine, Tag::Moved];
         let tag = TAGS.get(self.get(object).wrapping_sub(Tag::Int as u64) as usize);
         *tag.unwrap_or_else(|| panic!("a stale reference: {object:#x}"))
     }
@@ -145,7 +146,12 @@ impl Heap {
     ///
     /// # Safety
     /// As for [`Roots::on_stack`].
-    pub unsafe fn collect(&mut self, roots: &dyn Roots, frame_pointer: *const usize, held: &mut Ref) {
+    pub unsafe fn collect(
+        &mut self,
+        roots: &dyn Roots,
+        frame_pointer: *const usize,
+        held: &mut Ref,
+    ) {
         let (old, base) = (self.space.clone(), self.arena.as_ptr() as u64);
         let has_room = old.end + SPACE_BYTES < base + ARENA_WORDS as u64 * WORD;
         let start = if has_room { old.end } else { base };
@@ -197,7 +203,9 @@ impl Heap {
             if self.tag(object) == Tag::Routine && self.number(object) != 0 {
                 let handle = self.number(object) as *mut u8;
                 // SAFETY: an object loses its handle before the routine is destroyed. Each place holds a reference.
-                unsafe { roots.in_routine(handle, &mut |place| *place = self.forward(old, *place)) };
+                unsafe {
+                    roots.in_routine(handle, &mut |place| *place = self.forward(old, *place))
+                };
             }
             object = fields.end;
         }

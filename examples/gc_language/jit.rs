@@ -82,7 +82,7 @@ impl Compiled {
         builder.symbols(coroc::runtime::symbols()).symbol("call", runtime::call as *const u8);
         let mut module = JITModule::new(builder);
         let mut coroutines = Coroutines::new(options);
-        coroutines.locate_with(move |place| (file.into(), place.bits(), 0));
+        coroutines.with_collector().locate_with(move |place| (file.into(), place.bits(), 0));
 
         let runtime = add_trampoline(&mut module, &mut coroutines)?;
         let mut functions = Vec::new();
@@ -96,9 +96,15 @@ impl Compiled {
         for (function, &id) in program.functions.iter().zip(&functions) {
             let (mut code, mut scratch) = (Function::new(), FunctionBuilderContext::new());
             code.signature = module.declarations().get_function_decl(id).signature.clone();
-            let (b, config) = (FunctionBuilder::new(&mut code, &mut scratch), module.target_config());
-            let mut clif =
-                Clif { b, module: &mut module, functions: &functions, runtime, kind: function.kind };
+            let (b, config) =
+                (FunctionBuilder::new(&mut code, &mut scratch), module.target_config());
+            let mut clif = Clif {
+                b,
+                module: &mut module,
+                functions: &functions,
+                runtime,
+                kind: function.kind,
+            };
             clif.set_line(function.line);
             let params = clif.open();
             lower(&mut clif, &program, function, &params)?;
@@ -166,7 +172,8 @@ fn define(module: &mut JITModule, functions: Vec<(FuncId, Function)>) -> Result<
         module.define_function(id, &mut context)?;
         let buffer = &context.compiled_code().expect("it was just compiled").buffer;
         let maps = buffer.user_stack_maps().iter();
-        let calls: Vec<_> = maps.map(|(at, _, map)| (*at as usize, map.entries().collect())).collect();
+        let calls: Vec<_> =
+            maps.map(|(at, _, map)| (*at as usize, map.entries().collect())).collect();
         defined.push((id, buffer.total_size() as usize, calls));
         context.clear();
     }

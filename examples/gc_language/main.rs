@@ -54,6 +54,21 @@ fn main() -> Result<(), Box<dyn Error>> {
 #[test]
 fn the_demo_runs() {
     let expected = "\
+10 11 13
+cleanup accumulate
+20 25
+cleanup accumulate
+[13, 25]
+5 4 3
+count ends at 3
+the task waits
+  in serve at demo.toy:37
+  in fetch at demo.toy:33
+  in read at demo.toy:29
+cleanup serve
+StopIteration(42)
+finalised: cleanup accumulate
+65 collections; 5 of 9 sites elided
 ";
     assert_eq!(demo().unwrap(), expected);
 }

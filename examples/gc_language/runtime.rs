@@ -195,14 +195,16 @@ impl Runtime {
             }
             Op::Backtrace => {
                 // SAFETY: the operand is an object that owns a routine, and it is reachable.
-                for waiting in unsafe { coroc::routine::backtrace(self.heap.number(b) as *mut u8) } {
+                for waiting in unsafe { coroc::routine::backtrace(self.heap.number(b) as *mut u8) }
+                {
                     self.print(format!("  in {waiting}"));
                 }
                 0
             }
             Op::Survivors => {
                 self.collect(0);
-                let mut alive: Vec<_> = self.heap.objects().filter_map(|it| self.as_int(it)).collect();
+                let mut alive: Vec<_> =
+                    self.heap.objects().filter_map(|it| self.as_int(it)).collect();
                 alive.sort_unstable();
                 self.print(format!("alive {alive:?}"))
             }
@@ -228,10 +230,14 @@ impl Runtime {
     /// Python's rules. `value` is the item, result or error that the step has left, or else what it passed.
     fn raised(&mut self, method: Method, outcome: u8, value: Ref) -> Ref {
         use Status::{Finished, Returned, Running, Threw, Yielded};
-        let outcome = [Yielded, Running, Finished, Returned, Threw].into_iter().find(|&it| it as u8 == outcome);
+        let outcome = [Yielded, Running, Finished, Returned, Threw]
+            .into_iter()
+            .find(|&it| it as u8 == outcome);
         match (method, outcome) {
             (_, Some(Running)) => self.error(Class::ValueError, 0),
-            (Method::Close | Method::YieldFrom, Some(Yielded)) => self.error(Class::RuntimeError, 0),
+            (Method::Close | Method::YieldFrom, Some(Yielded)) => {
+                self.error(Class::RuntimeError, 0)
+            }
             (Method::Close, Some(Threw)) if self.class(value) == Class::GeneratorExit => 0,
             (_, Some(Threw)) | (Method::Throw, Some(Finished)) => value,
             (Method::Send | Method::Throw | Method::Poll, Some(Returned)) => {
@@ -239,7 +245,9 @@ impl Runtime {
             }
             (Method::Send, Some(Finished)) => self.error(Class::StopIteration, 0),
             (Method::Poll, Some(Finished)) => self.error(Class::RuntimeError, 0),
-            (Method::AsyncSend, Some(Returned | Finished)) => self.error(Class::StopAsyncIteration, 0),
+            (Method::AsyncSend, Some(Returned | Finished)) => {
+                self.error(Class::StopAsyncIteration, 0)
+            }
             _ => 0,
         }
     }

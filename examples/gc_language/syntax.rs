@@ -232,7 +232,11 @@ impl<'a> Parser<'a> {
             Statement::Evaluate(Expr::None)
         } else {
             let left = self.expr()?;
-            if self.eat("=") { Statement::Assign(left, self.expr()?) } else { Statement::Evaluate(left) }
+            if self.eat("=") {
+                Statement::Assign(left, self.expr()?)
+            } else {
+                Statement::Evaluate(left)
+            }
         })
     }
 
@@ -298,7 +302,11 @@ impl<'a> Parser<'a> {
             inner
         } else {
             let name = self.name()?;
-            if self.eat("(") { Expr::Call(name, self.list(")", Self::expr)?) } else { Expr::Name(name) }
+            if self.eat("(") {
+                Expr::Call(name, self.list(")", Self::expr)?)
+            } else {
+                Expr::Name(name)
+            }
         })
     }
 }

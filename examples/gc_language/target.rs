@@ -55,7 +55,13 @@ pub trait Target {
     fn param(&mut self, block: Self::Block) -> Self::Value;
     fn switch_to(&mut self, block: Self::Block);
     fn jump(&mut self, block: Self::Block, args: &[Self::Value]);
-    fn branch_if_equal(&mut self, value: Self::Value, number: i64, yes: Self::Block, no: Self::Block);
+    fn branch_if_equal(
+        &mut self,
+        value: Self::Value,
+        number: i64,
+        yes: Self::Block,
+        no: Self::Block,
+    );
 
     fn runtime(&mut self, op: Op, a: Self::Value, b: Self::Value) -> Self::Value;
     /// Calls the program's function of this number. A routine gives its handle, and a plain function its result and its
@@ -76,7 +82,19 @@ pub trait Target {
     fn delegate_shared(&mut self, handle: Self::Value, handler: Self::Block) -> [Self::Value; 2];
     fn status(&mut self, handle: Self::Value) -> Self::Value;
     /// Gives the outcome. A task is sent nothing.
-    fn step(&mut self, step: Step, handle: Self::Value, kind: Kind, value: Self::Value) -> Self::Value;
+    fn step(
+        &mut self,
+        step: Step,
+        handle: Self::Value,
+        kind: Kind,
+        value: Self::Value,
+    ) -> Self::Value;
     fn take(&mut self, left: Left, handle: Self::Value, kind: Kind) -> Self::Value;
-    fn next(&mut self, handle: Self::Value, kind: Kind, done: Self::Block, handler: Self::Block) -> Self::Value;
+    fn next(
+        &mut self,
+        handle: Self::Value,
+        kind: Kind,
+        done: Self::Block,
+        handler: Self::Block,
+    ) -> Self::Value;
 }

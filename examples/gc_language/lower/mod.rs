@@ -38,7 +38,8 @@ pub fn lower<T: Target>(
 
     this.t.switch_to(handler);
     if function.kind != Kind::Plain {
-        error = this.runtime_with(Op::Escape, (function.kind == Kind::AsyncGenerator).into(), error);
+        error =
+            this.runtime_with(Op::Escape, (function.kind == Kind::AsyncGenerator).into(), error);
     }
     this.t.throw(error);
     Ok(())
@@ -201,7 +202,9 @@ impl<'a, T: Target> Lowering<'a, T> {
                     let &Scope::Loop { again, exit } = scope else { return None };
                     Some((depth, if matches!(statement, Statement::Break) { exit } else { again }))
                 });
-                let Some((depth, target)) = innermost else { return self.fault("this is in no loop") };
+                let Some((depth, target)) = innermost else {
+                    return self.fault("this is in no loop");
+                };
                 self.leave(depth)?;
                 let unreachable = self.t.block();
                 self.jump_then(target, &[], unreachable);

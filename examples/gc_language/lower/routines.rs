@@ -19,7 +19,9 @@ pub(super) enum Source<V> {
 impl<'a, T: Target> Lowering<'a, T> {
     pub(super) fn source(&mut self, expr: &'a Expr) -> Result<Source<T::Value>> {
         let owned = self.scopes.iter().rev().find_map(|scope| match (scope, expr) {
-            (Scope::With(.., Some(owned)), Expr::Name(name)) if owned.name == name => Some(owned.handle),
+            (Scope::With(.., Some(owned)), Expr::Name(name)) if owned.name == name => {
+                Some(owned.handle)
+            }
             _ => None,
         });
         owned.map_or_else(|| self.expr(expr).map(Source::Object), |it| Ok(Source::Scope(it)))
@@ -40,7 +42,9 @@ impl<'a, T: Target> Lowering<'a, T> {
     /// If this is `owned(f(..))`, makes that routine with no object.
     pub(super) fn start_owned(&mut self, expr: &'a Expr) -> Result<Option<(T::Value, Kind)>> {
         let Expr::Call(word, inner) = expr else { return Ok(None) };
-        let ("owned", [Expr::Call(name, args)]) = (word.as_str(), &inner[..]) else { return Ok(None) };
+        let ("owned", [Expr::Call(name, args)]) = (word.as_str(), &inner[..]) else {
+            return Ok(None);
+        };
         let ((function, kind), args) = (self.callee(name, args)?, self.exprs(args)?);
         if kind == Kind::Plain {
             return self.fault(format!("`{name}` is no routine"));
@@ -82,14 +86,23 @@ impl<'a, T: Target> Lowering<'a, T> {
                 self.t.pend(self.handler());
                 Ok(self.none())
             }
-            (".asend", [it, value]) => self.step(Method::AsyncSend, Step::Send, Kind::AsyncGenerator, it, Some(value)),
-            (".aclose", [it]) => self.step(Method::Close, Step::Close, Kind::AsyncGenerator, it, None),
+            (".asend", [it, value]) => {
+                self.step(Method::AsyncSend, Step::Send, Kind::AsyncGenerator, it, Some(value))
+            }
+            (".aclose", [it]) => {
+                self.step(Method::Close, Step::Close, Kind::AsyncGenerator, it, None)
+            }
             _ => self.fault(format!("`{name}` cannot be awaited")),
         }
     }
 
     /// One round of a `for`.
-    pub(super) fn next(&mut self, source: Source<T::Value>, kind: Kind, done: T::Block) -> T::Value {
+    pub(super) fn next(
+        &mut self,
+        source: Source<T::Value>,
+        kind: Kind,
+        done: T::Block,
+    ) -> T::Value {
         let handle = self.handle(source);
         if let Source::Object(_) = source {
             self.raise_if_status(handle, Status::Running, Class::ValueError);
@@ -108,7 +121,11 @@ impl<'a, T: Target> Lowering<'a, T> {
     }
 
     /// Lowers a call if it is a step of a generator or a task.
-    pub(super) fn step_by_name(&mut self, name: &str, args: &'a [Expr]) -> Result<Option<T::Value>> {
+    pub(super) fn step_by_name(
+        &mut self,
+        name: &str,
+        args: &'a [Expr],
+    ) -> Result<Option<T::Value>> {
         let (method, step, kind) = match (name, args) {
             ("next", [_]) | (".send", [_, _]) => (Method::Send, Step::Send, Kind::Generator),
             // Python closes the delegates of a generator that is thrown this.

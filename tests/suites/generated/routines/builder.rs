@@ -4,7 +4,8 @@ use std::error::Error;
 
 use coroc::builder::Type::{I64, Ptr};
 use coroc::builder::{
-    Block, Cleanup, Func, FunctionBuilder, IntCond, Linkage, ModuleBuilder, Signature, Value, Variable,
+    Block, Cleanup, Func, FunctionBuilder, IntCond, Linkage, ModuleBuilder, Signature, Value,
+    Variable,
 };
 use coroc::routine::{Member, visit_stack};
 use coroc::{Host, Options, Report};
@@ -29,7 +30,8 @@ impl Roots for JitStack {
 /// The program has no type errors.
 pub unsafe fn run(source: &str, options: &Options) -> Result<(Trace, Report), Box<dyn Error>> {
     let (program, mut module) = (with_start(source)?, ModuleBuilder::new());
-    let runtime = module.declare("call", Linkage::Import, &Signature::function(&[I64; 4], &[I64]))?;
+    let runtime =
+        module.declare("call", Linkage::Import, &Signature::function(&[I64; 4], &[I64]))?;
     let mut functions = Vec::new();
     for function in &program.functions {
         let params = vec![I64; function.params.len()];
@@ -41,14 +43,16 @@ pub unsafe fn run(source: &str, options: &Options) -> Result<(Trace, Report), Bo
     }
     let kinds: Vec<Kind> = program.functions.iter().map(|function| function.kind).collect();
     for (function, &id) in program.functions.iter().zip(&functions) {
-        let mut target = Built { b: module.define(id), functions: &functions, kinds: &kinds, runtime };
+        let mut target =
+            Built { b: module.define(id), functions: &functions, kinds: &kinds, runtime };
         let params: Vec<Value> = (0..function.params.len()).map(|at| target.b.param(at)).collect();
         lower(&mut target, &program, function, &params)?;
         target.b.finish()?;
     }
     // The host cannot call a function that throws.
     let entry = module.declare("entry", Linkage::Export, &Signature::function(&[], &[]))?;
-    let mut target = Built { b: module.define(entry), functions: &functions, kinds: &kinds, runtime };
+    let mut target =
+        Built { b: module.define(entry), functions: &functions, kinds: &kinds, runtime };
     target.call(functions.len() - 1, &[]);
     target.b.return_(&[]);
     target.b.finish()?;
@@ -58,7 +62,7 @@ pub unsafe fn run(source: &str, options: &Options) -> Result<(Trace, Report), Bo
     let jit = module.finish()?.jit(options, &host)?;
     // SAFETY: the caller's promise.
     let entry = unsafe { jit.function::<(), ()>("entry")? };
-    Ok((runtime::run(&program.texts, Box::new(JitStack), || entry.call()), jit.report().clone()))
+    Ok((runtime::run(&program.texts, Box::new(JitStack), || entry.call(())), jit.report().clone()))
 }
 
 struct Built<'a> {
@@ -69,7 +73,11 @@ struct Built<'a> {
 }
 
 impl<'a> Built<'a> {
-    fn catching<T>(&mut self, handler: Block, build: impl FnOnce(&mut FunctionBuilder<'a>) -> T) -> T {
+    fn catching<T>(
+        &mut self,
+        handler: Block,
+        build: impl FnOnce(&mut FunctionBuilder<'a>) -> T,
+    ) -> T {
         self.b.begin_try(handler);
         let result = build(&mut self.b);
         self.b.end_try();
@@ -78,7 +86,7 @@ impl<'a> Built<'a> {
 
     /// The language keeps addresses and handles as integers.
     fn pointer(&mut self, value: Value) -> Value {
-        if self.b.value_type(value) == Ptr { value } else { self.b.inttoptr(Ptr, value) }
+        if self.b.value_type(value) == Ptr { value } else { self.b.bitcast(Ptr, value) }
     }
 }
 
@@ -210,7 +218,8 @@ impl Target for Built<'_> {
     }
 
     fn delegate_shared(&mut self, handle: Value, handler: Block) -> [Value; 2] {
-        let (handle, ty, none) = (self.pointer(handle), routine_type(Kind::Generator), self.constant(0));
+        let (handle, ty, none) =
+            (self.pointer(handle), routine_type(Kind::Generator), self.constant(0));
         let (outcome, result) = self.catching(handler, |b| b.delegate_shared(handle, &ty, &[none]));
         [outcome, result[0]]
     }
@@ -233,7 +242,7 @@ impl Target for Built<'_> {
     fn take(&mut self, left: Left, handle: Value, kind: Kind) -> Value {
         let (handle, ty) = (self.pointer(handle), routine_type(kind));
         match left {
-            Left::Item => self.b.item(handle, &ty)[0],
+            Left::Item => self.b.item_values(handle, &ty)[0],
             Left::Result => self.b.result(handle, &ty)[0],
             Left::Error => self.b.error(handle, &ty)[0],
         }

@@ -43,7 +43,7 @@ def g(for_handler, for_cleanup):
         try:
             yield
         except KeyError:
-            survivors() # 2 [1, 2]
+            survivors() # 2 [1, 2, 3]
             yield for_handler
     yield
 
@@ -103,13 +103,15 @@ def main():
 ];
 
 pub fn check(source: &str) -> Result<(), Failed> {
-    let mut stated: Vec<_> = source.lines().filter_map(|line| line.split_once("# ")?.1.split_once(' ')).collect();
+    let mut stated: Vec<_> =
+        source.lines().filter_map(|line| line.split_once("# ")?.1.split_once(' ')).collect();
     stated.sort_unstable();
     let expected: String = stated.iter().map(|(_, list)| format!("alive {list}\n")).collect();
     let mut worker = Worker::new();
     for way in WAYS {
         let output = worker.run(source, way)?.output;
-        let found: String = output.split_inclusive('\n').filter(|it| it.starts_with("alive")).collect();
+        let found: String =
+            output.split_inclusive('\n').filter(|it| it.starts_with("alive")).collect();
         compare(&expected, &found).map_err(|detail| format!("{way:?}: {detail}"))?;
     }
     Ok(())

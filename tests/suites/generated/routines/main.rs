@@ -8,7 +8,6 @@ mod campaign;
 mod liveness;
 mod oracle;
 mod program;
-mod python;
 #[path = "../random.rs"]
 mod random;
 mod semantics;
@@ -54,7 +53,8 @@ fn main() {
 }
 
 fn agrees(source: &str) -> Result<(), Failed> {
-    let counts = Oracle::new().check(source, &WAYS).map_err(|it| format!("{}: {}", it.step, it.detail))?;
+    let counts =
+        Oracle::new().check(source, &WAYS).map_err(|it| format!("{}: {}", it.step, it.detail))?;
     if counts.contains_key(AGREED) { Ok(()) } else { Err("it was not compared".into()) }
 }
 
@@ -79,7 +79,8 @@ fn report(seed: u64, failure: &Failure, shrinks: bool) -> Result<String, Failed>
         ways.retain(|&way| way == WAYS[0] || format!("{way:?}") == failure.step);
         source = Oracle::new().shrink(&source, failure, &ways);
     }
-    let (path, summary) = (campaign::failures_dir()?.join(format!("{seed}.toy")), failure.summary(seed));
+    let (path, summary) =
+        (campaign::failures_dir()?.join(format!("{seed}.toy")), failure.summary(seed));
     std::fs::write(&path, format!("# {summary}\n{source}"))?;
     Ok(format!("{summary}\nthe program is {}", path.display()))
 }

@@ -1,5 +1,7 @@
 //! Checks that a program does the same in Python and however coroc compiles it.
 
+use std::process::Command;
+
 use crate::campaign::{AGREED, Counts, Failure, compare};
 use crate::server::Server;
 use crate::worker::{Way, Worker};
@@ -9,6 +11,9 @@ pub const WAYS: [Way; 5] =
 
 /// A program that prints more than this is left out, because the collector would take too long over it.
 const MAX_LINES: usize = 600;
+
+/// A program for which Python says this is left out too. To Python that is an error, and to coroc an awaited clean-up.
+const AWAITED_IN_CLOSE: &str = "a delegate awaited while it was being closed";
 
 /// What a line of output shows to have happened.
 pub const SIGNS: [(&str, &str); 7] = [
@@ -28,14 +33,20 @@ pub struct Oracle {
 
 impl Oracle {
     pub fn new() -> Self {
-        Self { python: crate::python::server(), worker: Worker::new() }
+        let mut python = Command::new("python3");
+        python.args(["-I", "-W", "ignore", "-c", include_str!("oracle.py")]);
+        Self { python: Server::new(python), worker: Worker::new() }
     }
 
     pub fn check(&mut self, source: &str, ways: &[Way]) -> Result<Counts, Failure> {
         let expected = self.python.ask(source);
-        let expected = expected.map_err(|detail| Failure { step: Failure::GENERATOR.into(), detail })?;
+        let expected =
+            expected.map_err(|detail| Failure { step: Failure::GENERATOR.into(), detail })?;
         if expected.lines().count() > MAX_LINES {
             return Ok([("programs that were too long".into(), 1)].into());
+        }
+        if expected.contains(AWAITED_IN_CLOSE) {
+            return Ok([(format!("programs in which {AWAITED_IN_CLOSE}"), 1)].into());
         }
         let mut counts = Counts::from([(AGREED.into(), 1)]);
         let mut first: Option<(Way, Vec<u64>)> = None;
@@ -68,9 +79,16 @@ impl Oracle {
         let mut at = 0;
         while let Some(line) = lines.get(at) {
             let own = depth(line);
-            let is_clause = |line: &str| ["except", "finally", "else"].iter().any(|it| line.trim().starts_with(it));
-            if own > 0 && !is_clause(line) && !line.ends_with(crate::program::KEPT) && line.trim() != "pass" {
-                let is_part = |line: &&String| depth(line) > own || (depth(line) == own && is_clause(line));
+            let is_clause = |line: &str| {
+                ["except", "finally", "else"].iter().any(|it| line.trim().starts_with(it))
+            };
+            if own > 0
+                && !is_clause(line)
+                && !line.ends_with(crate::program::KEPT)
+                && line.trim() != "pass"
+            {
+                let is_part =
+                    |line: &&String| depth(line) > own || (depth(line) == own && is_clause(line));
                 let end = at + 1 + lines[at + 1..].iter().take_while(is_part).count();
                 let smaller = [&lines[..at], &[" ".repeat(own) + "pass"], &lines[end..]].concat();
                 if self.check(&smaller.join("\n"), ways).is_err_and(|it| it.is_like(failure)) {

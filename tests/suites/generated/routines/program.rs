@@ -13,8 +13,15 @@ pub const KEPT: &str = "# kept";
 const POOL: usize = 3;
 const MAX_DEPTH: usize = 3;
 const VARIABLES: [&str; 3] = ["a", "b", "c"];
-const CAUGHT: [&str; 7] =
-    ["KeyError", "EOFError", "GeneratorExit", "StopIteration", "Exception", "BaseException", "BaseException"];
+const CAUGHT: [&str; 7] = [
+    "KeyError",
+    "EOFError",
+    "GeneratorExit",
+    "StopIteration",
+    "Exception",
+    "BaseException",
+    "BaseException",
+];
 
 pub fn program(seed: u64) -> String {
     let mut random = Random::new(seed);
@@ -88,8 +95,13 @@ impl Writer {
 
     fn function(&mut self, function: usize) {
         (self.function, self.budget) = (function, if function == 0 { 12 } else { 7 });
-        let prefix = if matches!(self.kind(), Kind::Task | Kind::AsyncGenerator) { "async " } else { "" };
-        let header = if function == 0 { "def main()".into() } else { format!("{prefix}def f{function}(n, pool, a)") };
+        let prefix =
+            if matches!(self.kind(), Kind::Task | Kind::AsyncGenerator) { "async " } else { "" };
+        let header = if function == 0 {
+            "def main()".into()
+        } else {
+            format!("{prefix}def f{function}(n, pool, a)")
+        };
         self.under(header, |this| {
             this.line(format!("b = None {KEPT}"));
             this.line(format!("c = {function} {KEPT}"));
@@ -148,7 +160,8 @@ impl Writer {
     /// Writes `body` around a call of a later function, or of this one while `n` lasts.
     fn with_call(&mut self, kind: Kind, body: impl FnOnce(&mut Self, String)) {
         if self.kind() == kind && self.function != 0 && self.random.percent(30) {
-            let call = format!("f{}(n - 1, pool, {})", self.function, self.value());
+            let value = self.value();
+            let call = format!("f{}(n - 1, pool, {value})", self.function);
             self.under("if 0 < n", |this| body(this, call));
         } else if let Some(call) = self.call(kind) {
             body(self, call);
@@ -206,7 +219,8 @@ impl Writer {
         if self.function != 0 && self.random.percent(35) {
             return body(self);
         }
-        let (label, class) = (self.fresh(), if self.function == 0 { "BaseException" } else { "Exception" });
+        let (label, class) =
+            (self.fresh(), if self.function == 0 { "BaseException" } else { "Exception" });
         self.under("try", body);
         self.under(format!("except {class} as e{label}"), |this| {
             this.line(format!("print(\"caught{label}\", e{label})"))
@@ -255,8 +269,12 @@ impl Writer {
         let (value, place) = (self.value(), self.random.below(POOL));
         match self.random.below(6) {
             0 => self.line("collect()"),
-            1 | 2 if let Some(call) = self.call(Kind::Generator) => self.line(format!("pool[{place}] = {call}")),
-            3 if let Some(call) = self.call(Kind::Plain) => self.guarded(|this| this.note("called", &call)),
+            1 | 2 if let Some(call) = self.call(Kind::Generator) => {
+                self.line(format!("pool[{place}] = {call}"))
+            }
+            3 if let Some(call) = self.call(Kind::Plain) => {
+                self.guarded(|this| this.note("called", &call))
+            }
             4 => self.line(format!("row[i] = {value}")),
             _ => self.note("value", &value),
         }
@@ -293,7 +311,8 @@ impl Writer {
 
     fn own(&mut self) {
         let is_async = matches!(self.kind(), Kind::Task | Kind::AsyncGenerator);
-        let kind = if is_async && self.has_streams { Kind::AsyncGenerator } else { Kind::Generator };
+        let kind =
+            if is_async && self.has_streams { Kind::AsyncGenerator } else { Kind::Generator };
         self.with_call(kind, |this, call| {
             let name = format!("g{}", this.fresh());
             this.under(format!("with owned({call}) as {name}"), |this| {
@@ -306,7 +325,11 @@ impl Writer {
                 this.block();
                 this.owned.pop();
                 if this.random.percent(50) {
-                    let close = if kind == Kind::Generator { format!("{name}.close()") } else { format!("await {name}.aclose()") };
+                    let close = if kind == Kind::Generator {
+                        format!("{name}.close()")
+                    } else {
+                        format!("await {name}.aclose()")
+                    };
                     this.guarded(|this| this.line(close));
                 }
             });
@@ -338,9 +361,11 @@ impl Writer {
     }
 
     fn yield_from(&mut self) {
-        let delegate = |this: &mut Self, to: String| this.note("result", &format!("yield from {to}"));
+        let delegate =
+            |this: &mut Self, to: String| this.note("result", &format!("yield from {to}"));
         match self.random.below(10) {
-            0..5 => self.with_call(Kind::Generator, |this, call| delegate(this, format!("owned({call})"))),
+            0..5 => self
+                .with_call(Kind::Generator, |this, call| delegate(this, format!("owned({call})"))),
             5 => self.with_call(Kind::Generator, delegate),
             _ => {
                 let generator = self.generator();
@@ -360,11 +385,13 @@ impl Writer {
             }
             (0..8, Some(stream)) => {
                 let value = if self.random.percent(50) { "None".into() } else { self.value() };
-                self.guarded(|this| this.note("streamed", &format!("await {stream}.asend({value})")));
+                self.guarded(|this| {
+                    this.note("streamed", &format!("await {stream}.asend({value})"))
+                });
             }
-            (0..4, None) => {
-                self.with_call(Kind::Task, |this, call| this.note("awaited", &format!("await owned({call})")))
-            }
+            (0..4, None) => self.with_call(Kind::Task, |this, call| {
+                this.note("awaited", &format!("await owned({call})"))
+            }),
             (4..6, None) if self.has_streams && self.depth <= MAX_DEPTH => self.own(),
             _ => self.line("await pause()"),
         }
@@ -375,7 +402,9 @@ impl Writer {
         let task = format!("t{}", self.fresh());
         let drive = |this: &mut Self| {
             for _ in 0..1 + this.random.below(2) {
-                this.repeat(|this| this.guarded(|this| this.note("poll", &format!("poll({task})"))));
+                this.repeat(|this| {
+                    this.guarded(|this| this.note("poll", &format!("poll({task})")))
+                });
                 let step = match this.random.below(3) {
                     0 if !this.has_streams => format!("cancel({task})"),
                     _ => format!("interrupt({task}, {})", this.error()),
