@@ -137,7 +137,11 @@ pub fn functions(
     program.guest = Some(Guest { call_conv, names, locations, regions, rethrow });
     let lower = |(symbol, id): (Symbol, FuncId)| {
         let mut function = ir::Function::new();
-        function.name = UserFuncName::user(FUNCTIONS, id.as_u32());
+        // The module has no name for a private function, so a listing or an error takes it from here.
+        function.name = match origin.functions.contains_key(&symbol) {
+            true => UserFuncName::user(FUNCTIONS, id.as_u32()),
+            false => UserFuncName::testcase(&*program.module[symbol].name),
+        };
         // Locations are kept as offsets from the first, and an offset of -1 would read as none.
         function.params.ensure_base_srcloc(SourceLoc::new(0));
         lower::lower(&program, symbol, &mut function)?;

@@ -85,6 +85,11 @@ pub trait Environment {
     /// Whether exceptions run cleanups. They can only if there is a way to throw one on.
     fn can_rethrow(&self) -> bool;
 
+    /// Whether the program has a garbage collector, even if none of these functions has a stack map.
+    fn has_collector(&self) -> bool {
+        false
+    }
+
     /// The place of an instruction, or else of its function.
     fn place(&mut self, module: &mut Module, unit: usize, inst: Option<ir::Inst>) -> Loc;
 }
@@ -117,14 +122,13 @@ pub fn import(
         }
     }
     let functions: Vec<&Function> = units.iter().map(|unit| unit.function).collect();
-    let any_inst = |test: fn(&Function, ir::Inst) -> bool| {
-        functions.iter().any(|it| marker::insts(it).any(|inst| test(it, inst)))
-    };
-    let catches = any_inst(|function, inst| function.dfg.insts[inst].exception_table().is_some());
+    let catches = functions
+        .iter()
+        .any(|it| marker::insts(it).any(|inst| it.dfg.insts[inst].exception_table().is_some()));
     let resolver = Resolver { units, by_name };
     let mut importer = Importer {
         unwinds: catches || environment.can_rethrow(),
-        has_stack_maps: any_inst(|it, inst| it.dfg.user_stack_map_entries(inst).is_some()),
+        has_collector: environment.has_collector() || functions.iter().copied().any(has_stack_maps),
         pointers: Pointers::infer(&functions, |unit, inst| {
             resolver.callee(environment, unit, inst)
         }),
@@ -145,6 +149,12 @@ pub fn import(
     }
     let Importer { module, symbols, imports, .. } = importer;
     Ok(Imported { module, symbols, imports })
+}
+
+/// Each entry of a stack map names a slot, so a function without slots costs nothing here.
+pub fn has_stack_maps(function: &Function) -> bool {
+    !function.sized_stack_slots.is_empty()
+        && marker::insts(function).any(|inst| function.dfg.user_stack_map_entries(inst).is_some())
 }
 
 /// What a function's callers see. A coroutine gives them its handle, whatever its body returns.
@@ -192,7 +202,7 @@ pub(crate) struct Importer<'a> {
     pub pointers: Pointers,
     /// Whether a call may unwind. It cannot matter unless something catches.
     pub unwinds: bool,
-    pub has_stack_maps: bool,
+    pub has_collector: bool,
     /// For each unit.
     pub symbols: Vec<Symbol>,
     /// The symbols that are defined elsewhere.

@@ -16,7 +16,7 @@ pub mod text;
 mod types;
 mod verify;
 
-pub use import::{Environment, External, Import, Imported, Role, Unit, import};
-pub use marker::{Marker, MarkerCall, has_markers, is_coroutine};
-pub use operation::{COLD, Handler, Operation};
+pub use import::{Environment, External, Import, Imported, Role, Unit, has_stack_maps, import};
+pub use marker::{Marker, MarkerCall, is_coroutine};
+pub use operation::{Handler, Operation};
 pub use types::{clif_flags, clif_signature, clif_type};

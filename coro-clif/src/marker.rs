@@ -73,14 +73,11 @@ markers! {
     Defer = "defer" (Address, Rest) -> (Number);
     RunCleanup = "run_cleanup" (Number) -> ();
     Scope = "scope" () -> (Number);
-    /// Does nothing. It only makes the front end list what is live across it.
-    Safepoint = "safepoint" () -> ();
     Throw = "throw" (Rest) -> ();
     /// Takes the address and the count of the handles, and the reason with which to close them.
     Join = "join" (Address, Count, Rest) -> ();
     Race = "race" (Address, Count, Rest) -> (Count);
     Status = "status" (Address) -> (Flag);
-    /// From here on, each has a routine's type in its name.
     Routine = "routine" () -> ();
     Own = "own" (Address) -> (Number);
     Send = "send" (Address, Rest) -> (Flag);
@@ -133,7 +130,7 @@ impl<'a> MarkerCall<'a> {
     }
 
     pub(crate) fn routine_type(&self) -> Result<Option<RoutineType>, String> {
-        match self.marker >= Marker::Routine {
+        match self.marker.states_type() {
             true => RoutineType::from_words(self.words.iter().copied()).map(Some),
             false if self.words.is_empty() => Ok(None),
             false => Err(format!("`%{}` takes no routine's type", self.marker.name())),
@@ -152,6 +149,17 @@ impl Marker {
 
     pub(crate) fn opens_coroutine(self) -> bool {
         matches!(self, Self::Generator | Self::Task | Self::Coroutine | Self::Routine)
+    }
+
+    /// Whether its name ends with a routine's type.
+    fn states_type(self) -> bool {
+        use Marker::*;
+        let is_step = matches!(self, Send | ThrowInto | Close | Poll | NextValues);
+        is_step
+            || matches!(
+                self,
+                Routine | Own | ItemValues | Result | Error | Delegate | DelegateShared
+            )
     }
 
     /// Whether an error can come out of it, in a routine at least.
@@ -226,7 +234,7 @@ pub(crate) fn insts(function: &Function) -> impl Iterator<Item = ir::Inst> {
 }
 
 /// This looks only at the function's list of callees, and at none of its instructions.
-pub fn has_markers(function: &Function) -> bool {
+fn has_markers(function: &Function) -> bool {
     function.dfg.ext_funcs.values().any(|callee| Marker::named(&callee.name).is_some())
 }
 

@@ -14,9 +14,6 @@ use cranelift_codegen::ir::{
 
 use crate::types::Refusal;
 
-/// A call of this does nothing, and makes its block cold.
-pub const COLD: &str = "cold";
-
 /// An instruction of Cranelift's that is no branch or call, and names no entity of its function.
 pub struct Operation<'a>(pub &'a str);
 

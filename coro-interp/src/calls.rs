@@ -369,7 +369,7 @@ pub(crate) fn plain_call(params: &[Type]) -> Call {
 
 /// What only informs Cranelift does nothing here, and its instructions are not modelled.
 fn cranelift_construct(construct: &str) -> Step<Reply> {
-    if construct == "cold" || coro_ir::clif::StackMapEdit::of(construct).is_some() {
+    if construct == coro_ir::clif::COLD || coro_ir::clif::StackMapEdit::of(construct).is_some() {
         return Ok(Reply::Nothing);
     }
     Err(not_modelled(format!("Cranelift's instruction `{construct}`")))

@@ -8,10 +8,18 @@ use crate::{Definition, Effects, Function, Linkage, Module, Signature, Symbol, S
 
 const PREFIX: &str = "clif: ";
 
+/// A call of this construct does nothing, and makes its block cold.
+pub const COLD: &str = "cold";
+
 impl SymbolData {
     /// The part of Cranelift's IR that this symbol stands for, if it stands for one.
     pub fn clif_construct(&self) -> Option<&str> {
         self.name.strip_prefix(PREFIX).filter(|_| !self.is_defined())
+    }
+
+    /// Whether this stands for the instruction that has to test its condition again, whatever a branch has shown.
+    pub fn is_spectre_guard(&self) -> bool {
+        self.clif_construct() == Some("select_spectre_guard")
     }
 }
 

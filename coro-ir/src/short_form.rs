@@ -66,7 +66,8 @@ impl ShortForm {
 
     /// Takes care of the exceptions that would leave the finished body. One that leaves the ramp frees the
     /// frame, as nobody has the handle yet. A later one leaves the coroutine done, for its owner to destroy.
-    pub fn close(self, module: &mut Module, body: &mut Body) {
+    /// Gives the final suspend at which it then stands, if any exception can get there.
+    pub fn close(&self, module: &mut Module, body: &mut Body) -> Option<Inst> {
         let mut exits = None;
         for block in body.blocks.keys() {
             let Some(&last) = body[block].insts.last() else { continue };
@@ -75,7 +76,7 @@ impl ShortForm {
             if calls.is_empty() && !rethrows {
                 continue;
             }
-            let (pad, unwound) = *exits.get_or_insert_with(|| self.unwinding(module, body));
+            let (pad, unwound, _) = *exits.get_or_insert_with(|| self.unwinding(module, body));
             calls.into_iter().for_each(|position| body.add_handler(block, position, pad));
             if rethrows {
                 let data = &mut body[last];
@@ -83,10 +84,11 @@ impl ShortForm {
                 data.op = Op::Jump;
             }
         }
+        exits.map(|(_, _, suspend)| suspend)
     }
 
-    /// Gives a landing pad, and the block behind it, which takes an exception and its selector.
-    fn unwinding(&self, module: &mut Module, body: &mut Body) -> (Block, Block) {
+    /// Gives a landing pad; the block behind it, which takes an exception and its selector; and the final suspend.
+    fn unwinding(&self, module: &mut Module, body: &mut Body) -> (Block, Block, Inst) {
         let [unwound, in_ramp, later, never, rethrow] =
             ["unwound", "in_ramp", "failed", "never", "rethrow"]
                 .map(|name| named_block(body, name));
@@ -105,7 +107,7 @@ impl ShortForm {
         code.end(later, Op::Suspend { is_final: true }, &nothing, edges);
         code.end(never, Op::Unreachable, &[], vec![]);
         code.end(rethrow, Op::Rethrow, &exception, vec![]);
-        (pad, unwound)
+        (pad, unwound, body.terminator(later))
     }
 }
 

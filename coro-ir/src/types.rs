@@ -74,7 +74,7 @@ impl Type {
     }
 
     pub fn is_opaque(self) -> bool {
-        self >= Self::F16
+        !(self.is_int() || self.is_float() || matches!(self, Self::Ptr | Self::Token))
     }
 
     /// Whether it lives in a float or vector register, and so needs a `bitcast` to become an integer.

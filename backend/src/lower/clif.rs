@@ -1,6 +1,7 @@
 //! Writes back what came from Cranelift's IR: its instructions, its signatures and its memory flags.
 
-use coro_clif::{COLD, Operation, clif_flags, clif_signature, clif_type};
+use coro_clif::{Operation, clif_flags, clif_signature, clif_type};
+use coro_ir::clif::COLD;
 use coro_ir::clif::StackMapEdit;
 use coro_ir::{Access, AccessHints, Convention, Inst, InstData, Signature, Type, Value};
 use cranelift_codegen::cursor::Cursor;

@@ -1,5 +1,7 @@
 //! Lists in each call's stack map the places that a `root` has named and no `unroot` since.
 
+use std::collections::BTreeMap;
+
 use coro_clif::clif_type;
 use coro_ir::clif::StackMapEdit;
 use coro_ir::{Block, Body, Module, SecondaryMap, Slot, Value};
@@ -9,9 +11,12 @@ use super::{Lowered, Lowering};
 
 #[derive(Default)]
 pub(super) struct Roots {
-    open: Vec<UserStackMapEntry>,
-    on_exit: SecondaryMap<Block, Vec<UserStackMapEntry>>,
+    open: Places,
+    on_exit: SecondaryMap<Block, Places>,
 }
+
+/// The type of the entry for each slot and offset.
+type Places = BTreeMap<(ir::StackSlot, u32), ir::Type>;
 
 /// The slots that a `root` names. An exception can skip the `unroot`, so they never share their bytes.
 pub(super) fn root_slots(module: &Module, body: &Body) -> SecondaryMap<Slot, bool> {
@@ -36,7 +41,7 @@ impl Lowering<'_> {
         let mut earlier = sources.filter(|&from| cfg.position(from) < cfg.position(block));
         roots.open = earlier.next().map(|first| roots.on_exit[first].clone()).unwrap_or_default();
         for other in earlier {
-            roots.open.retain(|entry| roots.on_exit[other].contains(entry));
+            roots.open.retain(|place, ty| roots.on_exit[other].get(place) == Some(ty));
         }
     }
 
@@ -55,19 +60,20 @@ impl Lowering<'_> {
                 "a stack map can name only a place in a slot that is aligned to 16 or less",
             ));
         };
-        self.roots.open.retain(|entry| (entry.slot, entry.offset) != (slot, offset));
-        if let StackMapEdit::Root(ty) = edit {
-            self.roots.open.push(UserStackMapEntry { ty: clif_type(ty), slot, offset });
-        }
+        match edit {
+            StackMapEdit::Root(ty) => self.roots.open.insert((slot, offset), clif_type(ty)),
+            StackMapEdit::Unroot => self.roots.open.remove(&(slot, offset)),
+        };
         Ok(())
     }
 
     pub(super) fn attach_stack_map(&mut self, call: ir::Inst) {
         if !self.roots.open.is_empty() {
+            let entry = |(&(slot, offset), &ty)| UserStackMapEntry { ty, slot, offset };
             self.cursor
                 .func
                 .dfg
-                .append_user_stack_map_entries(call, self.roots.open.iter().cloned());
+                .append_user_stack_map_entries(call, self.roots.open.iter().map(entry));
         }
     }
 }

@@ -68,7 +68,6 @@ impl Translator<'_, '_> {
                 None
             }
             Marker::OwnHandle => self.builder.short_form.as_ref().map(|form| form.handle),
-            Marker::Safepoint => None,
             Marker::Defer | Marker::DeferDestroy | Marker::Own | Marker::Scope => {
                 let cleanup = self.defer(marker, inst, routine.as_ref())?;
                 for (_, token) in pointers::call_results(self.function, inst) {

@@ -10,6 +10,7 @@ mod stack_maps;
 use std::sync::Arc;
 
 use coro_ir::builder::Builder;
+use coro_ir::clif::COLD;
 use coro_ir::{
     Block, Call, CastOp, Cleanup, Definition, Edge, Effects, FunctionHints, IntCond, Op,
     SecondaryMap, Signature, Slot, SlotData, SourceError, Symbol, Type, Value, Values,
@@ -21,7 +22,7 @@ use rustc_hash::FxHashMap;
 
 use crate::import::Importer;
 use crate::marker;
-use crate::operation::{COLD, Operation};
+use crate::operation::Operation;
 use crate::types::{Refusal, ir_type};
 
 pub(crate) fn translate(importer: &mut Importer, unit: usize) -> Result<(), SourceError> {
@@ -30,7 +31,7 @@ pub(crate) fn translate(importer: &mut Importer, unit: usize) -> Result<(), Sour
     let mut builder = Builder::new(&mut importer.module, Some(symbol), is_coroutine, loc);
     // A copy has been accepted as it is, whatever the batch that it is copied into holds.
     builder.needs_explicit_cleanups =
-        importer.has_stack_maps && importer.resolver.units[unit].role != crate::Role::Copy;
+        importer.has_collector && importer.resolver.units[unit].role != crate::Role::Copy;
     let mut translator = Translator {
         importer,
         unit,

@@ -32,8 +32,13 @@ impl Translator<'_, '_> {
 
     /// Its results are the marker's own, then the error, and last whether there is one.
     pub(super) fn try_marker(&mut self, call: &MarkerCall, inst: ir::Inst) -> Refusal<Values> {
-        let Some(ty) = self.own_type().or(call.routine_type()?).filter(|_| call.marker.can_throw())
-        else {
+        // A loop throws its generator's error on. Any other error is one that the routine itself could end with.
+        let stated = call.routine_type()?;
+        let passes_error_on = |ty: &RoutineType| {
+            call.marker == Marker::NextValues && !ty.members(Payload::Error).is_empty()
+        };
+        let thrower = stated.clone().filter(passes_error_on).or_else(|| self.own_type()).or(stated);
+        let Some(ty) = thrower.filter(|_| call.marker.can_throw()) else {
             return Err(format!(
                 "`%{}` throws nothing here that could be caught",
                 call.marker.name()

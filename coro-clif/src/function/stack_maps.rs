@@ -76,7 +76,11 @@ impl<'i> Translator<'_, 'i> {
         let Some(&spill) = slot.and_then(|(slot, _)| self.spills.get(&slot)) else { return false };
         match stored {
             Some(value) => {
-                let value = self.value_as(value, spill.ty);
+                let mut value = self.value_as(value, spill.ty);
+                // The builder roots no constant, but Cranelift lists one like any value.
+                if self.builder.body.as_const(value).is_some_and(|it| it != Const::ZERO) {
+                    value = self.builder.compute(Op::Intrinsic(Intrinsic::Freeze), &[value], None);
+                }
                 self.builder.write(spill.variable, value);
             }
             None => {

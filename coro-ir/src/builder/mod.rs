@@ -257,8 +257,10 @@ impl Builder {
         self.body.resolve_aliases();
         let expanded = expanded.and_then(|()| self.root_references(module, first_added));
         expanded.map_err(|(loc, fault)| verify::error(module, symbol, loc, fault.into()))?;
-        if let Some(form) = self.short_form {
-            form.close(module, &mut self.body);
+        if let Some(form) = &self.short_form
+            && let Some(unwound) = form.close(module, &mut self.body)
+        {
+            self.leave_chain_after_unwinding(module, unwound);
         }
         let set_body = |module: &mut Module, body| {
             if let Some(function) = module.function_mut(symbol) {

@@ -115,7 +115,8 @@ fn crossed_safepoints(module: &Module, body: &Body, cfg: &Cfg, values: &[Value])
         let mut found = Vec::new();
         for (block, end) in ends {
             let start = if Some(block) == home { births[number] } else { 0 };
-            let live = safepoints[block].iter().filter(|(at, _)| (start..end).contains(at));
+            let first = safepoints[block].partition_point(|&(at, _)| at < start);
+            let live = safepoints[block][first..].iter().take_while(|&&(at, _)| at < end);
             found.extend(live.map(|&(_, inst)| inst));
         }
         found

@@ -81,7 +81,7 @@ pub(crate) fn is_lifetime_marker(data: &InstData) -> bool {
     matches!(data.op, Op::Intrinsic(Intrinsic::LifetimeStart | Intrinsic::LifetimeEnd))
 }
 
-/// Whether this is a tail call that passes one handle. The passes do not follow any other into its callee.
+/// Whether this is a tail call that passes one handle. Any other is a call and a return to the proofs.
 pub(crate) fn is_transfer(data: &InstData) -> bool {
     matches!(&data.op, Op::TailCall(signature) if signature.convention == Convention::Tail)
 }

@@ -45,8 +45,14 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
         has_begun: !context.is_coroutine,
     };
     let mut changed = false;
+    // A Spectre guard is there for when the processor has taken the wrong edge.
+    let is_guard = |callee: coro_ir::Symbol| context.module[callee].is_spectre_guard();
+    let trusts_edges =
+        !body.live_insts().any(|inst| body.direct_callee(inst).is_some_and(is_guard));
     for &block in dominators.preorder() {
-        gvn.learn_from_edge(body, cfg, block);
+        if trusts_edges {
+            gvn.learn_from_edge(body, cfg, block);
+        }
         memory.enter(body, block);
         let mut kept = 0;
         for position in 0..body[block].insts.len() {

@@ -154,7 +154,7 @@ impl FunctionBuilder<'_> {
 
     /// The item of a routine that has just yielded. Take it before anything that can collect garbage.
     #[track_caller]
-    pub fn item(&mut self, handle: Value, ty: &RoutineType) -> Vec<Value> {
+    pub fn item_values(&mut self, handle: Value, ty: &RoutineType) -> Vec<Value> {
         self.payload(handle, ty, Payload::Item)
     }
 
@@ -235,10 +235,18 @@ impl FunctionBuilder<'_> {
 impl FunctionBuilder<'_> {
     /// Declares a value a reference: wherever the collector may run while it is live, a stack map or its routine's frame
     /// has it, and its later uses see the update. What is computed from it, such as a field's address, is not updated.
+    ///
+    /// A constant cannot be updated. So a number is listed only where it is passed to a reference, and the address of a slot
+    /// or symbol is refused.
     #[track_caller]
     pub fn declare_reference(&mut self, value: Value) {
         let (ty, value) = (self.value_type(value), self.value(value));
         self.check_reference(ty);
+        if self.ir.body.as_const(value).is_some() && self.ir.body.as_bits(value).is_none() {
+            self.refuse(
+                "a constant address is no reference; keep it in a reference slot".to_owned(),
+            );
+        }
         self.ir.declare_reference(value);
     }
 

@@ -18,6 +18,7 @@ pub(super) struct Settings {
     pub options: Options,
     pub locate: Option<Box<Locate>>,
     pub rethrow: Option<FuncId>,
+    pub has_collector: bool,
 }
 
 pub(super) fn lower(
@@ -145,6 +146,10 @@ impl Environment for UserModule<'_> {
 
     fn can_rethrow(&self) -> bool {
         self.settings.rethrow.is_some()
+    }
+
+    fn has_collector(&self) -> bool {
+        self.settings.has_collector
     }
 
     /// Each `SourceLoc` gets a place of its own, so that the back end can give it back.

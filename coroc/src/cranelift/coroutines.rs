@@ -1,8 +1,14 @@
 //! Takes the user's functions, a batch at a time.
 
+use std::collections::HashSet;
+
 use coro_backend::cranelift_codegen::CodegenError;
-use coro_backend::cranelift_codegen::ir::{Function, SourceLoc};
+use coro_backend::cranelift_codegen::ir::{
+    Function, InstBuilder, SourceLoc, TrapCode, UserFuncName,
+};
 use coro_backend::cranelift_module::{FuncId, Module, ModuleError};
+use coro_clif::has_stack_maps;
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use super::batch::{self, Settings};
 use super::host::HostFunctions;
@@ -36,7 +42,7 @@ impl Coroutines {
     pub fn new(options: &Options) -> Self {
         let options = Options { is_guest: true, ..options.clone() };
         Self {
-            settings: Settings { options, locate: None, rethrow: None },
+            settings: Settings { options, locate: None, rethrow: None, has_collector: false },
             pending: Vec::new(),
             known: Known::default(),
             host: HostFunctions::default(),
@@ -62,6 +68,15 @@ impl Coroutines {
         self
     }
 
+    /// Says that the program has a garbage collector. It is then an error if a branch, or a return with a value, would run
+    /// a cleanup, because cranelift-frontend sees no call there at which to list the references.
+    ///
+    /// The first function with a stack map says the same, but a function may hold a reference before any has one.
+    pub fn with_collector(&mut self) -> &mut Self {
+        self.settings.has_collector = true;
+        self
+    }
+
     /// Has each batch define those of the host's [functions](Host::function) and [tasks](Host::task) that the module has
     /// declared by then. A task is declared as a function that gives a handle.
     ///
@@ -74,6 +89,7 @@ impl Coroutines {
 
     /// Adds the body of a declared function to the batch.
     pub fn add(&mut self, id: FuncId, function: Function) {
+        self.settings.has_collector = self.settings.has_collector || has_stack_maps(&function);
         self.pending.push((id, function));
     }
 
@@ -82,43 +98,93 @@ impl Coroutines {
     /// The private functions and the runtime's are declared in `module`, and only the routines' tables are defined. After an error the
     /// batch is gone, and its functions may be added again.
     pub fn lower(&mut self, module: &mut dyn Module) -> Result<Batch> {
-        let pending = std::mem::take(&mut self.pending);
-        let selection = self.known.select(pending, module)?;
-        self.host.check(&selection, module)?;
-        let (mut functions, report) =
-            batch::lower(&selection, &self.known, &self.host, &self.settings, module)?;
-        // The batch may just have declared the allocator.
-        let supplied = self.host.check(&selection, module)?;
-        functions.extend(self.host.define(supplied, module)?);
-        functions.extend(self.known.remember(selection));
-        Ok(Batch { functions, report })
+        self.lower_batch(module).map(|lowered| lowered.batch)
     }
 
     /// Ends the batch, and defines its functions in the module.
     ///
     /// If coroc refuses the batch, nothing is defined. If Cranelift refuses a function, the error names it, the others
-    /// are defined, and it may be added again.
+    /// are defined, and it may be added again. If it refuses a private one, such as a coroutine's resume function, then
+    /// all those of the batch that use coroutines are left to be added again.
     pub fn define_in(&mut self, module: &mut dyn Module) -> Result<Report> {
-        let Batch { functions, report } = self.lower(module)?;
-        let (mut context, mut first_error) = (module.make_context(), None);
+        let LoweredBatch { batch: Batch { mut functions, report }, compiled, private } =
+            self.lower_batch(module)?;
+        functions.sort_by_key(|(id, _)| !private.contains(id));
+        let (mut context, mut first_error, mut lacks_part) = (module.make_context(), None, false);
         // It goes on after an error, because nobody could add the private functions or the host's again.
         for (id, function) in functions {
-            context.func = function;
-            match module.define_function(id, &mut context) {
-                Ok(()) => self.known.mark_defined(id),
-                Err(error) => {
-                    self.known.forget(id);
-                    first_error.get_or_insert_with(|| not_defined(module, id, error));
-                }
+            if lacks_part && compiled.contains(&id) {
+                self.known.forget(id);
+                continue;
             }
             context.clear();
+            context.func = function;
+            let Err(error) = module.define_function(id, &mut context) else {
+                self.known.mark_defined(id);
+                continue;
+            };
+            self.known.forget(id);
+            let name = match &context.func.name {
+                UserFuncName::Testcase(name) if private.contains(&id) => {
+                    lacks_part = true;
+                    define_as_trap(module, id);
+                    String::from_utf8_lossy(name.raw())
+                }
+                _ => module.declarations().get_function_decl(id).linkage_name(id),
+            };
+            first_error.get_or_insert_with(|| not_defined(&name, error));
         }
         first_error.map_or(Ok(report), Err)
     }
+
+    fn lower_batch(&mut self, module: &mut dyn Module) -> Result<LoweredBatch> {
+        let pending = std::mem::take(&mut self.pending);
+        let selection = self.known.select(pending, module)?;
+        self.host.check(&selection, module)?;
+        let declared_before = module.declarations().get_functions().count();
+        let lowered = batch::lower(&selection, &self.known, &self.host, &self.settings, module);
+        let new = module.declarations().get_functions().skip(declared_before);
+        let private: HashSet<FuncId> =
+            new.filter(|(_, declaration)| declaration.name.is_none()).map(|(id, _)| id).collect();
+        // The batch may just have declared the allocator, so the host's functions are checked again.
+        let checked = lowered.and_then(|it| Ok((it, self.host.check(&selection, module)?)));
+        let ((mut functions, report), supplied) = checked.inspect_err(|_| {
+            for &id in &private {
+                define_as_trap(module, id);
+            }
+        })?;
+        let compiled = selection.compiled.iter().copied().collect();
+        functions.extend(self.host.define(supplied, module)?);
+        functions.extend(self.known.remember(selection));
+        Ok(LoweredBatch { batch: Batch { functions, report }, compiled, private })
+    }
 }
 
-fn not_defined(module: &dyn Module, id: FuncId, error: ModuleError) -> Error {
-    let name = module.declarations().get_function_decl(id).linkage_name(id);
+struct LoweredBatch {
+    batch: Batch,
+    /// The user's functions that went through coroc.
+    compiled: HashSet<FuncId>,
+    /// The functions that coroc has added.
+    private: HashSet<FuncId>,
+}
+
+/// A module cannot take a declaration back, and panics in the end if a private function has no body.
+fn define_as_trap(module: &mut dyn Module, id: FuncId) {
+    let mut context = module.make_context();
+    context.func.signature = module.declarations().get_function_decl(id).signature.clone();
+    let mut scratch = FunctionBuilderContext::new();
+    let mut b = FunctionBuilder::new(&mut context.func, &mut scratch);
+    let entry = b.create_block();
+    b.append_block_params_for_function_params(entry);
+    b.switch_to_block(entry);
+    b.ins().trap(TrapCode::unwrap_user(1));
+    b.seal_all_blocks();
+    b.finalize(module.target_config());
+    // The caller already has an error to report, and that one has the cause.
+    _ = module.define_function(id, &mut context);
+}
+
+fn not_defined(name: &str, error: ModuleError) -> Error {
     Error::new(match error {
         ModuleError::Compilation(CodegenError::Verifier(errors)) => {
             format!("Cranelift cannot compile `{name}`: {}", errors.to_string().trim())

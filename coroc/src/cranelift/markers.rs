@@ -163,8 +163,6 @@ impl Markers<'_, '_> {
 
     /// Puts off a call. The arguments are taken now.
     pub fn defer(mut self, function: FuncRef, args: &[Value]) -> Cleanup {
-        // An argument that is a reference has to be in some stack map, or nothing would show that it is one.
-        self.builder.coro().call(Marker::Safepoint, &[], &[]);
         let address = self.builder.ins().func_addr(types::I64, function);
         let token = self.call(Marker::Defer, &[&[address], args].concat(), &[types::I32])[0];
         // A use after the marker puts each reference into its stack map, which is how coroc learns that it is one.

@@ -7,8 +7,8 @@
 //! [`Lowered::define_in`](crate::Lowered::define_in) instead puts a module from the [builder](crate::builder), or from
 //! text, into your Cranelift module.
 //!
-//! This module alone is tied to a release of Cranelift: 0.135. A coroc that moves to another release gets a
-//! version that Cargo does not pick by itself.
+//! Only this module, and the conversion of a type into a [`Member`](crate::routine::Member), are tied to a release of
+//! Cranelift: 0.135. A coroc that moves to another release gets a version that Cargo does not pick by itself.
 
 mod batch;
 mod coroutines;

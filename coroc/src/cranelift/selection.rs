@@ -44,7 +44,7 @@ fn callees(function: &Function) -> impl Iterator<Item = FuncId> {
 }
 
 /// Whether it names a marker, or tries to. Cranelift's modules panic at a misspelt one.
-fn has_markers(function: &Function) -> bool {
+fn names_a_marker(function: &Function) -> bool {
     let mut names = function.dfg.ext_funcs.values().map(|callee| &callee.name);
     names.any(|name| matches!(name, ExternalName::TestCase(it) if it.raw().starts_with(b"coro_")))
 }
@@ -78,7 +78,7 @@ impl Known {
         let is_coroutine = |id: FuncId| coroutines.contains(&id) || self.coroutines.contains(&id);
         let mut compiled = Vec::new();
         for (&id, function) in &added {
-            if has_markers(function) || callees(function).any(is_coroutine) {
+            if names_a_marker(function) || callees(function).any(is_coroutine) {
                 check_declaration(module, id, function, coroutines.contains(&id))?;
                 compiled.push(id);
             }

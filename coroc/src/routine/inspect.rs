@@ -131,7 +131,8 @@ pub unsafe fn status(handle: *mut u8) -> Status {
 /// `handle` is that of a live routine, which no other thread is running. `visit` steps and destroys none of the routines
 /// that are being visited.
 pub unsafe fn visit_references(handle: *mut u8, mut visit: impl FnMut(*mut u64)) {
-    let (mut next, mut pending) = (Some(Frame(handle)), Vec::new());
+    // SAFETY: the caller's promise.
+    let (mut next, mut pending) = (Some(unsafe { Frame::new(handle) }), Vec::new());
     while let Some(frame) = next.take().or_else(|| pending.pop()) {
         let status = frame.byte(field::STATUS);
         let has_error = status == routine::Status::Threw as u8 || frame.byte(field::CLOSING) != 0;
@@ -206,7 +207,8 @@ impl std::fmt::Display for Waiting {
 pub unsafe fn backtrace(handle: *mut u8) -> Vec<Waiting> {
     // Routines that poll one another can wait in a circle.
     let mut seen = std::collections::HashSet::new();
-    let chain = std::iter::successors(Some(Frame(handle)), |frame| frame.child());
+    // SAFETY: the caller's promise.
+    let chain = std::iter::successors(Some(unsafe { Frame::new(handle) }), |frame| frame.child());
     let describe = |frame: Frame| {
         let is_waiting = frame.child().is_some()
             || matches!(frame.status(), Status::Yielded | Status::Pending | Status::Unstarted);

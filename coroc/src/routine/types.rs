@@ -33,6 +33,7 @@ impl From<builder::Type> for Member {
     }
 }
 
+/// Like all of [`cranelift`](crate::cranelift), this is tied to a release of Cranelift.
 impl From<ir::Type> for Member {
     fn from(ty: ir::Type) -> Self {
         Self { word: ty.to_string(), in_code: ty }

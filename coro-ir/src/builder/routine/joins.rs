@@ -125,7 +125,7 @@ impl Builder {
     }
 
     /// Steps each routine that is not done, and shows `visit` its position and its status afterwards. Gives the first
-    /// that is still not done, or null. One that is running could never be waited for, and stops the program.
+    /// that is still not done, or null. One that is running, or yields, could never be waited for, and stops the program.
     fn poll_each(
         &mut self,
         module: &mut Module,
@@ -145,8 +145,10 @@ impl Builder {
         self.leave_if(is_past, done.into());
         let handle = self.handle_at(handles, index);
         let outcome = self.step_once(module, handle, task, step);
-        let is_running = self.compare(IntCond::Eq, outcome, Status::Running as i64);
-        self.when(is_running, Self::trap);
+        for refused in [Status::Running, Status::Yielded] {
+            let is_so = self.compare(IntCond::Eq, outcome, refused as i64);
+            self.when(is_so, Self::trap);
+        }
         let status = self.load(Type::I8, handle, field::STATUS);
         visit(self, index, status);
         let is_suspended = self.compare(IntCond::Ult, status, Status::Running as i64);

@@ -171,17 +171,32 @@ impl Builder {
         }
 
         self.switch_to(destroyed);
-        let is_delegate = self.status_is(handle, Status::Delegated);
-        self.when(is_delegate, |this| {
-            let parent = this.load(Type::Ptr, handle, field::PARENT);
-            this.call_runtime(module, "cut", parent);
-        });
+        self.leave_chain(module, handle);
         if delegates {
             self.call_runtime(module, "drop_delegates", handle);
         }
         self.set_byte(handle, field::STATUS, Status::Running as u8);
         self.jump(release, &[]);
         self.switch_to(resumed);
+    }
+
+    /// A routine that an exception has left stays in its chain. So the final suspend for that case leaves it as a site does.
+    pub(super) fn leave_chain_after_unwinding(&mut self, module: &mut Module, suspend: Inst) {
+        let Some(&Routine { handle, .. }) = self.routine.as_ref() else { return };
+        let destroyed = self.body.add_block();
+        let release =
+            std::mem::replace(&mut self.body[suspend].edges[Edge::DESTROY].block, destroyed);
+        self.switch_to(destroyed);
+        self.leave_chain(module, handle);
+        self.jump(release, &[]);
+    }
+
+    fn leave_chain(&mut self, module: &mut Module, handle: Value) {
+        let is_delegate = self.status_is(handle, Status::Delegated);
+        self.when(is_delegate, |this| {
+            let parent = this.load(Type::Ptr, handle, field::PARENT);
+            this.call_runtime(module, "cut", parent);
+        });
     }
 
     fn write_payload(

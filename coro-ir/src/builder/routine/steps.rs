@@ -12,7 +12,7 @@ pub enum Step<'a> {
     Next,
     Throw(&'a [Value]),
     Close(&'a [Value]),
-    /// The same, but it never waits.
+    /// Sends zeros, and never waits.
     Poll,
 }
 
@@ -124,6 +124,7 @@ impl Builder {
         self.when(is_alone, |this| this.resume(handle));
         let has_delegate = self.status_is(handle, Status::Running);
         self.when(has_delegate, |this| {
+            // This is the handle again. Taken by way of the leaf, it does not escape from a frame that never has one.
             let leaf = this.load(Type::Ptr, handle, field::END);
             let root = this.load(Type::Ptr, leaf, field::END);
             this.call_runtime(module, "run", root);

@@ -141,3 +141,25 @@ fn what_cannot_be_copied_is_called() {
         assert_eq!(program.count("main", 5), (10, 0));
     }
 }
+
+#[test]
+fn a_coroutine_of_which_cranelift_refuses_a_part_can_be_added_again() {
+    let unsupported = "v1 = call %coro_generator()\n v2 = ireduce.i8 v0
+        v3, v4 = sadd_overflow_cin v0, v0, v2\n call %coro_yield(v3)\n return v0";
+    let mut program = Program::new();
+    let text = function("number", unsupported) + &function("plain", "return v0");
+    assert_contains(program.try_define(&text).unwrap_err(), "cannot compile `number.resume`");
+    program.define(&(yields_once("number", 2) + &sum("main", "number")));
+    assert_eq!([program.call("main", 0), program.call("plain", 3)], [2, 3]);
+}
+
+#[test]
+fn a_batch_that_is_refused_late_leaves_no_private_function_without_a_body() {
+    let mut program = Program::object("x86_64-unknown-linux-gnu", &[]);
+    program.import("_setjmp", "(i64) -> i64");
+    let body = "v1 = call %coro_generator()\n v2 = call %_setjmp(v0)\n call %coro_yield(v2)";
+    let error = program.try_define(&function("number", &format!("{body}\n return v0")));
+    assert_contains(error.unwrap_err(), "`_setjmp` is not supported");
+    program.try_define(&yields_once("number", 2)).unwrap();
+    assert!(program.module.finish().emit().is_ok());
+}

@@ -207,3 +207,38 @@ fn must_elide_makes_a_heap_frame_an_error() {
         assert_eq!(heap_frames, escapes.then_some(1));
     }
 }
+
+#[test]
+fn a_routine_that_throws_nothing_can_catch_the_error_of_its_loop() {
+    use coroc::routine::{Outcome, Routine, RoutineType};
+
+    let (quiet, failing) = (RoutineType::new().returns([I64]), RoutineType::new().yields([I64]));
+    let failing = failing.throws([I64]);
+    in_each_mode(|mut program| {
+        program.build("failing", [], |b, n, []| {
+            b.coro().routine(&failing);
+            b.coro().throw(&[n]);
+            let rest = b.create_block();
+            b.switch_to_block(rest);
+            n
+        });
+        program.build("quiet", ["failing"], |b, n, [callee]| {
+            b.coro().routine(&quiet);
+            let (handler, done, items) = (b.create_block(), b.create_block(), call(b, callee, n));
+            let error = b.append_block_param(handler, I64);
+            b.coro().own(items, &failing);
+            b.coro().on_throw(handler, &failing).next_values(items, &failing, done);
+            b.ins().jump(done, &[]);
+            b.switch_to_block(done);
+            let zero = b.ins().iconst(I64, 0);
+            b.ins().return_(&[zero]);
+            b.switch_to_block(handler);
+            error
+        });
+        program.define("");
+        let handle = program.call("quiet", 7) as *mut u8;
+        // SAFETY: this is the routine's type, and its code is never freed.
+        let mut routine = unsafe { Routine::<(), (), i64, ()>::from_raw(handle) };
+        assert_eq!(routine.send(()), Outcome::Returned(7));
+    });
+}

@@ -194,3 +194,25 @@ fn value_labels_are_dropped_with_a_warning() {
     let warnings = program.define("").warnings;
     assert_eq!(warnings, ["value labels are dropped from the functions that use coroutines"]);
 }
+
+#[test]
+fn a_spectre_guard_tests_again_what_a_branch_has_shown() {
+    let body = "
+        v2 = load.i64 v0
+        v3 = icmp ult v2, v0
+        brif v3, block1, block2(v0)
+    block1:
+        v4 = icmp ult v2, v0
+        v5 = select_spectre_guard v4, v2, v0
+        v6 = select_spectre_guard v3, v5, v0
+        jump block2(v6)
+    block2(v9: i64):";
+    for function in alone_and_inlined("", body) {
+        let dfg = &function.dfg;
+        let is_guard = |&inst: &Inst| dfg.insts[inst].opcode() == Opcode::SelectSpectreGuard;
+        let condition = |inst| dfg.value_def(dfg.inst_args(inst)[0]).unwrap_inst();
+        let conditions: Vec<_> =
+            insts(&function).filter(is_guard).map(|it| dfg.insts[condition(it)].opcode()).collect();
+        assert!(conditions.len() == 2 && !conditions.contains(&Opcode::Iconst), "{function}");
+    }
+}

@@ -307,3 +307,31 @@ fn a_reference_is_listed_while_an_exception_runs_cleanups() {
     });
     assert_eq!(result, 7);
 }
+
+#[test]
+fn a_collector_needs_explicit_cleanups_even_where_no_map_shows_it() {
+    let implicit = function("f", "v1 = call %coro_defer_destroy(v0)\n return v0");
+    let listed = "function %plain(i64) -> i64 {\n ss0 = explicit_slot 8\n block0(v0: i64):
+        call %note(v0), stack_map=[i64 @ ss0+0]\n return v0\n}";
+    let [mut told, mut shown] = [Program::new(), Program::new()];
+    told.coroutines.with_collector();
+    shown.define(listed);
+    for mut program in [told, shown] {
+        assert_contains(program.try_define(&implicit).unwrap_err(), "`run_cleanup` first");
+    }
+}
+
+#[test]
+fn a_constant_that_is_declared_a_reference_is_listed() {
+    let result = collected(|program| {
+        let object = new(5) as i64;
+        program.build("main", ["collecting"], |b, n, [collecting]| {
+            let object = b.ins().iconst(I64, object);
+            b.declare_value_needs_stack_map(object);
+            let items = call(b, collecting, n);
+            b.coro().destroy(items);
+            read(b, object)
+        });
+    });
+    assert_eq!(result, 5);
+}

@@ -63,7 +63,7 @@ fn define_drive(fixture: &mut Fixture) {
             b.send(handle, &ty, &[object]);
             handle
         });
-        let item = b.item(dropped, &ty);
+        let item = b.item_values(dropped, &ty);
         b.call(note, &item);
         b.send(finished, &ty, &[object]);
         b.call(collect, &[]);

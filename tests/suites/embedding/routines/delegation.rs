@@ -253,6 +253,33 @@ fn a_panic_runs_its_routines_cleanups_and_leaves_the_chain_running() {
 }
 
 #[test]
+fn a_shared_delegate_that_a_panic_has_left_leaves_its_chain_as_it_is_destroyed() {
+    let mut fixture = Fixture::new();
+    let note = fixture.note;
+    fixture.recursive("fragile", &numbers(), |b, _, n| {
+        b.call(note, &[n]);
+        b.return_(&[n]);
+    });
+    borrower(&mut fixture);
+    fixture.run(|code| {
+        for parent_goes_first in [false, true] {
+            let child = code.numbers("fragile", -1i64);
+            let mut parent = code.numbers("borrower", child.as_raw());
+            let step = std::panic::AssertUnwindSafe(|| parent.send(0));
+            assert!(std::panic::catch_unwind(step).is_err());
+            assert_eq!((parent.backtrace().len(), code.log.take()), (2, vec![-1]));
+            if parent_goes_first {
+                drop(parent);
+                assert_eq!(child.status(), Status::Running);
+            } else {
+                drop(child);
+                assert_eq!(parent.backtrace().len(), 1);
+            }
+        }
+    });
+}
+
+#[test]
 fn a_backtrace_has_each_level_and_where_it_waits() {
     let mut fixture = Fixture::new();
     let leaf = fixture.recursive("leaf", &numbers(), |b, _, n| {

@@ -187,7 +187,7 @@ fn compiled_code_sees_each_outcome() {
         }
         let outcome = b.poll(second, &ty);
         show(b, outcome);
-        let (item, error) = (b.item(second, &ty), plus(b, n, 1));
+        let (item, error) = (b.item_values(second, &ty), plus(b, n, 1));
         let outcome = b.throw_into(second, &ty, &[error]);
         show(b, outcome);
         for values in [item, b.result(first, &ty), b.error(second, &ty)] {

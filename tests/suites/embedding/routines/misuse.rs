@@ -30,6 +30,11 @@ fn each_misuse_is_named() {
         b.yield_(n);
         b.yield_(n);
     };
+    let constant_address = |b: &mut FunctionBuilder, _, _| {
+        let slot = b.create_reference_slot("slot", I64, 1);
+        let address = b.slot_addr(slot);
+        b.declare_reference(address);
+    };
     let cases = [
         (fault(None, |b, _, n| _ = b.yield_values(&[n])), "`yield` can stand only in a routine"),
         (fault(task(), |b, _, _| _ = b.yield_values(&[])), "only in a routine whose type yields"),
@@ -63,6 +68,7 @@ fn each_misuse_is_named() {
             "a routine suspends only by",
         ),
         (fault(plain(), lasting), "has to be `traced`"),
+        (fault(None, constant_address), "a constant address is no reference"),
         (fault(Some(numbers().yields([Member::reference(I32)])), lasting), "has 64 bits"),
         (fault(Some(numbers().yields([Token])), lasting), "cannot pass `token`"),
         (
