@@ -354,9 +354,16 @@ impl Module {
         let ordered =
             Effects::NO_UNWIND | Effects::WILL_RETURN | Effects::NO_FREE | Effects::NO_CALLBACK;
         let of_callee = || {
-            body.direct_callee(inst)
-                .and_then(|callee| self.function(callee))
-                .map(|callee| callee.effects)
+            let callee = self.function(body.direct_callee(inst)?)?;
+            let mut effects = callee.effects;
+            // An address that the call passes as an integer may point anywhere.
+            if effects.contains(Effects::ARG_MEMORY) && !effects.contains(Effects::NO_MEMORY) {
+                let mut passed = callee.signature.params.iter().zip(&data.args[1..]);
+                if passed.any(|(param, &arg)| param.ty == Type::Ptr && body.ty(arg) != Type::Ptr) {
+                    effects -= Effects::ARG_MEMORY;
+                }
+            }
+            Some(effects)
         };
         match &data.op {
             Op::Binary(op) if op.is_division() => {

@@ -86,3 +86,41 @@ fn cleanups_run_before_a_tail_call() {
     }";
     assert_eq!(run(&(super::forward("main", "first") + text), 7), (7, vec![1, 7]));
 }
+
+/// The sum of a slot's address and a variable is an integer to the caller, and an address to `increment`.
+#[test]
+fn a_call_by_address_writes_through_an_argument_that_was_computed() {
+    let calls = [
+        "v9 = call %coro_defer(v3, v2)\n call %coro_run_cleanup(v9)",
+        "v9 = call_indirect sig0, v3(v2)",
+    ];
+    for call in calls {
+        let text = format!(
+            "function %increment(i64) -> i64 {{
+            block0(v0: i64):
+                v1 = load.i64 v0
+                v2 = iconst.i64 1
+                v3 = iadd v1, v2
+                store v3, v0
+                return v3
+            }}
+            function %main(i64) -> i64 {{
+                ss0 = explicit_slot 8
+                sig0 = (i64) -> i64
+            block0(v0: i64):
+                v1 = stack_addr.i64 ss0
+                v2 = iadd v1, v0
+                v3 = func_addr.i64 %increment
+                store v0, v1
+                {call}
+                v4 = load.i64 v1
+                v5 = func_addr.i64 %note
+                v6 = call %coro_defer(v5, v4)
+                return v4
+            }}"
+        );
+        // Naming a marker makes `increment` go through coroc.
+        let text = text.replacen("block0", "fn0 = %coro_destroy(i64)\n block0", 1);
+        assert_eq!(run(&text, 0), (1, vec![1]));
+    }
+}
