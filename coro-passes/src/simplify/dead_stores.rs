@@ -6,9 +6,9 @@
 //!
 //! **Invariant.** No path from the current point reads a listed region before it overwrites it or ends its slot.
 //!
-//! **Soundness.** An instruction drops each region that it may read. One that may unwind or never return also drops all
-//! that is not a slot, since other code can then see that memory. Along a back edge nothing counts as dead, so an address
-//! is never compared with that of another iteration.
+//! **Soundness.** An instruction drops each region that it may read. One that may unwind, trap or never return also drops
+//! all but the slots that do not escape, since other code can then see that memory. Along a back edge nothing counts as
+//! dead, so an address is never compared with that of another iteration.
 //!
 //! **Bound.** Each instruction is visited once, and the list is kept to about [`MAX_REGIONS`].
 
@@ -16,7 +16,7 @@ use coro_ir::cfg::Cfg;
 use coro_ir::{Block, Body, Effects, Intrinsic, Op, SecondaryMap};
 
 use super::Context;
-use crate::analysis::alias::{Address, AliasAnalysis, Base, Object, Region};
+use crate::analysis::alias::{Address, AliasAnalysis, Base, Region};
 use crate::analysis::coroutine::Shape;
 use crate::analysis::walk::successors;
 
@@ -64,8 +64,7 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &Cfg) {
                 let effects = context.module.effects(body, inst);
                 let goes_on = effects.contains(Effects::NO_UNWIND | Effects::WILL_RETURN);
                 dead.retain(|region| {
-                    !aliases.touches(&read, region)
-                        && (goes_on || matches!(region.object, Object::Slot(_)))
+                    !aliases.touches(&read, region) && (goes_on || aliases.is_private(region))
                 });
             }
             kept.push(inst);

@@ -79,13 +79,14 @@ fn resolvable_addresses(
     pointers: &Pointers,
 ) -> Vec<(Inst, usize, (Slot, i64))> {
     let resolvable = |inst: Inst| {
-        let position = match body[inst].op {
-            Op::Load(_) | Op::Intrinsic(Intrinsic::CoroSubfnAddr) => 0,
-            Op::Store(_) => 1,
-            Op::Call(_) | Op::TailCall(_) if header_lookup(body, inst).is_some() => 1,
+        let (position, trap) = match body[inst].op {
+            Op::Load(access) => (0, access.trap),
+            Op::Store(access) => (1, access.trap),
+            Op::Intrinsic(Intrinsic::CoroSubfnAddr) => (0, None),
+            Op::Call(_) | Op::TailCall(_) if header_lookup(body, inst).is_some() => (1, None),
             _ => return None,
         };
-        let place = pointers.only_target(body[inst].args[position])?;
+        let place = pointers.only_target(body[inst].args[position], trap.is_some())?;
         (!context.is_on_stack(body, place.0)).then_some((inst, position, place))
     };
     body.live_insts().filter_map(resolvable).collect()

@@ -48,7 +48,7 @@ use super::spills::Spills;
 /// Bounds how often a constraint is applied.
 const MAX_TARGETS: usize = 8;
 
-/// Something that a pointer may point into. Null and undef have no target, since nothing is reached through them.
+/// Something that a pointer may point into. Undef has no target, since nothing is reached through it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Target {
     /// A slot, at one of these offsets.
@@ -57,6 +57,8 @@ enum Target {
     Param(usize),
     /// Any memory but the slots that do not escape.
     Unknown,
+    /// Null, or an offset from it. Nothing is reached through it, but an access may be meant to trap there.
+    Null,
 }
 
 /// The index of a value's or cell's set of targets.
@@ -132,10 +134,13 @@ impl Pointers {
         facts.escapes || facts.indirect_bytes.iter().any(|span| span.overlaps(bytes))
     }
 
-    /// The one slot and offset that a pointer which is no constant can be dereferenced at.
-    pub fn only_target(&self, pointer: Value) -> Option<(Slot, i64)> {
-        match self.targets[self.nodes[pointer]? as usize][..] {
-            [Target::Slot(slot, offsets)] => Some((slot, offsets.exact()?)),
+    /// The one slot and offset that a pointer which is no constant can be dereferenced at. Null counts as another
+    /// place if the access `may_trap`, and is otherwise undefined behaviour.
+    pub fn only_target(&self, pointer: Value, may_trap: bool) -> Option<(Slot, i64)> {
+        let all = &self.targets[self.nodes[pointer]? as usize];
+        let mut targets = all.iter().filter(|&&target| may_trap || target != Target::Null);
+        match (targets.next()?, targets.next()) {
+            (&Target::Slot(slot, offsets), None) => Some((slot, offsets.exact()?)),
             _ => None,
         }
     }

@@ -228,7 +228,8 @@ impl<'a> Solver<'a> {
         }
         let target = match self.body.as_const(value) {
             Some(Const::Slot(slot, offset)) => Target::Slot(slot, Span::at(offset)),
-            Some(Const::Bits(0) | Const::Undef | Const::Poison) => return,
+            Some(Const::Bits(0)) => Target::Null,
+            Some(Const::Undef | Const::Poison) => return,
             _ => Target::Unknown,
         };
         self.worklist.push((constraint, target));
@@ -249,7 +250,8 @@ impl<'a> Solver<'a> {
         if targets.iter().any(covers) {
             return;
         }
-        if target != Target::Unknown && targets.len() >= MAX_TARGETS {
+        let count = targets.len() - usize::from(targets.contains(&Target::Null));
+        if !matches!(target, Target::Unknown | Target::Null) && count >= MAX_TARGETS {
             self.worklist.push((Constraint::Escape, target));
             return self.add_target(node, Target::Unknown);
         }
@@ -294,12 +296,12 @@ impl<'a> Solver<'a> {
                 self.write_raw(slot, Span::ANY);
             }
             Target::Param(position) => self.result.params[position].escapes = true,
-            Target::Slot(..) | Target::Unknown => {}
+            Target::Slot(..) | Target::Unknown | Target::Null => {}
         }
     }
 
     fn operand(&mut self, inst: Inst, position: usize, target: Target) {
-        if target == Target::Unknown {
+        if matches!(target, Target::Unknown | Target::Null) {
             return;
         }
         let usage = pointer_use(self.module, self.body, inst, position);
@@ -348,6 +350,7 @@ impl<'a> Solver<'a> {
             }
             Target::Param(position) => self.result.params[position].is_written |= is_store,
             Target::Unknown => {}
+            Target::Null => return,
         }
         if ty != Type::Ptr || !self.has_nodes {
             return;
