@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use coro_ir::{
-    Call, Clause, Effects, IntCond, Intrinsic, LandingPad, Op, Signature, Type, Value, Values,
+    Call, CallHints, Clause, Effects, IntCond, Intrinsic, LandingPad, Op, Signature, Type, Value,
+    Values,
 };
 use cranelift_codegen::ir::{self, ExceptionTableItem};
 
@@ -73,7 +74,11 @@ impl Translator<'_, '_> {
         let mut effects = Effects::empty();
         effects
             .set(Effects::NO_UNWIND, !self.importer.unwinds || !convention.supports_exceptions());
-        Op::Call(Call { effects, ..Call::new(signature) })
+        // Inlining would give the callee's cleanups this call's handlers, and so have an exception run some of them.
+        let mut hints = CallHints::empty();
+        let catches = self.builder.handler.is_some();
+        hints.set(CallHints::NO_INLINE, catches && !self.importer.environment.can_rethrow());
+        Op::Call(Call { effects, hints, ..Call::new(signature) })
     }
 
     pub(super) fn arguments(&mut self, signature: &Signature, args: &[ir::Value]) -> Values {

@@ -90,6 +90,11 @@ fn catcher(name: &str, callee: &str, handler: &str, code: i64) -> String {
     )
 }
 
+/// Makes a catcher a caller of a coroutine, so that it goes through coroc.
+fn marked(catcher: String) -> String {
+    catcher.replace("v1 = iconst", "v8 = call %failing(v0)\n call %coro_destroy(v8)\n v1 = iconst")
+}
+
 fn throwing(options: &coroc::Options, rethrows: bool) -> Program {
     let mut program = Program::with(options, &[("throw", throw as *const u8)]);
     let throw = program.import("throw", "(i64, i64)");
@@ -124,21 +129,22 @@ fn an_exception_runs_the_cleanups_that_it_passes() {
 
 #[test]
 fn without_a_way_to_rethrow_no_cleanup_runs() {
+    let guard = "v1 = func_addr.i64 %note\n v2 = call %coro_defer(v1, v0)\n v3 = call %total(v0)\n return v3";
+    let callees = function("guard", guard) + &sum("total", "failing") + FAILING;
     for options in modes() {
-        let mut program = throwing(&options, false);
-        program.define_with_tables(
-            &(catcher("main", "total", "tag5", 1000) + &sum("total", "failing") + FAILING),
-        );
-        assert_eq!((program.call("main", 5), notes()), (1082, vec![]));
+        for callee in ["total", "guard"] {
+            let plain = catcher("main", callee, "tag5", 1000);
+            for main in [marked(plain.clone()), plain] {
+                let mut program = throwing(&options, false);
+                program.define_with_tables(&(main + &callees));
+                assert_eq!((program.call("main", 5), notes()), (1082, vec![]));
+            }
+        }
     }
 }
 
 #[test]
 fn the_innermost_handler_that_matches_is_taken_after_inlining() {
-    // `marked` makes each catcher a caller of a coroutine, so that it goes through coroc.
-    let marked = |text: String| {
-        text.replace("v1 = iconst", "v8 = call %failing(v0)\n call %coro_destroy(v8)\n v1 = iconst")
-    };
     let text = marked(catcher("main", "middle", "default", 3000))
         + &marked(catcher("middle", "inner", "tag2", 2000))
         + &marked(catcher("inner", "total", "tag1", 1000))
