@@ -93,6 +93,7 @@ impl Translator<'_, '_> {
     }
 
     fn check_marker(&mut self, marker: Marker, inst: ir::Inst) -> Refusal {
+        use Marker::{Await, AwaitShared, Delegate, DelegateShared, OwnHandle, Suspend, Yield};
         let (dfg, name) = (&self.function.dfg, marker.name());
         if dfg.insts[inst].opcode().is_return() {
             return Err(format!("`%{name}` cannot be a tail call"));
@@ -102,12 +103,16 @@ impl Translator<'_, '_> {
                 "a `try_call` of `%{name}` needs a function that throws an exception on, or no cleanup could run"
             ));
         }
+        if self.builder.handler.is_some() && matches!(marker, Delegate | DelegateShared) {
+            return Err(format!(
+                "a `try_call` of `%{name}` would catch nothing, because a step runs the delegate and not its parent"
+            ));
+        }
         if !self.roots_in_memory(inst)?.is_empty() {
             return Err(format!(
                 "the stack map of `%{name}` names a slot that is more than one reference, or whose address is taken"
             ));
         }
-        use Marker::{Await, AwaitShared, Delegate, DelegateShared, OwnHandle, Suspend, Yield};
         if matches!(
             marker,
             Yield | Suspend | OwnHandle | Await | AwaitShared | Delegate | DelegateShared

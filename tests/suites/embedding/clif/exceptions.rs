@@ -213,6 +213,21 @@ fn catching_takes_what_leaves_a_coroutine_which_is_then_done() {
 }
 
 #[test]
+fn a_parent_cannot_catch_what_leaves_its_delegate() {
+    let (mut program, ty) = (throwing(&modes()[0], true), coroc::routine::RoutineType::new());
+    program.build("parent", [], |b, child, []| {
+        let caught = b.create_block();
+        let target = BlockCall::new(caught, [], &mut b.func.dfg.value_lists);
+        b.coro().routine(&ty);
+        b.coro().catching(&[ExceptionTableItem::Default(target)]).delegate(child, &ty);
+        b.ins().jump(caught, &[]);
+        b.switch_to_block(caught);
+        child
+    });
+    assert_contains(program.try_define("").unwrap_err(), "would catch nothing");
+}
+
+#[test]
 fn an_exception_passes_from_task_to_task() {
     let leaf = "call %coro_task()\n v1 = call %total(v0)\n return v1";
     let root = "call %coro_task()\n v1 = call %leaf(v0)\n v2 = call %coro_await(v1)\n return v2";
