@@ -131,7 +131,7 @@ impl Builder {
     ) -> Option<Value> {
         let (own_type, own) = self.own_routine("delegate")?;
         self.check_delegate(&own_type, ty);
-        let [attach, was_done, ended, ignored, taken, dropped] = self.blocks();
+        let [attach, is_running, was_done, ended, ignored, dropped] = self.blocks();
         let root = self.root();
         if ty.is_generator {
             self.write_payload("delegate", root, ty, Payload::Sent, sent);
@@ -140,39 +140,59 @@ impl Builder {
         self.jump(attach, &[]);
 
         self.switch_to(attach);
-        self.claim(module, child, exits.running, was_done.into());
+        self.claim(module, child, is_running.into(), was_done.into());
         self.attach(own, child, link);
         self.site(module, true);
         let why = self.load(Type::I8, own, field::LINK);
-        let was_closing = self.byte_is(IntCond::Ne, own, field::CLOSING, 0);
-        self.set_byte(own, field::CLOSING, 0);
         let cases = [
             (Link::ChildEnded as u8, ended.into()),
             (Link::CloseIgnored as u8, ignored.into()),
             (Link::Dropped as u8, dropped.into()),
         ];
-        self.switch_on(why, &cases, taken.into());
+        // Otherwise somebody has stepped the delegate meanwhile. The command that came here is still meant for it, and
+        // a close that is under way goes on.
+        self.switch_on(why, &cases, attach.into());
 
-        // Somebody has stepped the delegate meanwhile. The command that came here is still meant for it.
-        self.switch_to(taken);
-        self.jump(attach, &[]);
+        self.switch_to(is_running);
+        self.end_closing(own);
+        self.emit(Op::Jump, &[], None, vec![exits.running]);
+
         self.switch_to(was_done);
+        let was_closing = self.end_closing(own);
         self.obey_command();
+        self.when(was_closing, |this| {
+            this.raise_if_threw(child);
+            this.raise_from(own);
+        });
         self.emit(Op::Jump, &[], None, vec![exits.finished]);
 
         self.switch_to(ignored);
+        self.end_closing(own);
         self.emit(Op::Jump, &[], None, vec![exits.ignored_close]);
 
         self.switch_to(dropped);
+        self.end_closing(own);
         self.run_all_cleanups("delegate", &[]);
         self.suspend(true);
 
         self.switch_to(ended);
-        let has_thrown = self.status_is(child, Status::Threw);
-        self.when(has_thrown, |this| this.raise_from(child));
+        let was_closing = self.end_closing(own);
+        self.raise_if_threw(child);
         self.when(was_closing, |this| this.raise_from(own));
         self.jump(exits.returned, &[]);
         Some(own)
+    }
+
+    /// Gives whether this frame's delegate was being closed. Its reason has to be read before the next safepoint.
+    fn end_closing(&mut self, own: Value) -> Value {
+        let was_closing = self.byte_is(IntCond::Ne, own, field::CLOSING, 0);
+        self.set_byte(own, field::CLOSING, 0);
+        was_closing
+    }
+
+    pub(super) fn raise_if_threw(&mut self, frame: Value) {
+        let has_thrown = self.status_is(frame, Status::Threw);
+        self.when(has_thrown, |this| this.raise_from(frame));
     }
 
     /// Puts the chain of `child`, which is a root, below this frame, which is a leaf.

@@ -80,8 +80,7 @@ impl Builder {
         let has_winner = self.compare(IntCond::Ne, position, NOBODY);
         self.when(has_winner, |this| {
             let winner = this.handle_at(handles, position);
-            let has_thrown = this.status_is(winner, Status::Threw);
-            this.when(has_thrown, |this| this.raise_from(winner));
+            this.raise_if_threw(winner);
         });
         position
     }

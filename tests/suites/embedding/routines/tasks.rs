@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 
+use coroc::builder::Type::Ptr;
 use coroc::routine::{Input, Outcome, Status};
 use futures_core::Stream;
 
@@ -95,6 +96,39 @@ fn a_cancelled_task_awaits_its_cleanup() {
         assert_eq!((task.send(()), task.status()), (Outcome::Pending, Status::Pending));
         assert_eq!(wait(task.step_async(Input::Close(8))), (Outcome::Threw(8), 2));
         assert_eq!(code.log.take(), [8]);
+    });
+}
+
+#[test]
+fn a_close_goes_on_after_another_has_polled_the_shared_delegate() {
+    let mut fixture = Fixture::new();
+    // Once it is closed it is pending twice, and then returns `n`, or throws it if it is 1.
+    fixture.recursive("slow", &number_task(), |b, _, n| {
+        let handler = |b: &mut FunctionBuilder, _| {
+            b.pend();
+            b.pend();
+        };
+        try_catch(b, |b| b.pend(), handler);
+        when(b, n, 1, |b| b.throw(&[n]));
+        b.return_(&[n]);
+    });
+    fixture.define("waiter", Signature::routine(&[Ptr], &number_task()), |b| {
+        let child = b.param(0);
+        let (_, result) = b.delegate_shared(child, &number_task(), &[]);
+        b.return_(&result);
+    });
+    fixture.run(|code| {
+        for (n, error) in [(0i64, 8), (1, 1)] {
+            for polls in 0..=2 {
+                let mut shared = code.number_task("slow", n);
+                let mut waiter = code.number_task("waiter", shared.as_raw());
+                assert_eq!([waiter.send(()), waiter.close(8)], [Outcome::Pending; 2]);
+                for _ in 0..polls {
+                    shared.send(());
+                }
+                assert_eq!(wait(waiter.finish()).0, Err(error), "{n} after {polls} polls");
+            }
+        }
     });
 }
 
