@@ -4,10 +4,10 @@
 //! on all of them stays so; the rest runs on the edges. Exits that run the same cleanups share their code.
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cfg::{Cfg, EdgeId};
-use crate::{Block, Body, Cleanup, Edge, Inst, Intrinsic, Loc, Module, Op, Type, Values};
+use crate::{Block, Body, Cleanup, Edge, Inst, Intrinsic, Loc, Module, Op, Type, Value, Values};
 
 type Stack = Option<Cleanup>;
 
@@ -61,12 +61,14 @@ impl Cleanups {
         self.changes[block] = Some(Change::Return(loc));
     }
 
+    /// Adds to the declared `references` the parameters that carry one past a cleanup.
     pub fn expand(
         &mut self,
         module: &Module,
         body: &mut Body,
         cfg: &Cfg,
         needs_explicit: bool,
+        references: &mut FxHashSet<Value>,
     ) -> Result<(), (Loc, &'static str)> {
         let (mut on_entry, mut inside) = (SecondaryMap::new(), SecondaryMap::<Block, Stack>::new());
         for &block in cfg.order() {
@@ -113,7 +115,11 @@ impl Cleanups {
                     return Err((body[terminator].loc, IMPLICIT_CLEANUP));
                 }
                 let fault = "this goes back into a loop after a cleanup from outside it has run";
-                let chain = self.chain(module, body, inside[from], on_entry[target], target);
+                let end = match inside[from] == on_entry[target] {
+                    true => target,
+                    false => carry_references(body, EdgeId { from, index }, references),
+                };
+                let chain = self.chain(module, body, inside[from], on_entry[target], end);
                 body[terminator].edges[index].block = chain.ok_or((body[terminator].loc, fault))?;
             }
             if let Some(top) = inside[from] {
@@ -193,6 +199,29 @@ impl Cleanups {
         self.pads[top] = Some(pad);
         pad
     }
+}
+
+/// The block that the cleanups of an edge lead to. That is its target, unless it passes a reference to a parameter that is
+/// not declared as one. Other edges may pass anything there, so this one gets a block, and with it cleanups, of its own.
+fn carry_references(body: &mut Body, id: EdgeId, references: &mut FxHashSet<Value>) -> Block {
+    let edge = body.edge(id).clone();
+    let params = body[edge.block].params.clone();
+    let mut carried = Vec::new();
+    for (position, (&arg, param)) in edge.args.iter().zip(&params).enumerate() {
+        let arg = body.resolve(arg);
+        if references.contains(&arg) && body.as_const(arg).is_none() && !references.contains(param)
+        {
+            carried.push(position);
+        }
+    }
+    if carried.is_empty() {
+        return edge.block;
+    }
+    let (block, loc) = (body.add_block(), body[body.terminator(id.from)].loc);
+    let args: Values = params.iter().map(|&it| body.add_param(block, body.ty(it))).collect();
+    references.extend(carried.into_iter().map(|position| args[position]));
+    body.terminate(block, Op::Jump, &[], vec![Edge { block: edge.block, args }], loc);
+    block
 }
 
 /// Where an exception from a cleanup lands. The frame is half destroyed by then, so nothing can go on.

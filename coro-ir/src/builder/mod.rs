@@ -54,8 +54,8 @@ pub struct Builder {
     /// Pairs of which the second is a reference if the first is.
     passed_on: Vec<(Value, Value)>,
     reference_variables: FxHashSet<Variable>,
-    /// The handles that the function owns, of routines that have references.
-    frames: Vec<Value>,
+    /// The handles that the function owns, of routines that have references, each with the block from which it does.
+    frames: Vec<(Value, Block)>,
     /// The places that hold a reference throughout the function.
     lasting_roots: Vec<Root>,
     /// The roots that the front end has placed itself.
@@ -252,10 +252,13 @@ impl Builder {
         let (cfg, first_added) = (Cfg::new(&self.body), self.body.values.next_key());
         self.resolve_reads(&cfg);
         self.body.remove_unreachable_blocks(&cfg);
+        let mut references = self.declared_references();
+        let is_explicit = self.needs_explicit_cleanups;
         let expanded =
-            self.cleanups.expand(module, &mut self.body, &cfg, self.needs_explicit_cleanups);
+            self.cleanups.expand(module, &mut self.body, &cfg, is_explicit, &mut references);
         self.body.resolve_aliases();
-        let expanded = expanded.and_then(|()| self.root_references(module, first_added));
+        let expanded =
+            expanded.and_then(|()| self.root_references(module, &references, first_added));
         expanded.map_err(|(loc, fault)| verify::error(module, symbol, loc, fault.into()))?;
         if let Some(form) = &self.short_form
             && let Some(unwound) = form.close(module, &mut self.body)

@@ -234,7 +234,11 @@ impl Builder {
         }
     }
 
-    fn made_by<'m>(&self, module: &'m Module, handle: Value) -> Option<(&'m str, &'m Protocol)> {
+    pub(super) fn made_by<'m>(
+        &self,
+        module: &'m Module,
+        handle: Value,
+    ) -> Option<(&'m str, &'m Protocol)> {
         let ValueDef::Result(inst) = self.body.values[handle].def else { return None };
         let callee = self.body.direct_callee(inst)?;
         Some((&module[callee].name, module.function(callee)?.protocol.as_ref()?))

@@ -59,10 +59,11 @@ fn is_safepoint(module: &Module, body: &Body, inst: Inst) -> bool {
 pub(super) fn closure(
     body: &Body,
     cfg: &Cfg,
-    declared: &[Value],
+    declared: &FxHashSet<Value>,
     first_added: Value,
 ) -> Vec<Value> {
-    let (mut found, mut worklist) = (FxHashSet::default(), declared.to_vec());
+    let (mut found, mut worklist) =
+        (FxHashSet::default(), Vec::from_iter(declared.iter().copied()));
     while let Some(value) = worklist.pop() {
         if body.as_const(value).is_some() || !found.insert(value) {
             continue;
@@ -79,49 +80,93 @@ pub(super) fn closure(
     found
 }
 
-/// For each value, the safepoints that it is live across.
-fn crossed_safepoints(module: &Module, body: &Body, cfg: &Cfg, values: &[Value]) -> Vec<Vec<Inst>> {
-    let numbers: FxHashMap<Value, usize> = values.iter().copied().zip(0..).collect();
-    let mut safepoints = SecondaryMap::<Block, Vec<(usize, Inst)>>::new();
-    // Each use of a value, as its block and the position before which the value is live there.
-    let mut uses = vec![Vec::new(); values.len()];
-    // The position in its block from which a value exists.
-    let mut births = vec![0; values.len()];
-    for &block in cfg.order() {
-        for (position, &inst) in body[block].insts.iter().enumerate() {
-            if is_safepoint(module, body, inst) {
-                safepoints[block].push((position, inst));
-            }
-            for number in body[inst].uses().filter_map(|value| numbers.get(&value)) {
-                uses[*number].push((block, position));
-            }
-            for number in body[inst].results.iter().filter_map(|value| numbers.get(value)) {
-                births[*number] = if body[inst].is_terminator() { 0 } else { position + 1 };
+/// A place in a block: the position of an instruction.
+type Point = (Block, usize);
+
+/// The safepoints of a body, and how far its values reach.
+struct Safepoints<'a> {
+    body: &'a Body,
+    cfg: &'a Cfg,
+    /// Each with its position.
+    by_block: SecondaryMap<Block, Vec<(usize, Inst)>>,
+    homes: SecondaryMap<Value, Option<Block>>,
+    /// The position in its block from which a value exists.
+    births: SecondaryMap<Value, usize>,
+}
+
+impl<'a> Safepoints<'a> {
+    fn new(module: &Module, body: &'a Body, cfg: &'a Cfg) -> Self {
+        let (mut by_block, mut births) = (SecondaryMap::<_, Vec<_>>::new(), SecondaryMap::new());
+        for &block in cfg.order() {
+            for (position, &inst) in body[block].insts.iter().enumerate() {
+                if is_safepoint(module, body, inst) {
+                    by_block[block].push((position, inst));
+                }
+                for &result in &body[inst].results {
+                    births[result] = if body[inst].is_terminator() { 0 } else { position + 1 };
+                }
             }
         }
+        Self { body, cfg, by_block, homes: defining_blocks(body), births }
     }
-    let homes = defining_blocks(body);
-    let crossed = |number: usize, mut worklist: Vec<(Block, usize)>| {
-        let home = homes[values[number]];
+
+    /// Those between a value's definition and these uses of it.
+    fn before_uses(&self, value: Value, mut worklist: Vec<Point>) -> Vec<Inst> {
+        let home = self.homes[value];
         // How far into each block the value is live.
         let mut ends = FxHashMap::<Block, usize>::default();
         while let Some((block, end)) = worklist.pop() {
             if !ends.contains_key(&block) && Some(block) != home {
-                worklist.extend(cfg.incoming(block).iter().map(|edge| (edge.from, usize::MAX)));
+                let sources = self.cfg.incoming(block).iter();
+                worklist.extend(sources.map(|edge| (edge.from, usize::MAX)));
             }
             let known = ends.entry(block).or_default();
             *known = end.max(*known);
         }
         let mut found = Vec::new();
         for (block, end) in ends {
-            let start = if Some(block) == home { births[number] } else { 0 };
-            let first = safepoints[block].partition_point(|&(at, _)| at < start);
-            let live = safepoints[block][first..].iter().take_while(|&&(at, _)| at < end);
+            let start = if Some(block) == home { self.births[value] } else { 0 };
+            let first = self.by_block[block].partition_point(|&(at, _)| at < start);
+            let live = self.by_block[block][first..].iter().take_while(|&&(at, _)| at < end);
             found.extend(live.map(|&(_, inst)| inst));
         }
         found
-    };
-    uses.into_iter().enumerate().map(|(number, uses)| crossed(number, uses)).collect()
+    }
+
+    /// Those between the starts of these blocks and a destroy of the handle.
+    fn until_destroyed(&self, handle: Value, starts: &[Block]) -> Vec<Inst> {
+        let is_destroy = |inst: Inst| {
+            self.body[inst].is(Intrinsic::CoroDestroy) && self.body[inst].args[0] == handle
+        };
+        let (mut found, mut seen, mut worklist) =
+            (Vec::new(), FxHashSet::default(), starts.to_vec());
+        while let Some(block) = worklist.pop() {
+            if !seen.insert(block) {
+                continue;
+            }
+            let safepoints = self.by_block[block].iter().map(|&(_, inst)| inst);
+            found.extend(safepoints.clone().take_while(|&inst| !is_destroy(inst)));
+            if !safepoints.clone().any(is_destroy) {
+                worklist.extend(self.cfg.successors(block));
+            }
+        }
+        found
+    }
+}
+
+/// For each value, the safepoints that it is live across.
+fn crossed_safepoints(module: &Module, body: &Body, cfg: &Cfg, values: &[Value]) -> Vec<Vec<Inst>> {
+    let numbers: FxHashMap<Value, usize> = values.iter().copied().zip(0..).collect();
+    let mut uses = vec![Vec::new(); values.len()];
+    for &block in cfg.order() {
+        for (position, &inst) in body[block].insts.iter().enumerate() {
+            for number in body[inst].uses().filter_map(|value| numbers.get(&value)) {
+                uses[*number].push((block, position));
+            }
+        }
+    }
+    let safepoints = Safepoints::new(module, body, cfg);
+    values.iter().zip(uses).map(|(&value, uses)| safepoints.before_uses(value, uses)).collect()
 }
 
 /// Gives a slot to each of these references that is live across a safepoint, and notes it in `live`.
@@ -165,17 +210,42 @@ pub(super) fn spill(
     code.apply(body, cfg);
 }
 
-/// The same for the handles of frames that have references. A frame never moves, so its uses stay as they are, and the
-/// proofs still see one value.
+/// A routine with references that the function owns.
+pub(super) struct OwnedFrame {
+    pub handle: Value,
+    /// The blocks at whose start the function becomes its owner.
+    pub starts: Vec<Block>,
+    /// Whether it has to be listed on the way there too, because nothing else can lead a collector to it.
+    pub has_no_other_owner: bool,
+}
+
+/// The same for the handles of frames, which are roots while they are owned and not while they are live: a handle may be
+/// another's before, and may be used as a number after its destroy. A frame never moves, so its uses stay as they are, and
+/// the proofs still see one value.
 pub(super) fn spill_frames(
     module: &Module,
     body: &mut Body,
     cfg: &Cfg,
-    handles: &[Value],
+    frames: &[OwnedFrame],
     live: &mut LiveRoots,
 ) {
+    if frames.is_empty() {
+        return;
+    }
+    let safepoints = Safepoints::new(module, body, cfg);
+    let while_owned = |frame: &OwnedFrame| {
+        let mut found = safepoints.until_destroyed(frame.handle, &frame.starts);
+        if frame.has_no_other_owner {
+            let starts = frame.starts.iter().map(|&start| (start, 0)).collect();
+            found.extend(safepoints.before_uses(frame.handle, starts));
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    };
+    let crossed: Vec<Vec<Inst>> = frames.iter().map(while_owned).collect();
     let mut code = Insertions::default();
-    for (&handle, crossed) in handles.iter().zip(crossed_safepoints(module, body, cfg, handles)) {
+    for (&OwnedFrame { handle, .. }, crossed) in frames.iter().zip(crossed) {
         if !crossed.is_empty() && body.as_const(handle).is_none() {
             let root = Root { address: root_slot(body, handle), ty: FRAME_ROOT };
             code.store_at_definition(body, handle, root.address);

@@ -1,11 +1,13 @@
 //! How a front end says what its collector has to see. `references` has the algorithm.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashSet;
 
 use super::Builder;
-use super::references::{self, Root};
+use super::references::{self, OwnedFrame, Root};
 use crate::cfg::Cfg;
-use crate::{Const, Inst, Loc, Module, Op, Slot, SlotData, Type, Value, Variable};
+use crate::{Block, Const, Inst, Loc, Module, Op, Slot, SlotData, Type, Value, ValueDef, Variable};
 
 impl Builder {
     /// Declares a value a reference to an object of a garbage collector's, which may move.
@@ -45,6 +47,7 @@ impl Builder {
     pub(super) fn root_references(
         &mut self,
         module: &mut Module,
+        declared: &FxHashSet<Value>,
         first_added: Value,
     ) -> Result<(), (Loc, &'static str)> {
         let mut live = std::mem::take(&mut self.live_roots);
@@ -55,11 +58,8 @@ impl Builder {
             return Ok(());
         }
         let cfg = Cfg::new(&self.body);
-        let declared = self.declared_references();
-        let mut frames: Vec<Value> = self.frames.iter().map(|&it| self.body.resolve(it)).collect();
-        frames.sort_unstable();
-        frames.dedup();
-        let all = references::closure(&self.body, &cfg, &declared, first_added);
+        let frames = self.owned_frames(module, &cfg);
+        let all = references::closure(&self.body, &cfg, declared, first_added);
         references::spill(module, &mut self.body, &cfg, &all, &mut live);
         references::spill_frames(module, &mut self.body, &cfg, &frames, &mut live);
         references::keep_throughout(module, &mut self.body, &cfg, &self.lasting_roots, &mut live);
@@ -73,7 +73,21 @@ impl Builder {
         Ok(())
     }
 
-    fn declared_references(&mut self) -> Vec<Value> {
+    fn owned_frames(&mut self, module: &Module, cfg: &Cfg) -> Vec<OwnedFrame> {
+        let mut starts = BTreeMap::<Value, Vec<Block>>::new();
+        for &(handle, start) in self.frames.iter().filter(|it| cfg.is_reachable(it.1)) {
+            starts.entry(self.body.resolve(handle)).or_default().push(start);
+        }
+        let frame = |(handle, starts)| {
+            let is_argument = self.body.values[handle].def == ValueDef::Param(self.body.entry());
+            let has_no_other_owner =
+                self.made_by(module, handle).is_some() || (is_argument && self.routine.is_some());
+            OwnedFrame { handle, starts, has_no_other_owner }
+        };
+        starts.into_iter().map(frame).collect()
+    }
+
+    pub(super) fn declared_references(&mut self) -> FxHashSet<Value> {
         let mut declared: FxHashSet<Value> =
             self.references.iter().map(|&it| self.body.resolve(it)).collect();
         // A handler is built after the throws that lead to it, so one pass in order sees through a rethrow.
@@ -82,6 +96,6 @@ impl Builder {
                 declared.insert(self.body.resolve(param));
             }
         }
-        declared.into_iter().collect()
+        declared
     }
 }

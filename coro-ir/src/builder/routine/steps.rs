@@ -32,10 +32,11 @@ impl Builder {
     /// Puts off the destruction of a routine. If it has references, the stack maps list its handle meanwhile.
     pub fn own(&mut self, module: &Module, handle: Value, ty: &RoutineType) -> Cleanup {
         self.check_routine(module, "own", handle, ty);
+        let cleanup = self.defer(Op::Intrinsic(Intrinsic::CoroDestroy), &[handle]);
         if ty.is_traced {
-            self.frames.push(handle);
+            self.frames.extend(self.block.map(|start| (handle, start)));
         }
-        self.defer(Op::Intrinsic(Intrinsic::CoroDestroy), &[handle])
+        cleanup
     }
 
     /// Steps a routine, and gives the outcome. An async routine waits out every step but a poll that is pending.

@@ -3,6 +3,7 @@
 //! An object is only a number here. A collection adds `MOVE` to each reference that it is shown, so one that it misses
 //! stays behind, and one that it is shown twice runs ahead.
 
+use coroc::builder::Type::Ptr;
 use coroc::routine::{Member, visit_stack};
 
 use super::*;
@@ -18,12 +19,25 @@ fn traced() -> RoutineType {
         .throws(reference())
 }
 
+/// Declares `collect`, which moves every reference on the stack.
+fn collect(fixture: &mut Fixture) -> Func {
+    fixture.host.function("collect", || {
+        // SAFETY: the routines are this thread's, and each place holds a number.
+        unsafe { visit_stack(|place| *place += if *place == 0 { 0 } else { MOVE as u64 }) }
+    });
+    fixture.module.declare("collect", Linkage::Import, &Signature::function(&[], &[])).unwrap()
+}
+
+/// Defines `keeper(object)`, which returns its object.
+fn keeper(fixture: &mut Fixture) -> Func {
+    fixture.recursive("keeper", &traced(), |b, _, object| b.return_(&[object]))
+}
+
 /// Defines `drive(object)`, which notes references to that object from everywhere that one can be, with collections
-/// between. It imports `collect`.
+/// between.
 fn define_drive(fixture: &mut Fixture) {
     let (ty, note) = (traced(), fixture.note);
-    let collect =
-        fixture.module.declare("collect", Linkage::Import, &Signature::function(&[], &[])).unwrap();
+    let collect = collect(fixture);
     let release = fixture.define("release", Signature::function(&[I64], &[]), |b| {
         let object = b.param(0);
         b.declare_reference(object);
@@ -80,10 +94,6 @@ const NOTED: [i64; 6] = [4, 4, 5, 5, 6, 7];
 fn every_reference_moves_once_in_each_collection() {
     let mut fixture = Fixture::new();
     define_drive(&mut fixture);
-    fixture.host.function("collect", || {
-        // SAFETY: the routines are this thread's, and each place holds a number.
-        unsafe { visit_stack(|place| *place += if *place == 0 { 0 } else { MOVE as u64 }) }
-    });
     fixture.run(|code| {
         let frames = frames_of(|| code.function::<i64, ()>("drive").call(1));
         assert_eq!(code.log.take(), NOTED.map(|collections| 1 + collections * MOVE));
@@ -165,4 +175,94 @@ fn the_users_own_module_cannot_take_the_builders_stack_maps() {
     let lowered = fixture.module.finish().unwrap().lower(&Options::default()).unwrap();
     let error = lowered.define_in(&mut cranelift_jit::JITModule::new(builder)).unwrap_err();
     assert!(error.message().contains("has stack maps"), "{error}");
+}
+
+#[test]
+fn a_reference_moves_in_the_cleanups_of_the_branch_that_passes_it() {
+    let mut fixture = Fixture::new();
+    let collect = collect(&mut fixture);
+    fixture.define("pass", Signature::function(&[I64, I64], &[I64]), |b| {
+        let (object, number) = (b.param(0), b.param(1));
+        b.declare_reference(object);
+        let join = b.create_block();
+        let passed = b.append_block_param(join, I64);
+        when(b, number, 0, |b| b.jump(join, &[object]));
+        b.defer(collect, &[]);
+        when(b, number, 1, |b| b.jump(join, &[object]));
+        b.jump(join, &[number]);
+        b.switch_to_block(join);
+        b.return_(&[passed]);
+    });
+    fixture.run(|code| {
+        let pass = code.function::<(i64, i64), i64>("pass");
+        assert_eq!([0, 1, 2].map(|number| pass.call((7, number))), [7, 7 + MOVE, 2]);
+    });
+}
+
+#[test]
+fn a_handle_is_not_listed_once_its_routine_is_destroyed() {
+    let mut fixture = Fixture::new();
+    let (collect, keeper) = (collect(&mut fixture), keeper(&mut fixture));
+    let forget = fixture.define("forget", Signature::function(&[Ptr], &[]), |b| b.return_(&[]));
+    fixture.define("drive", Signature::function(&[I64], &[I64]), |b| {
+        let object = b.param(0);
+        b.declare_reference(object);
+        let first = b.call(keeper, &[object])[0];
+        let owned = b.own(first, &traced());
+        b.run_cleanup(owned);
+        // This one takes the first one's memory.
+        let second = b.call(keeper, &[object])[0];
+        b.own(second, &traced());
+        b.call(collect, &[]);
+        b.call(forget, &[first]);
+        b.poll(second, &traced());
+        let result = b.result(second, &traced());
+        b.return_(&result);
+    });
+    fixture.run(|code| assert_eq!(code.function::<i64, i64>("drive").call(1), 1 + MOVE));
+}
+
+#[test]
+fn a_handle_from_elsewhere_is_not_listed_before_it_is_owned() {
+    let mut fixture = Fixture::new();
+    let collect = collect(&mut fixture);
+    keeper(&mut fixture);
+    fixture.define("take", Signature::function(&[Ptr, I64], &[I64]), |b| {
+        let (place, takes) = (b.param(0), b.param(1));
+        let handle = b.load(Ptr, place, 0);
+        b.call(collect, &[]);
+        when(b, takes, 0, |b| b.return_(&[takes]));
+        b.own(handle, &traced());
+        b.call(collect, &[]);
+        b.poll(handle, &traced());
+        let result = b.result(handle, &traced());
+        b.return_(&result);
+    });
+    fixture.run(|code| {
+        let take = code.function::<(*const *mut u8, i64), i64>("take");
+        assert_eq!(take.call((&code.numbers("keeper", 1i64).into_raw(), 1)), 1 + MOVE);
+        assert_eq!(take.call((&std::ptr::null_mut(), 0)), 0);
+    });
+}
+
+#[test]
+fn a_handle_that_nobody_else_has_is_listed_before_it_is_owned() {
+    let mut fixture = Fixture::new();
+    let (collect, keeper) = (collect(&mut fixture), keeper(&mut fixture));
+    let wrapper = fixture.define("wrapper", Signature::routine(&[Ptr], &traced()), |b| {
+        let child = b.param(0);
+        let result = b.delegate(child, &traced());
+        b.return_(&result);
+    });
+    fixture.define("drive", Signature::function(&[I64], &[I64]), |b| {
+        let object = b.param(0);
+        let inner = b.call(keeper, &[object]);
+        let outer = b.call(wrapper, &inner)[0];
+        b.call(collect, &[]);
+        b.own(outer, &traced());
+        b.poll(outer, &traced());
+        let result = b.result(outer, &traced());
+        b.return_(&result);
+    });
+    fixture.run(|code| assert_eq!(code.function::<i64, i64>("drive").call(1), 1 + MOVE));
 }
