@@ -1,10 +1,12 @@
 //! Measures coroc beside clang, g++ and lli, and prints the tables of docs/performance.md.
 
+mod applications;
 mod chart;
 mod compile_time;
 mod cpp_shapes;
 mod first_result;
 mod growth;
+mod iterators;
 mod launcher;
 mod measure;
 mod plain_functions;
@@ -18,13 +20,17 @@ use std::process::{Command, ExitCode};
 
 use clap::{Parser, ValueEnum};
 use coro_tests::process::succeed;
-use coro_tests::{Clang, Result, read, root_dir};
+use coro_tests::{Clang, Program, Result, coroc, read, root_dir};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Section {
     /// Generated code against clang -O2, g++ -O2 and plain loops
     RunTime,
-    /// `coroc build` against `clang++ -O2 -c` on the same IR
+    /// The same against clang -O2, for programs that also work outside coroutines or use real libraries
+    Applications,
+    /// A pipeline of the builder's generators against Rust's iterators
+    Iterators,
+    /// `coroc build` against `clang++ -O2 -c` on the same IR: the time, and the size of the code
     CompileTime,
     /// `coroc cc clang++ -O2` against clang alone: the code, and the build
     Launcher,
@@ -61,6 +67,10 @@ struct Args {
     #[arg(long)]
     write: bool,
 
+    /// Runs one contender of the `iterators` section.
+    #[arg(long, hide = true)]
+    pipeline: Option<iterators::Contender>,
+
     /// `cargo bench` passes this.
     #[arg(long = "bench", hide = true)]
     _bench: bool,
@@ -69,6 +79,8 @@ struct Args {
 /// What every section measures with.
 struct Bench {
     clang: Clang,
+    /// The prefix under which folly and Boost are installed.
+    libraries: Option<PathBuf>,
     rounds: usize,
     only: String,
     is_quick: bool,
@@ -84,11 +96,60 @@ impl Bench {
         format!("clang {}", self.clang.version)
     }
 
-    /// A program that was linked by our clang, set to find that compiler's C++ library.
+    /// A program that was linked by our clang, set to find that compiler's C++ library and the other libraries.
     fn executable(&self, path: &Path) -> Result<Command> {
+        let folders = self.libraries.iter().map(|prefix| prefix.join("lib"));
+        let search = std::env::join_paths([self.clang.library_dir()?].into_iter().chain(folders));
         let mut command = Command::new(path);
-        command.env("LD_LIBRARY_PATH", self.clang.library_dir()?);
+        command.env("LD_LIBRARY_PATH", search.map_err(|error| error.to_string())?);
         Ok(command)
+    }
+
+    /// The programs of one folder of the corpus that were asked for and can be built here.
+    fn programs(&self, folder: &str) -> Vec<Program> {
+        if folder == "libraries" && self.libraries.is_none() {
+            eprintln!("leaving out the library programs, which need $COROC_LIBRARIES");
+            return Vec::new();
+        }
+        let mut programs = Program::in_folder(folder);
+        programs.retain(|program| program.suits(&self.clang) && program.name.contains(&self.only));
+        programs
+    }
+
+    /// Clang, set to find the headers that the program needs.
+    fn clang_for(&self, program: &Program) -> Clang {
+        match self.libraries_of(program) {
+            Some(prefix) => {
+                let headers = prefix.join("include").display().to_string();
+                self.clang.clone().with(&["-isystem", &headers])
+            }
+            None => self.clang.clone(),
+        }
+    }
+
+    fn libraries_of(&self, program: &Program) -> Option<&Path> {
+        self.libraries.as_deref().filter(|_| program.folder == "libraries")
+    }
+
+    /// The commands by which coroc and clang compile the same IR, each with the object that it writes.
+    fn compilers(&self, ir: &Path) -> ([Command; 2], [PathBuf; 2]) {
+        let objects = ["coroc.o", "clang.o"].map(|name| self.scratch(name));
+        let mut commands = [coroc(), Command::new(&self.clang.program)];
+        commands[0].arg("build");
+        commands[1].args(["-O2", "-c", "-w"]);
+        for (command, object) in commands.iter_mut().zip(&objects) {
+            command.arg(ir).arg("-o").arg(object);
+        }
+        (commands, objects)
+    }
+
+    /// Links one of the program's objects, and gives the executable.
+    fn link(&self, program: &Program, object: &Path) -> Result<PathBuf> {
+        let (mut link, linked) = (Command::new(&self.clang.program), object.with_extension("exe"));
+        let libraries = self.libraries_of(program).map(|prefix| program.library_flags(prefix));
+        link.arg(object).args(libraries.unwrap_or_default());
+        succeed(link.args(["-pthread", "-o"]).arg(&linked))?;
+        Ok(linked)
     }
 }
 
@@ -99,8 +160,12 @@ fn main() -> ExitCode {
 }
 
 fn measure(args: Args) -> Result {
+    if let Some(contender) = args.pipeline {
+        return iterators::run(contender, args.quick).map_err(|error| error.to_string());
+    }
     let bench = Bench {
         clang: Clang::v23().unwrap_or_else(Clang::v22),
+        libraries: std::env::var_os("COROC_LIBRARIES").map(PathBuf::from),
         rounds: if args.quick { 1 } else { args.rounds.into() },
         only: args.only,
         is_quick: args.quick,
@@ -123,6 +188,8 @@ fn measure(args: Args) -> Result {
                 write(&folder.join("performance.svg"), &chart)?;
                 markdown
             }
+            Section::Applications => applications::measure(&bench)?,
+            Section::Iterators => iterators::measure(&bench)?,
             Section::CompileTime => compile_time::measure(&bench)?,
             Section::Launcher => launcher::measure(&bench)?,
             Section::Growth => growth::measure(&bench)?,
