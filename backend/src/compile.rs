@@ -13,19 +13,23 @@ use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::control::ControlPlane;
 use cranelift_codegen::ir::{self, ExternalName, LibCall, TrapCode};
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::isa::unwind::{UnwindInfo, systemv};
+use cranelift_codegen::isa::unwind::UnwindInfo;
 use cranelift_codegen::settings::OptLevel;
 use cranelift_codegen::{
-    CodegenResult, CompiledCode, Context, FinalizedMachReloc, FinalizedRelocTarget,
+    CodegenResult, CompiledCode, Context, FinalizedMachExceptionHandler, FinalizedMachReloc,
+    FinalizedRelocTarget,
 };
 use rayon::ThreadPoolBuilder;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
+use crate::argument_copies::copy_arguments;
 use crate::lower::{self, Legend};
+use crate::merge_stores::merge_stores;
 use crate::program::{Program, Referent, Role};
 use crate::rematerialize::rematerialize;
-use crate::unwind::HandlerTable;
-use crate::{Error, Options, loop_layout, target};
+use crate::unwind::{CallSite, HandlerTable, Unwind};
+use crate::vectorize::vectorize;
+use crate::{Error, Options, late_increments, loop_layout, target};
 
 /// Fewer instructions are not worth a thread. Once a process has had a second thread, the C and C++ libraries take
 /// their slower, locking paths, and that also slows the program that the JIT runs.
@@ -53,7 +57,7 @@ pub(crate) struct Code {
     pub relocations: Vec<CodeRelocation>,
     /// Where Cranelift's own code starts. `unwind` and `handlers` count from there.
     pub body_start: u32,
-    pub unwind: systemv::UnwindInfo,
+    pub unwind: Unwind,
     pub handlers: Option<HandlerTable>,
     /// Where the code of each source location starts, in order.
     pub lines: Vec<(u32, Loc)>,
@@ -159,11 +163,14 @@ impl Worker {
         let (context, control) = (&mut self.context, &mut ControlPlane::default());
         let optimizes = isa.flags().opt_level() != OptLevel::None;
         if optimizes {
+            vectorize(&mut context.func);
             loop_layout::arrange(context);
         }
         context.optimize(isa, control)?;
         if optimizes {
-            rematerialize(&mut context.func);
+            for tune in [late_increments::sink, merge_stores, rematerialize, copy_arguments] {
+                tune(&mut context.func);
+            }
             context.verify_if(isa)?;
         }
         let Context { func, domtree, want_disasm, .. } = context;
@@ -204,16 +211,29 @@ fn package(
     let body = program.module.body(symbol).expect("only definitions are compiled");
     let (buffer, entry) = (&compiled.buffer, entry_code(program, symbol));
     let body_start = entry.len() as u32;
-    let mut bytes = [entry, buffer.data()].concat();
-    let relocations = buffer.relocs().iter().map(|reloc| {
-        let (offset, referent) = (body_start + reloc.offset, referent(function, &legend, reloc));
+    let optimizes = program.isa.flags().opt_level() != OptLevel::None;
+    let is_terminate = |reloc: &FinalizedMachReloc| {
+        program.name(referent(function, &legend, reloc)) == "__clang_call_terminate"
+    };
+    let shrink = || (program.machine.shrink)(compiled, &*program.isa, &is_terminate);
+    let shrunk = optimizes.then(shrink).flatten();
+    // These translate Cranelift's offsets. They count from `body_start`, and give nothing for what is gone.
+    let start_of = |offset| shrunk.as_ref().map_or(offset, |it| it.start_of(offset));
+    let byte = |offset| shrunk.as_ref().map_or(Some(offset), |it| it.byte(offset));
+    let return_address = |offset: u32| Some(byte(offset - 1)? + 1);
+    let own_bytes = shrunk.as_ref().map_or(buffer.data(), |it| &it.bytes);
+
+    let mut bytes = [entry, own_bytes].concat();
+    let relocations = buffer.relocs().iter().filter_map(|reloc| {
+        let (offset, referent) =
+            (body_start + byte(reloc.offset)?, referent(function, &legend, reloc));
         let kind = match referent {
             Referent::Symbol(symbol) if program.is_final(symbol) => {
                 (program.machine.bypass_got)(&mut bytes, offset as usize, reloc.kind)
             }
             _ => reloc.kind,
         };
-        CodeRelocation { offset, kind, referent, addend: reloc.addend }
+        Some(CodeRelocation { offset, kind, referent, addend: reloc.addend })
     });
     let relocations = relocations.collect();
 
@@ -221,17 +241,30 @@ fn package(
     for range in buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default()) {
         let loc = body[Inst::from_u32(range.loc.bits())].loc;
         if loc.is_known() && lines.last().is_none_or(|&(_, last)| last != loc) {
-            lines.push((body_start + range.start, loc));
+            lines.push((body_start + start_of(range.start), loc));
         }
     }
     let traps = buffer.traps().iter().filter(|trap| trap.code != TrapCode::HEAP_OUT_OF_BOUNDS);
-    let Ok(Some(UnwindInfo::SystemV(unwind))) = compiled.create_unwind_info(&*program.isa) else {
-        unreachable!("both targets unwind by DWARF");
+    let calls = buffer.call_sites().filter_map(|call| {
+        let handler = match *call.exception_handlers {
+            [FinalizedMachExceptionHandler::Tag(tag, pad)] => {
+                Some((shrunk.as_ref().map_or(pad, |it| it.landing_pad(pad)), tag))
+            }
+            _ => None,
+        };
+        Some(CallSite { end: return_address(call.ret_addr)?, handler })
+    });
+    let unwind = match &shrunk {
+        Some(shrunk) => Unwind::Own { size: own_bytes.len() as u32, steps: shrunk.unwind.clone() },
+        None => match compiled.create_unwind_info(&*program.isa) {
+            Ok(Some(UnwindInfo::SystemV(unwind))) => Unwind::Cranelift(unwind),
+            _ => unreachable!("both targets unwind by DWARF"),
+        },
     };
     let root = |(ty, offset)| StackRoot { offset, is_routine: ty == clif_type(FRAME_ROOT) };
-    let stack_maps = buffer.user_stack_maps().iter();
-    let stack_maps =
-        stack_maps.map(|(end, _, map)| (body_start + end, map.entries().map(root).collect()));
+    let stack_maps = buffer.user_stack_maps().iter().filter_map(|(end, _, map)| {
+        Some((body_start + return_address(*end)?, map.entries().map(root).collect()))
+    });
     Code {
         stack_maps: stack_maps.collect(),
         symbol,
@@ -242,9 +275,9 @@ fn package(
         relocations,
         body_start,
         unwind,
-        handlers: legend.handlers.into_table(buffer.call_sites(), buffer.total_size()),
+        handlers: legend.handlers.into_table(calls, own_bytes.len() as u32),
         lines,
-        traps: traps.map(|trap| (body_start + trap.offset, trap.code)).collect(),
+        traps: traps.filter_map(|it| Some((body_start + byte(it.offset)?, it.code))).collect(),
     }
 }
 

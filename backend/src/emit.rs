@@ -5,7 +5,7 @@ use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir;
 use cranelift_codegen::isa::CallConv;
 use cranelift_module::{self as clif, DataDescription, DataId, FuncId, FuncOrDataId, ModuleReloc};
-use gimli::write::{Address, FrameDescriptionEntry, RelocationTarget};
+use gimli::write::{Address, RelocationTarget};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Error;
@@ -14,7 +14,7 @@ use crate::compile::Code;
 use crate::program::{self, Program, Referent, Role};
 use crate::section::Section;
 use crate::target::StubCode;
-use crate::unwind::{self, Pointers};
+use crate::unwind::{self, Pointers, Unwind};
 
 /// No code or data lies in the first 64 KiB, so an address plus this addend is never negative.
 const LEAST_ADDEND: i64 = -(1 << 16);
@@ -81,17 +81,14 @@ impl Emitted {
         let personality = self.personality.map(|id| at(place(FuncOrDataId::Data(id)), 0));
         let mut frames = Vec::with_capacity(code.len() + self.stubs.len());
         for (code, table) in code.iter().zip(&self.handler_tables) {
-            let mut frame = code.unwind.to_fde(at(place(self.id(code.symbol)), code.body_start));
+            let mut frame = code.unwind.entry(at(place(self.id(code.symbol)), code.body_start));
             frame.lsda = table.map(|id| at(place(FuncOrDataId::Data(id)), 0));
             frames.push(frame);
         }
         for (id, stub) in &self.stubs {
             let start = at(place(FuncOrDataId::Func(*id)), 0);
-            let mut frame = FrameDescriptionEntry::new(start, stub.bytes.len() as u32);
-            for (offset, step) in &stub.unwind {
-                frame.add_instruction(*offset, step.clone());
-            }
-            frames.push(frame);
+            let (size, steps) = (stub.bytes.len() as u32, stub.unwind.clone());
+            frames.push(Unwind::Own { size, steps }.entry(start));
         }
         unwind::write_frames(&*program.isa, pointers, personality, frames)
     }

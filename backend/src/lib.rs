@@ -6,6 +6,7 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 mod abi;
+mod argument_copies;
 mod c_library;
 mod compile;
 #[cfg(target_os = "linux")]
@@ -19,20 +20,25 @@ mod foreign;
 mod guest;
 #[cfg(target_os = "linux")]
 mod jit;
+mod late_increments;
 mod linker_driver;
 mod listing;
 mod loop_layout;
 mod lower;
+mod merge_stores;
 mod object;
+mod opcodes;
 mod options;
 mod program;
 mod rematerialize;
 mod section;
+mod shrink;
 mod startup;
 mod target;
 #[cfg(test)]
 mod tests;
 mod unwind;
+mod vectorize;
 
 pub use c_library::refuse_c_library_namesakes;
 #[cfg(target_os = "linux")]

@@ -3,6 +3,7 @@
 mod call;
 mod clif;
 mod control;
+mod division;
 mod dynamic_stack;
 mod entry;
 mod float;
@@ -180,6 +181,10 @@ impl<'a> Lowering<'a> {
                 let (ty, [a, b]) = (body.ty(data.args[0]), self.operands(data));
                 if op.is_float() {
                     self.float_binary(*op, ty, a, b)?
+                } else if let Some(divisor) = body.as_bits(data.args[1])
+                    && let Some(result) = self.divide_by_constant(*op, ty, a, divisor)
+                {
+                    result
                 } else {
                     self.int_binary(*op, ty, a, b)?
                 }

@@ -30,21 +30,32 @@ impl Lowering<'_> {
             return Ok(());
         }
         let is_root = stack_maps::root_slots(&self.program.module, body);
-        for mut group in sharing::groups(body, self.cfg) {
+        let (mut groups, mut is_grouped) = (sharing::groups(body, self.cfg), SecondaryMap::new());
+        for group in &mut groups {
             group.retain(|&slot| !is_root[slot]);
-            let Some(&largest) = group.first() else { continue };
-            let align = group.iter().fold(1, |align, &slot| body[slot].align.max(align));
-            let area = self.new_area(body[largest].size, align)?;
-            for slot in group {
-                self.slots.areas[slot] = Some(area);
+            for &slot in &*group {
+                is_grouped[slot] = true;
             }
         }
+        let mut uses = SecondaryMap::<Slot, u64>::new();
         for &inst in self.cfg.order().iter().flat_map(|&block| &body[block].insts) {
             for (slot, _) in body[inst].uses().filter_map(|value| body.as_slot(value)) {
-                if self.slots.areas[slot].is_none() {
-                    self.slots.areas[slot] =
-                        Some(self.new_area(body[slot].size, body[slot].align)?);
+                uses[slot] += 1;
+                if !std::mem::replace(&mut is_grouped[slot], true) {
+                    groups.push(vec![slot]);
                 }
+            }
+        }
+        groups.retain(|group| !group.is_empty());
+        // The first bytes of the frame have the shortest addresses, so they go to the slots with the fewest bytes for each use.
+        groups.sort_by_cached_key(|group| {
+            body[group[0]].size / group.iter().map(|&slot| uses[slot]).sum::<u64>().max(1)
+        });
+        for group in groups {
+            let align = group.iter().fold(1, |align, &slot| body[slot].align.max(align));
+            let area = self.new_area(body[group[0]].size, align)?;
+            for slot in group {
+                self.slots.areas[slot] = Some(area);
             }
         }
         Ok(())

@@ -21,6 +21,7 @@ pub(super) static MACHINE: Machine = Machine {
     query,
     va_list,
     bypass_got: |_, _, kind| kind,
+    shrink: |_, _, _| None,
     cross_linker: "aarch64-linux-gnu-g++",
 };
 

@@ -6,12 +6,14 @@ mod x86_64;
 use std::fmt;
 
 use coro_ir::{Intrinsic, Module};
+use cranelift_codegen::CompiledCode;
 use cranelift_codegen::binemit::Reloc;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use gimli::write::CallFrameInstruction;
 use target_lexicon::{Environment, OperatingSystem, Triple};
 
+use crate::shrink::{IsTerminate, Shrunk};
 use crate::{Error, Options};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -120,6 +122,8 @@ pub(crate) fn finish_isa(
         ("enable_probestack", "true"),
         ("probestack_strategy", "inline"),
         ("tls_model", "elf_gd"),
+        // `shrink` needs the blocks' offsets.
+        ("machine_code_cfg_info", "true"),
         // Without them Cranelift panics at an `i128` in a signature of a `.clif` file.
         ("enable_llvm_abi_extensions", "true"),
     ] {
@@ -239,6 +243,8 @@ pub(crate) struct Machine {
     pub va_list: fn(Registers) -> Vec<(i32, VaField)>,
     /// Turns a relocated load from the global offset table into the address itself, and gives the new kind.
     pub bypass_got: fn(code: &mut [u8], offset: usize, kind: Reloc) -> Reloc,
+    /// Shortens a compiled function, if it can.
+    pub shrink: fn(&CompiledCode, &dyn TargetIsa, IsTerminate) -> Option<Shrunk>,
     /// The C++ driver that links for this target on another.
     pub cross_linker: &'static str,
 }

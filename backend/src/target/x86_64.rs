@@ -23,6 +23,7 @@ pub(super) static MACHINE: Machine = Machine {
     query,
     va_list,
     bypass_got,
+    shrink: crate::shrink::shrink,
     cross_linker: "x86_64-linux-gnu-g++",
 };
 

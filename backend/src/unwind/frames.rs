@@ -1,7 +1,8 @@
 //! `.eh_frame`: how to leave each function, and where its handlers are described.
 
 use cranelift_codegen::isa::TargetIsa;
-use gimli::write::{Address, EhFrame, FrameDescriptionEntry, FrameTable};
+use cranelift_codegen::isa::unwind::systemv;
+use gimli::write::{Address, CallFrameInstruction, EhFrame, FrameDescriptionEntry, FrameTable};
 use gimli::{DW_EH_PE_absptr, DW_EH_PE_indirect, DW_EH_PE_pcrel, DW_EH_PE_sdata4};
 
 use crate::Error;
@@ -13,6 +14,31 @@ pub(crate) enum Pointers {
     Absolute,
     /// For a read-only section.
     Relative,
+}
+
+/// How to leave one function.
+pub(crate) enum Unwind {
+    Cranelift(systemv::UnwindInfo),
+    /// Each step takes effect at its offset.
+    Own {
+        size: u32,
+        steps: Vec<(u32, CallFrameInstruction)>,
+    },
+}
+
+impl Unwind {
+    pub fn entry(&self, start: Address) -> FrameDescriptionEntry {
+        match self {
+            Self::Cranelift(info) => info.to_fde(start),
+            Self::Own { size, steps } => {
+                let mut entry = FrameDescriptionEntry::new(start, *size);
+                for (offset, step) in steps {
+                    entry.add_instruction(*offset, step.clone());
+                }
+                entry
+            }
+        }
+    }
 }
 
 /// `personality` is the place of a word that holds the routine's address. Frames with handlers need it.

@@ -3,7 +3,6 @@
 
 use coro_ir::{Clause, LandingPad, Symbol};
 use cranelift_codegen::ir::ExceptionTag;
-use cranelift_codegen::{FinalizedMachCallSite, FinalizedMachExceptionHandler};
 use gimli::leb128::write::Leb128;
 use gimli::{DW_EH_PE_absptr, DW_EH_PE_omit, DW_EH_PE_uleb128};
 use rustc_hash::FxHashMap;
@@ -20,6 +19,12 @@ pub(crate) struct Handlers {
     chains: FxHashMap<(i64, u32), u32>,
     /// Lists of selectors, each closed by a zero.
     filters: Vec<u8>,
+}
+
+pub(crate) struct CallSite {
+    pub end: u32,
+    /// The offset of its landing pad, and that one's action.
+    pub handler: Option<(u32, ExceptionTag)>,
 }
 
 pub(crate) struct HandlerTable {
@@ -74,9 +79,9 @@ impl Handlers {
     }
 
     /// Gives nothing for code with no landing pad. The table is to be aligned to 8 bytes.
-    pub fn into_table<'a>(
+    pub fn into_table(
         self,
-        calls: impl Iterator<Item = FinalizedMachCallSite<'a>>,
+        calls: impl Iterator<Item = CallSite>,
         code_size: u32,
     ) -> Option<HandlerTable> {
         let sites = encode_call_sites(calls, code_size)?;
@@ -113,16 +118,11 @@ impl Handlers {
 }
 
 /// A call that no entry covers would terminate the program, so the entries cover all of the code.
-fn encode_call_sites<'a>(
-    calls: impl Iterator<Item = FinalizedMachCallSite<'a>>,
-    code_size: u32,
-) -> Option<Vec<u8>> {
+fn encode_call_sites(calls: impl Iterator<Item = CallSite>, code_size: u32) -> Option<Vec<u8>> {
     // The end of each run of code, with its landing pad and its action.
     let mut runs: Vec<(u32, (u32, u32))> = Vec::new();
-    let handled = calls.map(|call| match call.exception_handlers {
-        [FinalizedMachExceptionHandler::Tag(tag, pad)] => (call.ret_addr, (*pad, tag.as_u32())),
-        _ => (call.ret_addr, (0, 0)),
-    });
+    let handled =
+        calls.map(|call| (call.end, call.handler.map_or((0, 0), |(pad, tag)| (pad, tag.as_u32()))));
     for (end, handler) in handled.chain([(code_size, (0, 0))]) {
         match runs.last_mut() {
             Some(last) if last.1 == handler => last.0 = end,

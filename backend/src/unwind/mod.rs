@@ -3,5 +3,5 @@
 mod frames;
 mod handlers;
 
-pub(crate) use frames::{Pointers, write_frames};
-pub(crate) use handlers::{HandlerTable, Handlers};
+pub(crate) use frames::{Pointers, Unwind, write_frames};
+pub(crate) use handlers::{CallSite, HandlerTable, Handlers};

@@ -13,11 +13,17 @@ use crate::{expect, expect_output, save};
 type Test = fn(Arch) -> Result;
 
 pub fn trials(way: Way) -> Vec<Trial> {
-    let tests: [(&str, Test); 9] = [
+    let tests: [(&str, Test); 15] = [
         ("an_elided_caller_does_not_allocate", an_elided_caller_does_not_allocate),
         ("a_resume_is_one_load_and_one_call", a_resume_is_one_load_and_one_call),
         ("a_transfer_is_a_jump", a_transfer_is_a_jump),
         ("a_loop_is_in_one_piece", a_loop_is_in_one_piece),
+        ("a_counted_loop_takes_one_branch", a_counted_loop_takes_one_branch),
+        ("only_an_exact_sum_is_vectorised", only_an_exact_sum_is_vectorised),
+        ("an_argument_stays_in_one_register", an_argument_stays_in_one_register),
+        ("a_leaf_has_no_frame", a_leaf_has_no_frame),
+        ("like_landing_pads_are_one", like_landing_pads_are_one),
+        ("neighbouring_constants_are_stored_at_once", neighbouring_constants_are_stored_at_once),
         ("a_volatile_vector_is_not_split", a_volatile_vector_is_not_split),
         ("a_resume_function_has_its_lines", a_resume_function_has_its_lines),
         ("an_executable_brings_the_runtime", an_executable_brings_the_runtime),
@@ -76,9 +82,7 @@ fn an_elided_caller_does_not_allocate(arch: Arch) -> Result {
 fn a_resume_is_one_load_and_one_call(arch: Arch) -> Result {
     let code = disassemble(arch, "resume_unknown", &[])?;
     let (loads, indirect_calls) = match arch {
-        Arch::X86_64 => {
-            (code.iter().filter(|line| line.contains("(%r")).count(), count(&code, &["call *"]))
-        }
+        Arch::X86_64 => (count(&code, &["mov (%r"]), count(&code, &["call *"])),
         Arch::Aarch64 => (count(&code, &["ldr", "ldur"]), count(&code, &["blr"])),
     };
     let calls = count(&code, &["call", "bl"]);
@@ -100,6 +104,60 @@ fn a_loop_is_in_one_piece(arch: Arch) -> Result {
     let load = code.iter().position(|line| line.starts_with("ldr") || line.starts_with("mov (%r"));
     let order = [find(&["imul", "mul"]), load, find(&["j", "b.", "b "]), find(&["ret"])];
     expect(order[0].is_some() && order.is_sorted(), || format!("{code:#?}"))
+}
+
+/// The counter is used after its increment in the IR, and still needs no move on the back edge.
+fn a_counted_loop_takes_one_branch(arch: Arch) -> Result {
+    let code = disassemble(arch, "sum_of_squares", &[])?;
+    expect(count(&code, &["j", "b.", "b "]) == 1, || format!("{code:#?}"))
+}
+
+/// The order of a sum of floats shows in its result, and that of volatile loads is their effect.
+fn only_an_exact_sum_is_vectorised(arch: Arch) -> Result {
+    for (function, is_vectorised) in
+        [("sum_of_integers", true), ("sum_of_floats", false), ("sum_of_volatiles", false)]
+    {
+        let code = disassemble(arch, function, &[])?;
+        let adds_lanes =
+            |line: &String| ["paddd", "addps", ".4s"].iter().any(|it| line.contains(it));
+        expect(code.iter().any(adds_lanes) == is_vectorised, || format!("{code:#?}"))?;
+    }
+    Ok(())
+}
+
+/// It is passed four times, and each call is followed by a store through it.
+fn an_argument_stays_in_one_register(arch: Arch) -> Result {
+    let code = disassemble(arch, "lends_often", &[])?;
+    let stores = code.iter().filter(|line| line.starts_with("movb") || line.starts_with("sturb"));
+    let mut bases: Vec<_> =
+        stores.filter_map(|line| line.rsplit_once(['(', '['])?.1.split(',').next()).collect();
+    let count = bases.len();
+    bases.dedup();
+    let is_saved = |base: &str| !["%rdi)", "x0"].contains(&base);
+    expect(count == 4 && matches!(bases[..], [only] if is_saved(only)), || format!("{code:#?}"))
+}
+
+/// Only x86-64's code is shortened.
+fn a_leaf_has_no_frame(arch: Arch) -> Result {
+    let code = disassemble(arch, "sum_of_squares", &[])?;
+    let has_frame = count(&code, &["push", "stp x29"]) > 0;
+    expect(has_frame == (arch == Arch::Aarch64), || format!("{code:#?}"))
+}
+
+/// Those that call anything else keep their own source lines.
+fn like_landing_pads_are_one(arch: Arch) -> Result {
+    let code = disassemble(arch, "gives_up", &[])?;
+    let calls_of =
+        |name: &str| code.iter().filter(|it| it.starts_with("R_") && it.contains(name)).count();
+    let expected = (if arch == Arch::X86_64 { 1 } else { 2 }, 2);
+    expect((calls_of("terminate"), calls_of("give_in")) == expected, || format!("{code:#?}"))
+}
+
+/// Three stores are merged. The volatile one and its neighbour are not.
+fn neighbouring_constants_are_stored_at_once(arch: Arch) -> Result {
+    let code = disassemble(arch, "clear", &[])?;
+    let stores = code.iter().filter(|line| line.contains("(%rdi)") || line.contains("[x"));
+    expect(stores.count() == 3, || format!("{code:#?}"))
 }
 
 /// Each function loads a vector, adds up its first and last lanes, and stores it back.

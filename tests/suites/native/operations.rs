@@ -70,8 +70,18 @@ impl Cases {
         for op in ["udiv", "urem", "sdiv", "srem"].iter().filter(|_| bits > 1) {
             let is_bad = "%up = add T %b, 1\n%bad = icmp ule T %up, 1";
             add(format!("{is_bad}\n%by = select i1 %bad, T 3, T %b\n%r = {op} T %a, %by"));
-            for by in [8, 10, -7] {
+            for by in [8, 10, -7, 3, 7, 125] {
                 add(format!("%r = {op} T %a, {by}"));
+            }
+        }
+        for (op, cond) in
+            [("urem", "eq"), ("srem", "eq"), ("srem", "ne")].iter().filter(|_| bits > 1)
+        {
+            // The product is a multiple unless it wraps.
+            for (by, dividend) in [(3, "add T %a, %b"), (7, "mul T %a, 7"), (4, "add T %a, %b")] {
+                add(format!(
+                    "%n = {dividend}\n%rest = {op} T %n, {by}\n%c = icmp {cond} T %rest, 0\n%r = zext i1 %c to T"
+                ));
             }
         }
         for op in ["sadd", "uadd", "ssub", "usub", "smul", "umul"] {

@@ -137,7 +137,7 @@ impl Way {
             .args(libraries)
             .args(["-Wl,--fatal-warnings", "-latomic", "-o"])
             .arg(&program);
-        if inputs.iter().any(|input| has_extension(input, &["coro"])) {
+        if inputs.iter().any(|input| has_extension(input, &["coro", "clif"])) {
             let runtime = folder.path().join("libcoro_runtime.a");
             succeed(
                 coroc().args(["runtime", "--target", &self.arch.triple(), "-o"]).arg(&runtime),
