@@ -78,7 +78,9 @@ impl<'a> Placer<'a> {
         let aside = with_body(module, symbol, decide).unwrap_or_default();
         self.budgets.close(account);
         if !(aside.moved.is_empty() && aside.linked.is_empty()) {
-            let runtime = self.runtime.get_or_insert_with(|| Runtime::add_to(module));
+            let runtime = self
+                .runtime
+                .get_or_insert_with(|| Runtime::add_to(module, self.options.max_elided_size));
             let may_share =
                 self.options.thread_locals && self.budgets.recursion_limit(symbol).is_some();
             side_stack::lower(module, symbol, &aside, may_share, runtime, self.options);

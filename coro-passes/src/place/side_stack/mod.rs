@@ -8,17 +8,23 @@
 //! `side_stack` reads before its frame begins. A coroutine that gets no link is a root, and uses a cell of its own. The
 //! plain functions of a recursion pass nothing to one another, so they share their thread's cell.
 //!
+//! A *sequential* holder, which has one child at a time, leaves that child's block chained to the block that it lies in
+//! itself. A recursion of them seldom takes the lock: where it gets deeper than it has been, and where a chain is full.
+//!
 //! **Why it is sound.** A block is held for at least as long as the slot that it stands for, so the proof of the slot
 //! holds for the block. A link points to a cell of a holder, direct or not, and each holder outlasts its slots. A stack
 //! is freed only when none of its blocks is held. Siblings may run on several threads, so a cell has a lock.
+//! A chain needs none: a block's link goes to one frame, which hands it on only to a child without siblings, and a slot
+//! ends only after all that runs in it.
 //!
 //! ```text
-//! lifetime.start $f                      %p = call @take(%link, coro.size_of @fib, coro.align_of @fib, site)
+//! lifetime.start $f                      %p = call @take(%link, $cell, coro.size_of @fib, coro.align_of @fib, site)
 //! %h = call @fib(%n, $f) in_storage  ─►  %h = call @fib(%n, %p) in_storage
-//! lifetime.end $f                        call @give(%link, %p, ...)
+//! lifetime.end $f                        call @give(%p, ...)
 //! ```
 
 mod runtime;
+mod sequential;
 
 use crate::analysis::slot_lives::SlotLives;
 use coro_ir::block_masks::{BATCH, bits};
@@ -78,8 +84,16 @@ enum Cell {
 #[derive(Clone, Copy)]
 struct Child {
     frame: FrameSlot,
-    /// For a slot that moves, the variable that holds its block, or null.
-    block: Option<Slot>,
+    /// Set for a slot that moves.
+    block: Option<BlockVariables>,
+}
+
+#[derive(Clone, Copy)]
+struct BlockVariables {
+    /// It holds the child's storage, or null.
+    storage: Slot,
+    /// It holds the same if that has to be given back, and otherwise null.
+    held: Slot,
 }
 
 /// Where an instruction is in its holder's life.
@@ -95,9 +109,9 @@ enum Stage {
 
 struct Holder<'a> {
     runtime: &'a Runtime,
-    options: &'a Options,
     check_end: Option<Symbol>,
     is_coroutine: bool,
+    is_sequential: bool,
     cell: Cell,
     inherited: Option<Value>,
     children: SecondaryMap<Slot, Option<Child>>,
@@ -118,6 +132,8 @@ pub(super) fn lower(
     let check_end = options.check_frames.then(|| RuntimeFunction::CheckEnd.declare_in(module));
     let Some(function) = module.function_mut(symbol) else { return };
     let is_coroutine = function.is_coroutine;
+    // The children of an earlier run are out of sight, and may be using the chain.
+    let may_chain = is_coroutine && !function.hints.contains(FunctionHints::SIDE_STACK);
     function.hints.set(
         FunctionHints::SIDE_STACK,
         is_coroutine || function.hints.contains(FunctionHints::SIDE_STACK),
@@ -126,10 +142,13 @@ pub(super) fn lower(
         let mut children = SecondaryMap::new();
         for (list, moves) in [(&slots.moved, true), (&slots.linked, false)] {
             for &slot in list {
-                let block = moves.then(|| body.slots.push(SlotData::new(8, 8)));
+                let mut variable = || body.slots.push(SlotData::new(8, 8));
+                let block = moves.then(|| BlockVariables { storage: variable(), held: variable() });
                 children[slot] = body[slot].frame.map(|frame| Child { frame, block });
             }
         }
+        let is_sequential = may_chain
+            && sequential::take_turns(module, body, &[&slots.moved[..], &slots.linked].concat());
         let starts = starts(body, &children);
         if !is_coroutine {
             let after_starts =
@@ -144,9 +163,9 @@ pub(super) fn lower(
         let moved = slots.moved.iter().filter_map(|&slot| children[slot]).collect();
         let mut holder = Holder {
             runtime,
-            options,
             check_end,
             is_coroutine,
+            is_sequential,
             cell,
             inherited: None,
             children,
@@ -282,7 +301,7 @@ impl Holder<'_> {
         }
         if ends_every_slot(&out.body[inst].op, self.is_coroutine) {
             for &child in &self.held_at_exits[inst] {
-                self.give(out, child);
+                self.give(out, child, false);
             }
             self.trim(out);
             if let Cell::OfThread(_) = self.cell {
@@ -295,7 +314,7 @@ impl Holder<'_> {
             if let Some((slot, offset)) = out.body.as_slot(*operand)
                 && let Some(block) = self.children[slot].and_then(|child| child.block)
             {
-                let variable = out.body.slot_address(block);
+                let variable = out.body.slot_address(block.storage);
                 let block = out.load(Type::Ptr, variable, 0);
                 *operand = out.offset(block, offset);
             }
@@ -311,7 +330,8 @@ impl Holder<'_> {
 
     fn begin(&self, out: &mut Emitter) {
         let (Cell::Own(own) | Cell::OfThread(own)) = self.cell;
-        for slot in self.moved.iter().filter_map(|child| child.block).chain([own]) {
+        let blocks = self.moved.iter().filter_map(|child| child.block);
+        for slot in blocks.flat_map(|block| [block.storage, block.held]).chain([own]) {
             let (null, variable) = (out.body.null(), out.body.slot_address(slot));
             out.store(null, variable, 0);
         }
@@ -330,54 +350,75 @@ impl Holder<'_> {
                 _ if self.is_coroutine && out.body[slot].outside_frame => out.body.null(),
                 // Pass on only an inherited link. With this holder's own cell, each idle instance would keep a stack.
                 Some(inherited) if child.frame.flags.contains(FrameFlags::MANY_PARENTS) => {
-                    inherited
+                    self.pass_on(out, inherited)
                 }
-                _ => self.link(out),
+                Some(inherited) => {
+                    let (is_root, cell) = (out.is_null(inherited), self.cell(out));
+                    let link = self.pass_on(out, inherited);
+                    out.select(is_root, cell, link)
+                }
+                None => self.cell(out),
             };
             return out.store(link, out.body[marker].args[0], LINK_OFFSET);
         };
-        self.give(out, child);
-        let ([size, align], link) = (size_and_align(out, child), self.link(out));
-        // The size of a frame in a recursion is not known yet.
-        let (limit, null) = (out.int(self.options.max_elided_size), out.body.null());
-        let is_allowed = out.value(Op::ICmp(IntCond::Ule), &[size, limit], Type::I1);
-        let (link, site) = (
-            out.select(is_allowed, link, null),
-            out.body.int(Type::I32, child.frame.site.unwrap_or(0)),
-        );
-        let storage = self.runtime.take.call(out, &[link, size, align, site]).unwrap_or(null);
-        let variable = out.body.slot_address(block);
-        out.store(storage, variable, 0);
+        self.give(out, child, false);
+        let ([size, align], cell) = (size_and_align(out, child), self.cell(out));
+        let link = self.inherited.unwrap_or_else(|| out.body.null());
+        let site = out.body.int(Type::I32, child.frame.site.unwrap_or(0));
+        let args = [link, cell, size, align, site];
+        let (storage, held) = if self.is_sequential {
+            let results = self.runtime.take_next.results(out, &args);
+            (results[0], results[1])
+        } else {
+            let taken = self.runtime.take.results(out, &args)[0];
+            (taken, taken)
+        };
+        for (slot, value) in [(block.storage, storage), (block.held, held)] {
+            let variable = out.body.slot_address(slot);
+            out.store(value, variable, 0);
+        }
+    }
+
+    /// What a child in a slot gets of the holder's link.
+    fn pass_on(&self, out: &mut Emitter, inherited: Value) -> Value {
+        match self.is_sequential {
+            true => inherited,
+            false => self.runtime.share.results(out, &[inherited])[0],
+        }
     }
 
     fn end(&self, out: &mut Emitter, marker: Inst, child: Child, stage: Stage) {
-        match child.block {
-            Some(_) if stage == Stage::FrameMayBeGone => {}
-            Some(_) => self.give(out, child),
-            None => out.keep(marker),
-        }
         // Only a root has a stack in its own cell. If many roots can be alive, each frees its chunks after every child.
         let is_one_of_many = child.frame.flags.contains(FrameFlags::MANY_PARENTS);
-        if stage == Stage::MakesNoMore || (stage == Stage::MayMakeChild && is_one_of_many) {
-            self.trim(out);
+        let trims = stage == Stage::MakesNoMore || (stage == Stage::MayMakeChild && is_one_of_many);
+        match child.block {
+            Some(_) if stage == Stage::FrameMayBeGone => {}
+            // A root has no chain, so it gives back each block that it has taken, and trims then.
+            Some(_) => self.give(out, child, trims),
+            None => {
+                out.keep(marker);
+                if trims {
+                    self.trim(out);
+                }
+            }
         }
     }
 
-    fn give(&self, out: &mut Emitter, child: Child) {
-        let Some(slot) = child.block else { return };
-        let (variable, null) = (out.body.slot_address(slot), out.body.null());
-        let (block, [size, align]) = (out.load(Type::Ptr, variable, 0), size_and_align(out, child));
+    fn give(&self, out: &mut Emitter, child: Child, trims: bool) {
+        let Some(block) = child.block else { return };
+        let [storage, held] = [block.storage, block.held].map(|slot| out.body.slot_address(slot));
+        let null = out.body.null();
         if let Some(check_end) = self.check_end {
-            let is_held = out.value(Op::ICmp(IntCond::Ne), &[block, null], Type::I1);
-            out.call(
-                check_end,
-                &RuntimeFunction::CheckEnd.declaration().signature,
-                &[block, size, is_held],
-            );
+            let (frame, [size, _]) = (out.load(Type::Ptr, storage, 0), size_and_align(out, child));
+            let exists = out.value(Op::ICmp(IntCond::Ne), &[frame, null], Type::I1);
+            let signature = &RuntimeFunction::CheckEnd.declaration().signature;
+            out.call(check_end, signature, &[frame, size, exists]);
         }
-        let link = self.link(out);
-        self.runtime.give.call(out, &[link, block, size, align]);
-        out.store(null, variable, 0);
+        let (given, trimmed) =
+            (out.load(Type::Ptr, held, 0), if trims { self.cell(out) } else { null });
+        self.runtime.give.call(out, &[given, trimmed]);
+        out.store(null, storage, 0);
+        out.store(null, held, 0);
     }
 
     fn trim(&self, out: &mut Emitter) {
@@ -393,13 +434,6 @@ impl Holder<'_> {
                 out.load(Type::Ptr, variable, 0)
             }
         }
-    }
-
-    fn link(&self, out: &mut Emitter) -> Value {
-        let cell = self.cell(out);
-        let Some(inherited) = self.inherited else { return cell };
-        let is_root = out.is_null(inherited);
-        out.select(is_root, cell, inherited)
     }
 }
 

@@ -34,9 +34,22 @@ internal fn @coroc.side.free(%chunk: ptr, %bytes: i64) nounwind {{
     )
 }
 
+/// The size of a frame in a recursion is not known when it is placed, so its limit is tested at run time.
+fn size_limit(max_size: u64) -> String {
+    format!(
+        "
+internal fn @coroc.side.allows(%size: i64) -> i1 nounwind alwaysinline {{
+  %is_allowed = icmp ule %size, {max_size}
+  return %is_allowed
+}}"
+    )
+}
+
 pub(crate) struct Runtime {
     pub inherit: Callee,
+    pub share: Callee,
     pub take: Callee,
+    pub take_next: Callee,
     pub give: Callee,
     pub trim: Callee,
     pub join: Callee,
@@ -49,16 +62,21 @@ pub(crate) struct Callee(Symbol, std::sync::Arc<coro_ir::Signature>);
 
 impl Callee {
     pub fn call(&self, out: &mut Emitter, args: &[Value]) -> Option<Value> {
+        self.results(out, args).first().copied()
+    }
+
+    pub fn results(&self, out: &mut Emitter, args: &[Value]) -> Vec<Value> {
         let call = out.call(self.0, &self.1, args);
-        out.body[call].results.first().copied()
+        out.body[call].results.to_vec()
     }
 }
 
 impl Runtime {
     /// Each call adds a copy of its own. What nothing calls is removed with the module's other dead code.
-    pub fn add_to(module: &mut Module) -> Self {
+    pub fn add_to(module: &mut Module, max_size: u64) -> Self {
         let source = FUNCTIONS.to_owned()
-            + &chunk_functions(Allocator::of(module).unwrap_or(Allocator::Runtime));
+            + &chunk_functions(Allocator::of(module).unwrap_or(Allocator::Runtime))
+            + &size_limit(max_size);
         let mut runtime =
             coro_ir::text::parse(&source, "side-stack.coro").expect("its text is valid");
         crate::simplify::run(&mut runtime);
@@ -68,7 +86,8 @@ impl Runtime {
             .collect();
         let find =
             |name: &str| runtime.lookup(&format!("{PREFIX}{name}")).expect("the text defines it");
-        let entries = ["inherit", "take", "give", "trim", "join", "leave"].map(find);
+        let entries =
+            ["inherit", "share", "take", "take_next", "give", "trim", "join", "leave"].map(find);
         let defined: Vec<Symbol> = runtime
             .symbols()
             .filter(|(_, data)| data.is_defined())
@@ -78,13 +97,15 @@ impl Runtime {
             runtime[symbol].linkage = Linkage::Internal;
         }
         let places = coro_ir::link::absorb(module, runtime);
-        let [inherit, take, give, trim, join, leave] = entries.map(&places);
+        let [inherit, share, take, take_next, give, trim, join, leave] = entries.map(&places);
         let callee = |symbol| {
             Callee(symbol, module.function(symbol).expect("it is a function").signature.clone())
         };
         Self {
             inherit: callee(inherit),
+            share: callee(share),
             take: callee(take),
+            take_next: callee(take_next),
             give: callee(give),
             trim: callee(trim),
             join: callee(join),
