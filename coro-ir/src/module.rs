@@ -21,6 +21,8 @@ bitflags::bitflags! {
         const NO_BUILTIN = 1 << 3;
         /// Storage for this coroutine's frame has to hold, at offset 8, a link to a side stack or null.
         const SIDE_STACK = 1 << 4;
+        /// Once this coroutine has been resumed, it is destroyed only at a final suspend.
+        const DESTROYED_WHEN_DONE = 1 << 5;
     }
 }
 

@@ -111,6 +111,7 @@ impl FunctionAttributes {
             b"alwaysinline" => self.hints |= FunctionHints::ALWAYS_INLINE,
             b"cold" => self.hints |= FunctionHints::COLD,
             b"coro_elide_safe" => self.call_hints |= CallHints::ELIDE_SAFE,
+            b"coro_only_destroy_when_complete" => self.hints |= FunctionHints::DESTROYED_WHEN_DONE,
             b"optnone" => self.is_optnone = true,
             b"presplitcoroutine" => self.is_coroutine = true,
             b"returns_twice" => self.returns_twice = true,

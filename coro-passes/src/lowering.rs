@@ -4,7 +4,7 @@
 //! their code has been inlined into it. So the steps *place*, *instrument*, *inline* and *split* take turns, one
 //! function at a time, children first. Each step can also run alone over the whole module.
 
-use coro_ir::{Module, SecondaryMap, SourceError, Symbol};
+use coro_ir::{Convention, Module, SecondaryMap, SourceError, Symbol};
 
 use crate::analysis::call_graph::{self, Group};
 use crate::edit::handles::call_through_headers;
@@ -42,6 +42,10 @@ impl<'a> Lowering<'a> {
             for symbol in split::children_first(self.module, &coroutines)? {
                 self.absorb_children(symbol, optimizes);
                 parts.extend(self.split(symbol)?);
+            }
+            // In a recursion the resume functions call the ramps, which have to be done first to be inlined there.
+            if group.is_recursive {
+                parts.sort_by_key(|&part| self.is_continuation(part));
             }
             for part in parts {
                 self.absorb_children(part, optimizes);
@@ -117,6 +121,7 @@ impl<'a> Lowering<'a> {
         )?;
         instrument::parts(self.module, &parts, self.options);
         self.callers.learn(&parts);
+        self.inliner.learn(&parts);
         for &part in &parts.functions {
             self.placer.budgets.add_part(coroutine, part);
             self.is_changed[part] = true;
@@ -130,6 +135,11 @@ impl<'a> Lowering<'a> {
 
     fn is_coroutine(&self, symbol: Symbol) -> bool {
         self.module.function(symbol).is_some_and(|function| function.is_coroutine)
+    }
+
+    /// Whether a part of a split coroutine is its resume or destroy function.
+    fn is_continuation(&self, part: Symbol) -> bool {
+        self.module.function(part).is_some_and(|it| it.signature.convention == Convention::Tail)
     }
 
     fn callees_first(&self) -> Vec<Symbol> {

@@ -52,6 +52,7 @@ struct Instance<'m> {
     birth: u64,
     /// How many calls on the stack are running it, or have yet to leave it.
     calls: u32,
+    was_resumed: bool,
     is_being_destroyed: bool,
     ended: Trail,
 }
@@ -102,6 +103,7 @@ impl<'m> Coroutines<'m> {
             arguments: Vec::new(),
             birth,
             calls: 1,
+            was_resumed: false,
             is_being_destroyed: false,
             ended: Trail::new(),
         };
@@ -358,10 +360,20 @@ impl<'m> Machine<'m> {
         let code = Rc::clone(&instance.code);
         let body = code.body;
         let data = &body[body.terminator(suspend)];
-        if touch == Touch::Resume && data.op == (Op::Suspend { is_final: true }) {
+        let is_done = data.op == Op::Suspend { is_final: true };
+        if touch == Touch::Resume && is_done {
             return self.check_resumable(Scalar::ZERO, handle);
         }
+        let has_to_be_done =
+            code.function.hints.contains(coro_ir::FunctionHints::DESTROYED_WHEN_DONE);
+        if touch == Touch::Destroy && has_to_be_done && instance.was_resumed && !is_done {
+            let name = self.name_frame(Some(frame));
+            let message =
+                format!("destroy of {name}, which is to be destroyed only when it is done");
+            return Err(fault_after(EffectViolated, message, &[("created here", &frame.created)]));
+        }
         let instance = &mut self.coroutines.instances[index];
+        instance.was_resumed = true;
         instance.calls += 1;
         instance.is_being_destroyed |= touch == Touch::Destroy;
         let registers = match std::mem::replace(&mut instance.state, State::Running) {

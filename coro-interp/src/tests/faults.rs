@@ -71,6 +71,21 @@ fn @main() {
   return
 }";
 
+const DESTROYED_EARLY: &str = "
+coro @f() destroyed_when_done {
+  suspend
+  suspend
+  suspend final
+}
+fn @main() {
+  %unstarted = call @f()
+  coro.destroy %unstarted
+  %h = call @f()
+  coro.resume %h
+  coro.destroy %h ; fault: effect-violated
+  return
+}";
+
 fn calling(callee: &str) -> String {
     let main =
         "%p = call @malloc(8) | call @f(%p) unwind pad | return | pad: | landingpad catch any";
@@ -80,8 +95,9 @@ fn calling(callee: &str) -> String {
 #[test]
 fn every_fault_is_found_on_its_line() {
     let bodies = BODIES.iter().map(|body| main_of(body));
-    let programs =
-        bodies.chain(CALLEES.iter().map(|callee| calling(callee))).chain([RESUMES_ITSELF.into()]);
+    let programs = bodies
+        .chain(CALLEES.iter().map(|callee| calling(callee)))
+        .chain([RESUMES_ITSELF, DESTROYED_EARLY].map(Into::into));
     let mut found: Vec<FaultCode> = programs.map(|program| check_fault(&program).code).collect();
     found.sort();
     found.dedup();

@@ -57,6 +57,7 @@ impl Words for FunctionHints {
         ("cold", Self::COLD),
         ("nobuiltin", Self::NO_BUILTIN),
         ("side_stack", Self::SIDE_STACK),
+        ("destroyed_when_done", Self::DESTROYED_WHEN_DONE),
     ];
 }
 

@@ -93,7 +93,7 @@ fn effects_and_attributes() {
           call void @hidden() #1
           ret void
         }
-        define void @asked() noinline cold { ret void }
+        define void @asked() noinline cold coro_only_destroy_when_complete { ret void }
         attributes #0 = { noinline optnone "frame-pointer"="all" }
         attributes #1 = { "must_elide" "other" }"#,
         expect![[r#"
@@ -108,7 +108,7 @@ fn effects_and_attributes() {
               return
             }
 
-            fn @asked() noinline cold {
+            fn @asked() noinline cold destroyed_when_done {
               return
             }
         "#]],

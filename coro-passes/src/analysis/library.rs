@@ -126,13 +126,19 @@ pub(crate) fn compares_bytes(module: &Module, symbol: Symbol) -> bool {
     !module[symbol].is_defined() && matches!(library_name(module, symbol), "memcmp" | "bcmp")
 }
 
+pub(crate) fn is_strlen(module: &Module, symbol: Symbol) -> bool {
+    !module[symbol].is_defined() && library_name(module, symbol) == "strlen"
+}
+
+/// Whether this is the frame of libstdc++'s no-op coroutine. It is writable, but the library has no code that writes it.
+pub(crate) fn is_noop_frame(module: &Module, symbol: Symbol) -> bool {
+    module[symbol].name.ends_with("coroutine_handleINS_22noop_coroutine_promiseEE5_S_frE")
+}
+
 /// Whether nothing is ever stored in this symbol, and no pointer to writable memory can be read from it.
 pub(crate) fn is_inert(module: &Module, symbol: Symbol) -> bool {
     let Some(global) = module.global(symbol) else { return module.function(symbol).is_some() };
-    // libstdc++ leaves the frame of its no-op coroutine writable, but has no code that writes it.
-    let is_noop_frame =
-        module[symbol].name.ends_with("coroutine_handleINS_22noop_coroutine_promiseEE5_S_frE");
-    is_noop_frame
+    is_noop_frame(module, symbol)
         || (global.constant
             && !module[symbol].is_replaceable()
             && global

@@ -7,6 +7,7 @@ pub(crate) mod coroutine;
 pub(crate) mod demanded_bits;
 pub(crate) mod evaluate;
 pub(crate) mod frequency;
+pub(crate) mod guards;
 pub(crate) mod kept_cfg;
 pub(crate) mod library;
 pub(crate) mod loops;

@@ -1,9 +1,11 @@
-//! Ranges of byte offsets, and a small range analysis for the integers that are added to pointers.
+//! Ranges of byte offsets, and a small range analysis for the integers that are added to pointers or compared.
 //!
 //! The range of a value is computed from those of its operands. Whatever is not understood, or may wrap, has the whole
 //! range of its type, so a range always contains every value that a run can give.
 
-use coro_ir::{BinaryOp, Body, CastOp, Op, Value};
+use coro_ir::{BinaryOp, Body, CastOp, IntCond, Op, Value};
+
+use super::evaluate;
 
 /// The offsets `low..=high`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -65,6 +67,17 @@ impl Span {
                 .map_or(Self::ANY, |(low, high)| Self::new(low as i128, high as i128)),
         }
     }
+}
+
+/// The outcome of comparing an integer with a constant, if it is the same throughout the integer's range.
+pub(crate) fn decide(body: &Body, cond: IntCond, value: Value, constant: u128) -> Option<bool> {
+    let (ty, (low, high)) = (body.ty(value), unsigned_range(body, value, MAX_DEPTH)?);
+    let outcome = |bits| evaluate::compare(cond, ty, bits, constant);
+    // Within one half of the type, the outcome can change only at the constant.
+    let is_in_one_half = high <= ty.mask() >> 1 || low > ty.mask() >> 1;
+    let is_uniform = outcome(low) == outcome(high)
+        && (!(low..=high).contains(&constant) || outcome(low) == outcome(constant));
+    (is_in_one_half && is_uniform).then(|| outcome(low))
 }
 
 fn unsigned_range(body: &Body, value: Value, depth: u32) -> Option<(u128, u128)> {

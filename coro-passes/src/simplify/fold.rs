@@ -4,12 +4,12 @@
 //! operation or puts a constant second, so the steps on one instruction end.
 
 use coro_ir::{
-    BinaryOp, Body, CastOp, Const, Guarantees, Inst, IntCond, Intrinsic, Linkage, Module, Op,
+    BinaryOp, Body, CastOp, Const, Guarantees, Inst, IntCond, Intrinsic, Linkage, Module, Op, Slot,
     Symbol, Type, Value,
 };
 
 use crate::analysis::alias::{Address, Base};
-use crate::analysis::evaluate;
+use crate::analysis::{evaluate, library, span};
 
 enum Folded {
     To(Value),
@@ -20,6 +20,8 @@ use Folded::{Changed, To};
 
 /// How far the rules look through the definitions of operands. It keeps the time for each instruction constant.
 const MAX_DEPTH: u32 = 4;
+/// A longer string is not measured, which keeps the time for each call constant.
+const MAX_FOLDED_STRING: i64 = 256;
 /// Adding less than this to the address of an object cannot wrap round to null.
 const MAX_NON_WRAPPING_OFFSET: u128 = 1 << 32;
 
@@ -81,7 +83,7 @@ pub(crate) fn decide(
         return Some(evaluate::compare(cond, ty, 0, 0));
     }
     if ty != Type::Ptr {
-        return None;
+        return span::decide(body, cond, a, body.as_bits(b)?);
     }
     let is_equality = matches!(cond, IntCond::Eq | IntCond::Ne);
     let (left, right) = (Address::of(body, a, 0), Address::of(body, b, 0));
@@ -90,8 +92,25 @@ pub(crate) fn decide(
     }
     let is_null = |value| body.as_bits(value) == Some(0);
     let differ = (is_null(a) && is_non_null(module, body, b))
-        || (is_null(b) && is_non_null(module, body, a));
+        || (is_null(b) && is_non_null(module, body, a))
+        || are_different_frames(module, body, left, right);
     (is_equality && differ).then_some(cond == IntCond::Ne)
+}
+
+/// Whether one address is the frame in a slot, and the other is another slot's frame or a symbol.
+///
+/// Slots with disjoint lifetimes may share an address. So may frames on the heap, so no program can rely on either outcome there.
+fn are_different_frames(module: &Module, body: &Body, a: Address, b: Address) -> bool {
+    let is_frame = |address: Address| matches!(address.base, Base::Slot(slot) if frame_in(module, body, slot).is_some());
+    let is_object = |address: Address| {
+        address.offset == 0 && (is_frame(address) || matches!(address.base, Base::Symbol(_)))
+    };
+    a.base != b.base && is_object(a) && is_object(b) && (is_frame(a) || is_frame(b))
+}
+
+/// The frame that fills a slot, once its coroutine is split.
+pub(crate) fn frame_in(module: &Module, body: &Body, slot: Slot) -> Option<coro_ir::FrameInfo> {
+    module.function(body[slot].frame?.coroutine)?.frame
 }
 
 /// The split coroutine whose frame this is known to be.
@@ -160,6 +179,7 @@ impl Folder<'_> {
             Op::Load(_) => self.absorb_offset(0).or_else(|| self.constant_load()),
             Op::Store(_) => self.absorb_offset(1),
             Op::Intrinsic(intrinsic) => self.intrinsic(intrinsic),
+            Op::Call(_) => self.string_length(),
             _ => None,
         }
     }
@@ -407,6 +427,24 @@ impl Folder<'_> {
             self.ty(),
         )?;
         Some(To(self.body.constant(self.ty(), constant)))
+    }
+
+    /// `strlen` of a literal. Folding it decides whether `std::string`'s constructor allocates.
+    fn string_length(&mut self) -> Option<Folded> {
+        let (data, module) = (&self.body[self.inst], self.module);
+        let (&[_, text], &[length], []) = (&data.args[..], &data.results[..], &data.edges[..])
+        else {
+            return None;
+        };
+        let Const::Symbol(symbol, start) = self.body.as_const(text)? else { return None };
+        if !library::is_strlen(module, self.body.direct_callee(self.inst)?)
+            || self.body.ty(length) != Type::I64
+        {
+            return None;
+        }
+        let byte = |at| evaluate::constant_load(module, symbol, start.checked_add(at)?, Type::I8);
+        let mut bytes = (0..MAX_FOLDED_STRING).map_while(byte);
+        self.bits(bytes.position(|byte| byte == Const::ZERO)? as u128)
     }
 
     fn intrinsic(&mut self, intrinsic: Intrinsic) -> Option<Folded> {

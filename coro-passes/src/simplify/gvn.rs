@@ -18,8 +18,8 @@
 use coro_ir::cfg::Cfg;
 use coro_ir::dominators::Dominators;
 use coro_ir::{
-    Annotation, Block, Body, Const, Effects, Inst, InstData, IntCond, Intrinsic, Op, Type, Value,
-    Values,
+    Annotation, Block, Body, Const, Effects, Guarantees, Inst, InstData, IntCond, Intrinsic, Op,
+    Type, Value, Values,
 };
 use rustc_hash::FxHashMap;
 
@@ -44,6 +44,7 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
         tags: Tags::new(body),
         has_begun: !context.is_coroutine,
     };
+    gvn.learn_from_signature(body);
     let mut changed = false;
     // A Spectre guard is there for when the processor has taken the wrong edge.
     let is_guard = |callee: coro_ir::Symbol| context.module[callee].is_spectre_guard();
@@ -94,6 +95,19 @@ struct Gvn<'a> {
 }
 
 impl Gvn<'_> {
+    /// A `nonnull` parameter that is null is poison, so its comparisons with null may give anything.
+    fn learn_from_signature(&mut self, body: &mut Body) {
+        let entry = body.entry();
+        for (param, value) in self.context.signature.params.iter().zip(body[entry].params.clone()) {
+            if param.attributes.guarantees.contains(Guarantees::NON_NULL) {
+                for (cond, outcome) in [(IntCond::Eq, 0), (IntCond::Ne, 1)] {
+                    let test = (Op::ICmp(cond), Type::I1, [value, body.null()][..].into());
+                    self.computed.insert(test, (entry, body.int(Type::I1, outcome)));
+                }
+            }
+        }
+    }
+
     fn learn_from_edge(&mut self, body: &mut Body, cfg: &Cfg, block: Block) {
         let &[edge] = cfg.incoming(block) else { return };
         let data = &body[body.terminator(edge.from)];
@@ -203,6 +217,10 @@ impl Gvn<'_> {
             || data.is_terminator()
             || matches!(data.op, Op::Intrinsic(own) if own.has_identity())
         {
+            return false;
+        }
+        // Split makes these constants, which are better made anew than kept in the frame.
+        if data.is(Intrinsic::CoroSizeOf) || data.is(Intrinsic::CoroAlignOf) {
             return false;
         }
         let is_by_value =

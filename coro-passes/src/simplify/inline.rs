@@ -36,10 +36,17 @@ pub(super) fn run(
     changed
 }
 
-fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol: Symbol) {
+/// Gives the callee's tail calls, which have become plain calls. The caller resolves the aliases.
+pub(super) fn inline(
+    context: &Context,
+    body: &mut Body,
+    block: Block,
+    index: usize,
+    symbol: Symbol,
+) -> Vec<Inst> {
     let Some((function, callee)) = context.module.function(symbol).zip(context.module.body(symbol))
     else {
-        return;
+        return Vec::new();
     };
     let call = body[body[block].insts[index]].clone();
     let after = (!matches!(call.op, Op::TailCall(_))).then(|| body.split_block(block, index + 1));
@@ -84,7 +91,7 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
     out.insert_at(block, index);
     body.terminate(block, Op::Jump, &[], vec![blocks[0].into()], loc);
 
-    let Some(after) = after else { return };
+    let Some(after) = after else { return Vec::new() };
     for &result in &call.results {
         let param = body.add_param(after, body.ty(result));
         body.replace(result, param);
@@ -97,9 +104,7 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
         out.mark(Intrinsic::LifetimeEnd, slot);
     }
     out.insert_at(after, 0);
-    for &block in &blocks {
-        return_to(body, block, after);
-    }
+    let tail_calls = blocks.iter().filter_map(|&block| return_to(body, block, after)).collect();
     if let Some(unwind) = call.edges.get(Edge::UNWIND) {
         // A pad is about to get the caller's clauses, and its code may not expect what those match.
         let guards: Vec<Block> =
@@ -108,9 +113,11 @@ fn inline(context: &Context, body: &mut Body, block: Block, index: usize, symbol
             unwind_to(context, body, block, unwind);
         }
     }
+    tail_calls
 }
 
-fn return_to(body: &mut Body, block: Block, after: Block) {
+/// Gives the plain call that a tail call becomes.
+fn return_to(body: &mut Body, block: Block, after: Block) -> Option<Inst> {
     let last = body.terminator(block);
     match &body[last].op {
         Op::Return => make_jump(body, last, Edge::new(after, &body[last].args)),
@@ -121,9 +128,11 @@ fn return_to(body: &mut Body, block: Block, after: Block) {
             let call = body.append(block, op, &data.args, &types, data.loc);
             let onward = Edge::new(after, &body[call].results);
             body.terminate(block, Op::Jump, &[], vec![onward], data.loc);
+            return Some(call);
         }
         _ => {}
     }
+    None
 }
 
 /// Sends the exceptions that would have left the callee to the call's handler.

@@ -4,44 +4,57 @@
 //! site, and the caller's growth budget is not used up. The budget is linear in the caller's own weight, which bounds the
 //! time and the code that inlining can cost.
 
-use coro_ir::cfg::Cfg;
 use coro_ir::cold::cold_blocks;
 use coro_ir::{
-    Block, Body, CallHints, Effects, FunctionHints, InlineSite, Inst, Intrinsic, Module, Op,
-    SecondaryMap, Symbol,
+    Block, Body, CallHints, Effects, FunctionHints, InlineSite, Inst, Module, Op, SecondaryMap,
+    Slot, SlotData, Symbol,
 };
 
+use super::inline_costs::{Costs, weight};
 use super::{Context, fold, inline};
 use crate::analysis::coroutine::Shape;
+use crate::analysis::guards::resumed_handle;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::loops::Loops;
-use crate::analysis::operands::{has_hint, is_cut_short, is_lifetime_marker, known_callee};
+use crate::analysis::operands::{has_hint, known_callee};
 use crate::analysis::spills::Spills;
 use crate::analysis::walk::Point;
+use crate::split::Parts;
 
 // The heaviest callee that is inlined at each kind of call site. The limits rise with what inlining is likely to save.
-/// Any call: such a callee is hardly larger than the call.
+/// It is in a cold block. Such a callee is no larger than the call.
+const COLD: u32 = 6;
+/// Any other call: such a callee is hardly larger.
 const ANYWHERE: u32 = 14;
-/// It passes a slot, which SROA may then promote, or a known frame.
-const GIVEN_A_SLOT: u32 = 45;
-/// It is in a loop or a coroutine.
+/// It passes a slot, which SROA may then promote.
+const GIVEN_A_SLOT: u32 = 22;
+/// It does so in a loop or a coroutine, or it passes storage that becomes a known frame.
+const OFTEN_GIVEN_A_SLOT: u32 = 45;
+/// It is a symmetric transfer, which may become a jump. The callee stays, so each level of a chain of tasks copies this much.
+const TRANSFER: u32 = 90;
+/// It is in a loop or a coroutine, and the callee's usual path is short.
 const CALLED_OFTEN: u32 = 120;
+/// It is a transfer to a quiet child, whose frame may then leave its parent's.
+const QUIET_CHILD: u32 = 200;
+/// It resumes, in a loop or a coroutine, a frame that stays in memory.
+const RESUMED_OFTEN: u32 = 250;
 /// It is the only reference to the callee, which can then be dropped.
 const ONLY_CALL: u32 = 250;
-/// It is a symmetric transfer, which may become a jump.
-const TRANSFER: u32 = 400;
 /// It passes an elided frame, which may then leave memory altogether.
 const GIVEN_A_FRAME: u32 = 1200;
 /// The callee is marked to be always inlined.
 const ASKED_FOR: u32 = 5000;
 
-/// A callee that is called often is inlined only if its blocks that are not cold weigh no more than this.
-const WARM_PART: u32 = 40;
+/// A usual path is short if the blocks that are not cold weigh no more than this.
+const WARM_PART: u32 = 25;
+/// The same for a call in a coroutine. Such callees are mostly the awaiters' methods, which run at every suspend.
+const WARM_PART_IN_COROUTINE: u32 = 45;
+/// A cold call is inlined for the sake of a slot only if that is a frame, or as small as a handle's owner or a guard. Its
+/// destructor in a landing pad would otherwise keep it in memory on the hot path too.
+const MAX_OWNER_BYTES: u64 = 32;
 /// A function may grow by this much, plus `GROWTH_FACTOR` times its own weight.
 const GROWTH: u32 = 3000;
 const GROWTH_FACTOR: u32 = 4;
-/// Larger slots would weigh on the caller's stack whether or not the call is made.
-const MAX_SLOT_BYTES: u64 = 2048;
 
 /// What inlining may still add to one function.
 pub(super) struct GrowthBudget {
@@ -67,61 +80,64 @@ impl GrowthBudget {
 
 pub(crate) struct Inliner {
     /// Set for the functions that are finished and can be inlined.
-    weights: SecondaryMap<Symbol, Option<u32>>,
-    has_short_warm_part: SecondaryMap<Symbol, bool>,
+    costs: SecondaryMap<Symbol, Option<Costs>>,
+    is_ramp_with_storage: SecondaryMap<Symbol, bool>,
     references: SecondaryMap<Symbol, u32>,
     pub spills: Spills,
 }
 
-fn weight(body: &Body) -> u32 {
-    weight_of(body, body.live_insts())
-}
-
-fn weight_of(body: &Body, insts: impl Iterator<Item = Inst>) -> u32 {
-    let cost = |inst: Inst| match &body[inst].op {
-        Op::Jump | Op::Return | Op::Unreachable | Op::Intrinsic(Intrinsic::CoroFrame) => 0,
-        Op::Call(_) => 2 + body[inst].args.len() as u32 / 2,
-        Op::Switch(cases) => 1 + cases.len() as u32,
-        _ => u32::from(!is_lifetime_marker(&body[inst])),
-    };
-    insts.map(cost).sum()
-}
-
-fn slot_bytes(body: &Body) -> u64 {
-    body.slots.values().fold(0, |total, slot| total.saturating_add(slot.size))
-}
-
 /// Whether the call came here with a copy of its own callee, so that inlining it would unroll a recursion.
-fn is_inside_copy_of(module: &Module, body: &Body, call: Inst, callee: Symbol) -> bool {
+pub(super) fn is_inside_copy_of(module: &Module, body: &Body, call: Inst, callee: Symbol) -> bool {
     let outer = |site: &InlineSite| body.inlined_calls[*site].loc.inlined_at.expand();
     std::iter::successors(body[call].loc.inlined_at.expand(), outer)
         .any(|site| body.inlined_calls[site].callee == module[callee].name)
 }
 
-fn is_given_a_frame(module: &Module, body: &Body, call: Inst) -> bool {
-    body[call].args[1..].iter().any(|&value| {
-        body.as_slot(value).is_some() && fold::coroutine_of(module, body, value).is_some()
+/// The frames in slots that a call or a suspend is given after its first operand, each with its position among those.
+fn frames_given(module: &Module, body: &Body, inst: Inst) -> impl Iterator<Item = (usize, Slot)> {
+    body[inst].args[1..].iter().enumerate().filter_map(move |(position, &value)| {
+        let (slot, 0) = body.as_slot(value)? else { return None };
+        fold::frame_in(module, body, slot).map(|_| (position, slot))
     })
 }
 
-fn warm_weight(module: &Module, body: &Body) -> u32 {
-    let cfg = Cfg::new(body);
-    let cold = cold_blocks(module, body, &cfg);
-    let warm = cfg.order().iter().filter(|&&block| !cold[block]);
-    weight_of(body, warm.flat_map(|&block| body[block].insts.iter().copied()))
+/// Whether the call resumes a frame that has no twin in another slot. Inside a copy of the same resume function, it is
+/// then that very frame again.
+fn resumes_only_instance(module: &Module, body: &Body, call: Inst) -> bool {
+    let coroutine_in = |slot: &SlotData| slot.frame.map(|frame| frame.coroutine);
+    let handle = resumed_handle(module, body, call);
+    let Some((own, _)) = handle.and_then(|handle| body.as_slot(handle)) else { return false };
+    let is_alike = |slot: &&SlotData| coroutine_in(slot) == coroutine_in(&body[own]);
+    body.slots.values().filter(is_alike).count() == 1
 }
 
-/// The blocks that are likely to run many times: those of a loop or a coroutine that are not cold.
-fn hot_blocks(context: &Context, body: &Body, cfg: &KeptCfg) -> SecondaryMap<Block, bool> {
-    let mut hot = SecondaryMap::new();
-    if context.is_coroutine || cfg.has_cycle() {
-        let cold = cold_blocks(context.module, body, cfg);
-        let loops = Loops::new(cfg, cfg.dominators(body));
-        for &block in cfg.order().iter().filter(|&&block| !cold[block]) {
-            hot[block] = context.is_coroutine || loops.innermost[block].is_some();
+/// How often a block is likely to run.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Heat {
+    Cold,
+    #[default]
+    Usual,
+    /// It is in a loop or a coroutine.
+    Hot,
+}
+
+fn heat_of_blocks(context: &Context, body: &Body, cfg: &KeptCfg) -> SecondaryMap<Block, Heat> {
+    let mut heat = SecondaryMap::new();
+    if cfg.order().len() == 1 {
+        return heat;
+    }
+    let cold = cold_blocks(context.module, body, cfg);
+    let loops = cfg.has_cycle().then(|| Loops::new(cfg, cfg.dominators(body)));
+    for &block in cfg.order() {
+        if cold[block] {
+            heat[block] = Heat::Cold;
+        } else if context.is_coroutine
+            || loops.as_ref().is_some_and(|it| it.innermost[block].is_some())
+        {
+            heat[block] = Heat::Hot;
         }
     }
-    hot
+    heat
 }
 
 impl Inliner {
@@ -130,31 +146,44 @@ impl Inliner {
         for (symbol, _) in module.symbols() {
             module.for_each_reference(symbol, |to| references[to] += 1);
         }
-        let (weights, has_short_warm_part, spills) = Default::default();
-        Self { weights, has_short_warm_part, references, spills }
+        let (costs, is_ramp_with_storage, spills) = Default::default();
+        Self { costs, is_ramp_with_storage, references, spills }
+    }
+
+    /// Takes note of the functions that a coroutine has been split into.
+    pub fn learn(&mut self, parts: &Parts) {
+        // Frames' headers refer to the resume and destroy functions, so no call of theirs is the only one.
+        for &part in parts.functions.iter().filter(|&&part| part != parts.ramp) {
+            self.references[part] = u32::MAX;
+        }
+        if let Some(ramp) = parts.in_storage {
+            self.references[ramp] = self.references[parts.ramp];
+            self.is_ramp_with_storage[ramp] = true;
+        }
     }
 
     /// Lets later functions inline this one as it is now.
     pub fn offer(&mut self, module: &Module, symbol: Symbol) {
-        let (Some(function), Some(body)) = (module.function(symbol), module.trusted_body(symbol))
-        else {
-            return;
+        let follows_slot = |callee: Symbol, param: usize| {
+            self.costs[callee]
+                .is_some_and(|it| it.weight <= OFTEN_GIVEN_A_SLOT && !it.hands_on(param))
         };
-        let is_tied_to_activation = |inst: Inst| {
-            matches!(body[inst].op, Op::Intrinsic(Intrinsic::StackAlloc | Intrinsic::VaStart))
-        };
-        let can_inline = !function.is_coroutine
-            && !function.hints.contains(FunctionHints::NO_INLINE)
-            && slot_bytes(body) <= MAX_SLOT_BYTES
-            && !body.live_insts().any(|inst| {
-                is_tied_to_activation(inst) || body.direct_callee(inst) == Some(symbol)
-            })
-            && !is_cut_short(body);
-        self.weights[symbol] = can_inline.then(|| weight(body));
-        self.has_short_warm_part[symbol] = self.weights[symbol].is_some_and(|weight| {
-            weight <= WARM_PART
-                || (weight <= CALLED_OFTEN && warm_weight(module, body) <= WARM_PART)
-        });
+        self.costs[symbol] = Costs::of(module, symbol, WARM_PART + 1..=CALLED_OFTEN, follows_slot);
+    }
+
+    /// Whether the function is inlined where it is given an elided frame that nothing else keeps in memory.
+    pub(super) fn inlines_with_frame(&self, symbol: Symbol) -> bool {
+        self.costs[symbol].is_some_and(|it| it.weight <= GIVEN_A_FRAME && !it.hands_on(0))
+    }
+
+    /// Whether this resume function is inlined into an unsplit parent that transfers to it.
+    pub(super) fn inlines_before_split(&self, resume: Symbol) -> bool {
+        self.costs[resume].is_some_and(|it| it.is_quiet_resume && it.weight <= QUIET_CHILD)
+    }
+
+    /// Takes one copy of the callee out of the budget, if it can be inlined and there is enough left.
+    pub(super) fn pay_for(&self, callee: Symbol, budget: &mut GrowthBudget) -> bool {
+        self.costs[callee].is_some_and(|it| budget.spend(it.weight, it.slot_bytes).is_some())
     }
 
     pub(super) fn run(
@@ -165,19 +194,24 @@ impl Inliner {
         budget: &mut GrowthBudget,
     ) -> bool {
         let module = context.module;
-        if !body.live_insts().any(|inst| {
-            body.direct_callee(inst).is_some_and(|callee| self.weights[callee].is_some())
-        }) {
+        if !body
+            .live_insts()
+            .any(|inst| body.direct_callee(inst).is_some_and(|callee| self.costs[callee].is_some()))
+        {
             return false;
         }
         let shape = Shape::of(body, cfg, context.is_coroutine);
-        let hot = hot_blocks(context, body, cfg);
+        let heat = heat_of_blocks(context, body, cfg);
+        let pinned = self.pinned_frames(module, body);
         let changed = inline::run(context, body, |body, block, index| {
             let inst = body[block].insts[index];
             let callee = known_callee(module, body, inst)
                 .filter(|_| !has_hint(&body[inst], CallHints::NO_INLINE))?;
-            let weight = self.weights[callee]
-                .filter(|&weight| weight <= self.limit(module, body, inst, callee, hot[block]))?;
+            let costs = self.costs[callee]?;
+            let site = CallSite { body, inst, callee, costs, heat: heat[block], pinned: &pinned };
+            if costs.weight > self.limit(context, &site) {
+                return None;
+            }
             // After a save, a callee that synchronises or runs other code may have the coroutine resumed. It stays a call,
             // so that no pass moves its values or slots into a frame that may be gone.
             let is_quiet =
@@ -188,38 +222,83 @@ impl Inliner {
             // Recursion is not unrolled. But the stages of a pipeline may be instances of one coroutine, each with its
             // own elided frame, and that nesting ends.
             if is_inside_copy_of(module, body, inst, callee)
-                && !is_given_a_frame(module, body, inst)
+                && (frames_given(module, body, inst).next().is_none()
+                    || resumes_only_instance(module, body, inst))
             {
                 return None;
             }
-            budget.spend(weight, slot_bytes(module.body(callee)?))?;
-            Some(callee)
+            self.pay_for(callee, budget).then_some(callee)
         });
         budget.is_first_round = false;
         changed
     }
 
-    fn limit(&self, module: &Module, body: &Body, call: Inst, callee: Symbol, is_hot: bool) -> u32 {
-        let args = &body[call].args[1..];
+    /// The frames in slots that are sure to stay in memory: a suspend transfers to them, or a call that will stay has them.
+    fn pinned_frames(&self, module: &Module, body: &Body) -> SecondaryMap<Slot, bool> {
+        let mut pinned = SecondaryMap::new();
+        if body.slots.values().all(|slot| slot.frame.is_none()) {
+            return pinned;
+        }
+        for inst in body.live_insts() {
+            let callee = body.direct_callee(inst);
+            if callee.is_none() && !matches!(body[inst].op, Op::Suspend { .. }) {
+                continue;
+            }
+            let costs = callee
+                .and_then(|callee| self.costs[callee])
+                .filter(|it| it.weight <= GIVEN_A_FRAME);
+            for (param, slot) in frames_given(module, body, inst) {
+                pinned[slot] |= costs.is_none_or(|costs| costs.hands_on(param));
+            }
+        }
+        pinned
+    }
+
+    fn limit(&self, context: &Context, site: &CallSite) -> u32 {
+        let module = context.module;
+        let short_path = if context.is_coroutine { WARM_PART_IN_COROUTINE } else { WARM_PART };
+        let &CallSite { body, inst, callee, costs, heat, pinned } = site;
+        let args = &body[inst].args[1..];
         let hints = module.function(callee).map(|function| function.hints).unwrap_or_default();
+        let frees_slot = |most_bytes: u64| {
+            args.iter().enumerate().any(|(param, &value)| {
+                let slot = body.as_slot(value).filter(|_| !costs.hands_on(param));
+                slot.is_some_and(|(slot, _)| {
+                    !pinned[slot] && (body[slot].size <= most_bytes || body[slot].frame.is_some())
+                })
+            })
+        };
         if hints.contains(FunctionHints::ALWAYS_INLINE) {
             ASKED_FOR
-        } else if matches!(body[call].op, Op::TailCall(_)) {
+        } else if matches!(body[inst].op, Op::TailCall(_)) {
             TRANSFER
-        } else if is_given_a_frame(module, body, call) {
+        } else if frames_given(module, body, inst).any(|(_, slot)| !pinned[slot]) {
             GIVEN_A_FRAME
         } else if hints.contains(FunctionHints::COLD) {
             ANYWHERE
         } else if self.references[callee] <= 1 && module[callee].is_discardable() {
             ONLY_CALL
-        } else if is_hot && self.has_short_warm_part[callee] {
+        } else if heat == Heat::Cold {
+            if frees_slot(MAX_OWNER_BYTES) { GIVEN_A_SLOT } else { COLD }
+        } else if heat == Heat::Hot && resumed_handle(module, body, inst).is_some() {
+            RESUMED_OFTEN
+        } else if heat == Heat::Hot && costs.warm_weight <= short_path {
             CALLED_OFTEN
-        } else if args.iter().any(|&value| {
-            body.as_slot(value).is_some() || fold::coroutine_of(module, body, value).is_some()
-        }) {
+        } else if self.is_ramp_with_storage[callee] || (heat == Heat::Hot && frees_slot(u64::MAX)) {
+            OFTEN_GIVEN_A_SLOT
+        } else if frees_slot(u64::MAX) {
             GIVEN_A_SLOT
         } else {
             ANYWHERE
         }
     }
+}
+
+struct CallSite<'a> {
+    body: &'a Body,
+    inst: Inst,
+    callee: Symbol,
+    costs: Costs,
+    heat: Heat,
+    pinned: &'a SecondaryMap<Slot, bool>,
 }

@@ -3,7 +3,7 @@
 //! This takes apart clang's `cleanup.dest` switches, and the state switch of an inlined resume.
 //!
 //! **Algorithm.** For each short block that ends in a branch or switch, the condition is evaluated once for each incoming
-//! edge, from that edge's arguments and the branch that it leaves. Edges with the same outcome share one copy.
+//! edge, from that edge's arguments and the branches just before it. Edges with the same outcome share one copy.
 //!
 //! **State.** The copies that were made of each value. `edit::duplicate` restores SSA form from them at the end.
 //!
@@ -15,7 +15,7 @@
 
 use coro_ir::cfg::{Cfg, EdgeId};
 use coro_ir::dominators::Dominators;
-use coro_ir::{Block, Body, Module, Op, Value, ValueDef};
+use coro_ir::{Block, Body, IntCond, Module, Op, Value, ValueDef};
 
 use super::{Context, fold};
 use crate::analysis::coroutine::Shape;
@@ -30,6 +30,8 @@ const MAX_COPIED_INSTS: usize = 12;
 const MAX_COPIED_WITH_MARKERS: usize = 64;
 /// How many instructions deep a condition is evaluated. The time is exponential in this.
 const MAX_EVALUATION_DEPTH: u32 = 4;
+/// How far back the branches before an edge are searched for the same comparison.
+const MAX_EARLIER_EDGES: usize = 4;
 /// A smaller function rarely has a join that branches again. Skipping it saves analysing the many tiny ones.
 const MIN_BLOCKS: usize = 4;
 
@@ -50,7 +52,7 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &mut KeptCfg) -> bool
             continue;
         }
         let outcome = |&edge: &EdgeId| {
-            Some((Arrival { module: context.module, body, block, edge }.outcome()?, edge))
+            Some((Arrival { module: context.module, body, cfg, block, edge }.outcome()?, edge))
         };
         let again =
             |&edge: &EdgeId| Some((repeated_outcome(body, cfg, dominators?, block, edge)?, edge));
@@ -124,6 +126,7 @@ fn is_cheap_branch(body: &Body, block: Block) -> bool {
 struct Arrival<'a> {
     module: &'a Module,
     body: &'a Body,
+    cfg: &'a Cfg,
     block: Block,
     edge: EdgeId,
 }
@@ -147,6 +150,24 @@ impl Arrival<'_> {
         }
     }
 
+    /// The outcome of the same comparison, or its inverse, in a branch on the only way to the edge.
+    fn compared_earlier(&self, cond: IntCond, operands: [Value; 2]) -> Option<bool> {
+        let before = |edge: &EdgeId| match self.cfg.incoming(edge.from) {
+            &[only] => Some(only),
+            _ => None,
+        };
+        std::iter::successors(Some(self.edge), before).take(MAX_EARLIER_EDGES).find_map(|edge| {
+            let branch = Some(&self.body[self.body.terminator(edge.from)]);
+            let test = self.body.defining_inst(branch.filter(|it| it.op == Op::Branch)?.args[0])?;
+            match test.op {
+                Op::ICmp(_) if test.args[..] != operands => None,
+                Op::ICmp(own) if own == cond => Some(edge.index == 0),
+                Op::ICmp(own) if own == evaluate::inverse(cond) => Some(edge.index != 0),
+                _ => None,
+            }
+        })
+    }
+
     fn bits(&self, value: Value, depth: u32) -> Option<u128> {
         let body = self.body;
         if let Some(before) = self.before(value) {
@@ -160,7 +181,8 @@ impl Arrival<'_> {
             Op::Cast(op) => evaluate::cast(op, body.ty(data.args[0]), body.ty(value), operand(0)?),
             Op::Binary(op) => evaluate::binary(op, body.ty(value), operand(0)?, operand(1)?),
             Op::ICmp(cond) => match self.before(data.args[0]).zip(self.before(data.args[1])) {
-                Some((a, b)) => fold::decide(self.module, body, cond, a, b),
+                Some((a, b)) => fold::decide(self.module, body, cond, a, b)
+                    .or_else(|| self.compared_earlier(cond, [a, b])),
                 None => {
                     Some(evaluate::compare(cond, body.ty(data.args[0]), operand(0)?, operand(1)?))
                 }

@@ -4,19 +4,26 @@
 
 mod annotations;
 mod block_params;
+mod constant_fields;
 pub(crate) mod control_flow;
+mod counters;
 pub(crate) mod dead_code;
 pub(crate) mod dead_stores;
+mod devirtualize;
 mod fold;
 mod frames;
 pub(crate) mod gvn;
 pub(crate) mod hoist;
 pub(crate) mod infer;
 mod inline;
+mod inline_costs;
 mod inline_policy;
+mod inline_transfers;
+mod joined_loads;
 pub(crate) mod jump_threading;
 mod long_lived;
 mod loop_rotation;
+mod noop_resumes;
 mod saves;
 mod sink;
 mod split_copies;
@@ -24,9 +31,12 @@ pub(crate) mod sroa;
 mod store_forwarding;
 mod strength_reduction;
 mod tail_recursion;
+mod unroll;
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Symbol, Value};
+use coro_ir::{
+    Body, Convention, Inst, Intrinsic, Module, Op, SecondaryMap, Signature, Slot, Symbol, Value,
+};
 
 pub(crate) use inline_policy::Inliner;
 
@@ -41,6 +51,9 @@ use crate::edit::{remove_unreachable, with_body};
 /// Each round of simplification, or of inlining, can enable the next. These bound the work.
 const MAX_SIMPLIFY_ROUNDS: usize = 6;
 const MAX_INLINE_ROUNDS: usize = 24;
+/// How often the optimistic steps run, each time that the others are done. The code that devirtualisation inlines can hold
+/// more resumes, and coroutines that resume one another would never end that.
+const MAX_SPECULATIONS: usize = 4;
 /// With this many blocks a body outgrows the caches, so it is compacted whenever it is sparse, and only then. A smaller
 /// one is compacted once, at the end.
 const LARGE_BODY: usize = 256;
@@ -53,12 +66,18 @@ const INSTS_PER_UNUSED: usize = 4;
 pub(crate) struct Context<'a> {
     pub module: &'a Module,
     pub is_coroutine: bool,
+    signature: &'a Signature,
     spills: &'a Spills,
 }
 
 impl Context<'_> {
     fn pointers(&self, body: &Body, cfg: &Cfg, shape: &Shape) -> Pointers {
         Pointers::of_slots(self.module, body, cfg, shape, self.spills)
+    }
+
+    /// Whether this is a resume or destroy function.
+    fn is_continuation(&self) -> bool {
+        self.signature.convention == Convention::Tail
     }
 
     /// Whether a coroutine's slot is on the stack of whoever runs it. It has another address after each suspend, so an
@@ -87,9 +106,10 @@ pub(crate) fn apply<R>(
     symbol: Symbol,
     pass: impl FnOnce(&Context, &mut Body) -> R,
 ) -> Option<R> {
-    let is_coroutine = module.function(symbol)?.is_coroutine;
+    let function = module.function(symbol)?;
+    let (is_coroutine, signature) = (function.is_coroutine, &function.signature.clone());
     with_body(module, symbol, |module, body| {
-        pass(&Context { module, is_coroutine, spills: &Spills::default() }, body)
+        pass(&Context { module, is_coroutine, signature, spills: &Spills::default() }, body)
     })
 }
 
@@ -132,12 +152,29 @@ pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner, s
         let mut cfg = remove_unreachable(body);
         // Clang keeps every variable in a slot, which hides the arguments from the inliner.
         sroa::run(context, body, &cfg);
+        // A destroy function starts as a copy of the whole coroutine, and only a flag keeps it from the loops there.
+        if context.is_continuation()
+            && cfg.has_cycle()
+            && constant_fields::run_on_values(context, body, &cfg)
+        {
+            cfg = remove_unreachable(body);
+        }
+        let mut speculations_left = MAX_SPECULATIONS;
         for round in 0..MAX_INLINE_ROUNDS {
-            let inlined = inliner.run(context, body, &cfg, &mut budget);
-            if tail_recursion::run(body, symbol) || inlined {
+            // A transfer that is left pins its frame, so those that can go are inlined first.
+            let mut changed = inline_transfers::run(context, body, inliner, &mut budget)
+                || inliner.run(context, body, &cfg, &mut budget);
+            changed |= noop_resumes::run(context.module, body);
+            changed |= tail_recursion::run(context, body, symbol);
+            let is_stuck = !changed && round > 0;
+            if is_stuck {
+                if speculations_left == 0 || !speculate(context, body, &cfg, inliner, &mut budget) {
+                    break;
+                }
+                speculations_left -= 1;
+            }
+            if changed || is_stuck {
                 cfg = remove_unreachable(body);
-            } else if round > 0 {
-                break;
             }
             simplify(context, body, &mut cfg);
         }
@@ -145,6 +182,18 @@ pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner, s
             compact(body, &cfg);
         }
     });
+}
+
+/// The optimistic steps, which are dearer than the others.
+fn speculate(
+    context: &Context,
+    body: &mut Body,
+    cfg: &Cfg,
+    inliner: &Inliner,
+    budget: &mut inline_policy::GrowthBudget,
+) -> bool {
+    constant_fields::run(context, body, cfg)
+        || devirtualize::run(context, body, cfg, inliner, budget)
 }
 
 /// Whether inlining and merging have left much in the arenas that no block uses.
@@ -166,7 +215,9 @@ fn simplify(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
         let mut again = context.is_coroutine && saves::run(module, body, cfg);
         again |= gvn::run(context, body, cfg) && control_flow::run(module, body, cfg);
         dead_code::run(module, body, cfg);
-        again |= sroa::run(context, body, cfg) || jump_threading::run(context, body, cfg);
+        again |= sroa::run(context, body, cfg)
+            || joined_loads::run(body, cfg)
+            || jump_threading::run(context, body, cfg);
         if !again {
             break;
         }
@@ -190,8 +241,16 @@ pub(crate) fn polish(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
     dead_stores::run(context, body, cfg);
     sink::run(context, body, cfg);
     hoist::run(context, body, cfg);
+    counters::run(body, cfg);
     loop_rotation::run(context, body, cfg);
     strength_reduction::run(body);
     dead_code::run(context.module, body, cfg);
     control_flow::run(context.module, body, cfg);
+    if unroll::run(context, body, cfg) {
+        // The copies' parameters go first, which makes their counters constants.
+        control_flow::run(context.module, body, cfg);
+        gvn::run(context, body, cfg);
+        control_flow::run(context.module, body, cfg);
+        dead_code::run(context.module, body, cfg);
+    }
 }

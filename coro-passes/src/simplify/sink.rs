@@ -4,7 +4,7 @@
 //! ones. This puts it back at the top of the loop, where it can share work with the rest.
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Block, Body, Inst, Op, SecondaryMap, Value, ValueDef, Values};
+use coro_ir::{Block, Body, Inst, InstData, Op, SecondaryMap, Value, ValueDef, Values};
 
 use super::{Context, annotations};
 
@@ -14,6 +14,9 @@ const MAX_PARAMS: usize = 24;
 
 /// The original instructions stay behind, for dead code elimination to remove.
 pub(super) fn run(context: &Context, body: &mut Body, cfg: &Cfg) {
+    if !context.is_coroutine {
+        sink_addresses(body, cfg);
+    }
     let is_join = |block: &Block| {
         (2..=MAX_EDGES).contains(&cfg.incoming(*block).len())
             && !body[*block].params.is_empty()
@@ -36,6 +39,47 @@ pub(super) fn run(context: &Context, body: &mut Body, cfg: &Cfg) {
             }
         }
     }
+}
+
+/// Computes a parameter anew where every edge passes the same constant offset from one pointer, such as a frame's field. It
+/// then needs no register, and folds into its accesses. That pointer dominates each edge, and so the join.
+fn sink_addresses(body: &mut Body, cfg: &Cfg) {
+    for &block in cfg.order() {
+        let edges = cfg.incoming(block);
+        if edges.len() < 2 || body.is_landing_pad(block) {
+            continue;
+        }
+        for position in (0..body[block].params.len().min(MAX_PARAMS)).rev() {
+            let param = body[block].params[position];
+            let passed = edges.iter().map(|&edge| body.edge(edge).args[position]);
+            let mut sources = passed.filter(|&it| it != param).map(|it| body.defining_inst(it));
+            let Some(Some(first)) = sources.next() else { continue };
+            let is_alike = |it: Option<&InstData>| {
+                it.is_some_and(|it| it.op == first.op && it.args == first.args)
+            };
+            if first.op != Op::PtrAdd
+                || body.as_bits(first.args[1]).is_none()
+                || !sources.all(is_alike)
+            {
+                continue;
+            }
+            let data = InstData { results: [param][..].into(), ..first.clone() };
+            body[block].params.remove(position);
+            for &edge in edges {
+                body.edge_mut(edge).args.remove(position);
+            }
+            define_first(body, block, data);
+        }
+    }
+}
+
+/// Makes the instruction the definition of its result, which has been a parameter of the block.
+fn define_first(body: &mut Body, block: Block, data: InstData) {
+    let result = data.results[0];
+    let sunk = body.insts.push(data);
+    body.values[result].def = ValueDef::Result(sunk);
+    // It goes first: an instruction that was sunk earlier may use its result, but never the other way round.
+    body[block].insts.insert(0, sunk);
 }
 
 /// The instruction behind each edge's argument, if they do the same, and do it only for that edge.
@@ -104,9 +148,6 @@ fn sink_param(
         uses[value] += 1;
     }
     data.results = [param][..].into();
-    let sunk = body.insts.push(data);
-    body.values[param].def = ValueDef::Result(sunk);
-    // It goes first: an instruction that was sunk earlier may use its result, but never the other way round.
-    body[block].insts.insert(0, sunk);
+    define_first(body, block, data);
     true
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use coro_ir::{Body, Const, Inst, Intrinsic, Op, SecondaryMap, Slot, Type, Value};
+use coro_ir::{Body, Const, Inst, Intrinsic, Op, SecondaryMap, Slot, SlotData, Type, Value};
 
 use crate::analysis::alias::{Address, Base};
 use crate::edit::rewrite_insts;
@@ -45,7 +45,10 @@ fn as_copy(body: &Body, inst: Inst) -> Option<Copy> {
 
 pub(super) fn run(body: &mut Body) -> bool {
     let mut copies: Vec<Copy> = body.live_insts().filter_map(|inst| as_copy(body, inst)).collect();
-    copies.retain(|copy| !copy.slots.is_empty());
+    // A frame points into itself, so a copy through any pointer may be one of its fields.
+    let is_frame = |slot: &SlotData| slot.frame.is_some() && slot.size > 0;
+    let has_frames = body.slots.values().any(is_frame);
+    copies.retain(|copy| !copy.slots.is_empty() || (has_frames && copy.size == REGISTER_BYTES));
     if copies.is_empty() {
         return false;
     }
@@ -63,9 +66,9 @@ pub(super) fn run(body: &mut Body) -> bool {
         }
     }
     // Unless one side can then leave memory, a single copy is the shorter form.
-    copies.retain(|copy| {
-        copy.size <= REGISTER_BYTES || copy.slots.iter().any(|&(slot, _)| !is_passed_to_call[slot])
-    });
+    // A frame may do so although it is passed to a resume, which devirtualisation can inline.
+    let may_leave = |&(slot, _): &(Slot, i64)| !is_passed_to_call[slot] || is_frame(&body[slot]);
+    copies.retain(|copy| copy.size <= REGISTER_BYTES || copy.slots.iter().any(may_leave));
     for _ in 0..SHAPE_ROUNDS {
         for copy in copies.iter().chain(copies.iter().rev()).filter(|copy| copy.slots.len() == 2) {
             for (start, ty) in known_pieces(&shapes, copy) {

@@ -87,7 +87,8 @@ fn resolvable_addresses(
             _ => return None,
         };
         let place = pointers.only_target(body[inst].args[position], trap.is_some())?;
-        (!context.is_on_stack(body, place.0)).then_some((inst, position, place))
+        (!context.is_on_stack(body, place.0) && !pointers.is_guarded(inst, place.0))
+            .then_some((inst, position, place))
     };
     body.live_insts().filter_map(resolvable).collect()
 }

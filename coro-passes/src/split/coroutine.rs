@@ -96,6 +96,7 @@ pub(crate) fn split(
         crossing: &crossing,
         layout: &layout,
         is_early: &is_early,
+        hints,
     };
     define(module, resume, plan.continuation(&resumed, Edge::RESUME));
     define(module, destroy, plan.continuation(&resumed, Edge::DESTROY));

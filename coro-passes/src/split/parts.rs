@@ -14,15 +14,15 @@
 use coro_ir::cfg::{Cfg, EdgeId};
 use coro_ir::ssa::{Variable, defining_blocks};
 use coro_ir::{
-    Block, Body, Const, Edge, FrameInfo, Inst, Intrinsic, Op, SecondaryMap, Slot, Symbol, Type,
-    Value, ValueDef, header,
+    Block, Body, Const, Edge, EntityRef, FrameInfo, FunctionHints, Inst, Intrinsic, Op,
+    SecondaryMap, Slot, Symbol, Type, Value, ValueDef, header,
 };
 use rustc_hash::FxHashMap;
 
 use super::crossing::{Content, Crossing, Resident, is_defined_after_fork, is_known_everywhere};
 use super::layout::Layout;
 use super::transfer;
-use crate::analysis::coroutine::Shape;
+use crate::analysis::coroutine::{Shape, ramp_blocks};
 use crate::analysis::operands::is_lifetime_marker;
 use crate::analysis::walk::{BlockSet, successors};
 use crate::edit::duplicate::rewrite_uses;
@@ -40,6 +40,7 @@ pub(super) struct Plan<'a> {
     pub layout: &'a Layout,
     /// The instructions that can run before the frame exists.
     pub is_early: &'a SecondaryMap<Inst, bool>,
+    pub hints: FunctionHints,
 }
 
 impl Plan<'_> {
@@ -49,6 +50,7 @@ impl Plan<'_> {
         if let Some((_, begin)) = self.shape.begin {
             let handle = body.result(begin);
             self.store_at_forks(&mut body, handle);
+            store_result_last(&mut body, handle, self.whole.insts.len());
             self.use_frame_slots(&mut body, handle, true);
         }
         self.lower_operations(&mut body, true);
@@ -66,15 +68,10 @@ impl Plan<'_> {
         let handle = out.frame_of(pointer, self.coroutine);
         let state = self.layout.state.map(|(offset, ty)| out.load(ty, handle, offset as i64));
         out.insert_at(entry, 0);
-        let reachable = self
-            .shape
-            .suspends
-            .iter()
-            .zip(0..)
-            .filter(|(suspend, _)| edge == Edge::DESTROY || !suspend.is_final);
-        let (mut states, edges): (Vec<u128>, Vec<Edge>) = reachable
-            .map(|(suspend, state)| (state, self.whole.edges(suspend.block)[edge].clone()))
-            .unzip();
+        let edge_of =
+            |state: usize| self.whole.edges(self.shape.suspends[state].block)[edge].clone();
+        let (mut states, edges): (Vec<u128>, Vec<Edge>) =
+            self.states(edge).into_iter().map(|state| (state as u128, edge_of(state))).unzip();
         let starts = BlockSet::reached(edges.iter().map(|edge| edge.block), |_| None);
         match (states.pop(), state.filter(|_| !states.is_empty())) {
             (None, _) => body.terminate(entry, Op::Unreachable, &[], edges, loc),
@@ -93,6 +90,23 @@ impl Plan<'_> {
         self.use_frame_slots(&mut body, handle, false);
         self.lower_operations(&mut body, false);
         body
+    }
+
+    /// The suspends from which this edge can be taken. The last stands in for any other.
+    fn states(&self, edge: usize) -> Vec<usize> {
+        let suspends = &self.shape.suspends;
+        let (mut states, finals): (Vec<usize>, Vec<usize>) =
+            (0..suspends.len()).partition(|&state| !suspends[state].is_final);
+        if edge != Edge::DESTROY {
+            return states;
+        }
+        if !self.hints.contains(FunctionHints::DESTROYED_WHEN_DONE) || finals.is_empty() {
+            return (0..suspends.len()).collect();
+        }
+        // A program that breaks the promise then gets a final suspend's clean-up, as it does from clang.
+        let in_ramp = ramp_blocks(self.whole);
+        states.retain(|&state| in_ramp.contains(suspends[state].block));
+        [states, finals].concat()
     }
 
     /// Turns each suspend into a jump along its suspended edge. It stays the same `Inst`, by which its fork is found later.
@@ -322,6 +336,25 @@ impl Plan<'_> {
         body.resolve_aliases();
         for slot in body.slots.values_mut() {
             slot.outside_frame = false;
+        }
+    }
+}
+
+/// Moves a store through a parameter behind the spills that follow it, which no parameter points to. Where the ramp is
+/// inlined, the handle that it gives can then be forwarded to the caller's load, though nothing tells the two apart.
+/// The spills are the stores from `first_new_inst` on.
+fn store_result_last(body: &mut Body, handle: Value, first_new_inst: usize) {
+    for block in body.blocks.keys() {
+        for index in 1..body[block].insts.len() {
+            let (first, second) = (body[block].insts[index - 1], body[block].insts[index]);
+            let is_result = matches!(body[first].op, Op::Store(access) if access.is_plain())
+                && body[first].args[0] == handle
+                && body.values[body[first].args[1]].def == ValueDef::Param(body.entry());
+            let is_spill =
+                second.index() >= first_new_inst && matches!(body[second].op, Op::Store(_));
+            if is_result && is_spill {
+                body[block].insts.swap(index - 1, index);
+            }
         }
     }
 }

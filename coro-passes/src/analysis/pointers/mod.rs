@@ -26,7 +26,8 @@
 //! which adds the source's targets to the destination's, or makes the source's targets escape. A cell can also be
 //! reached by an access that is no load or store of that very pointer, such as a `memcpy`, a wider integer or a callee.
 //! If that access reads, what the cell holds escapes; if it writes, the cell may hold anything. Control flow is
-//! ignored, so the result holds at every point of the function.
+//! ignored, so the result holds at every point of the function. The one exception is a resume that is reached only if its
+//! handle is not a certain slot's address: it does not let that address escape.
 //!
 //! **Bound.** A set holds at most [`MAX_TARGETS`] known targets, and any further one escapes. Each use of a pointer
 //! therefore costs a constant number of steps.
@@ -35,13 +36,14 @@ mod solver;
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{
-    Body, Effects, InstData, Intrinsic, Module, Op, SecondaryMap, Slot, Type, Value, ValueDef,
+    Body, Effects, Inst, InstData, Intrinsic, Module, Op, SecondaryMap, Slot, Type, Value, ValueDef,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use self::solver::Solver;
 use super::coroutine::Shape;
+use super::guards::Guards;
 use super::span::Span;
 use super::spills::Spills;
 
@@ -89,6 +91,8 @@ pub(crate) struct Pointers {
     bases: SecondaryMap<Value, Option<Slot>>,
     slots: SecondaryMap<Slot, SlotFacts>,
     params: Vec<ParamFacts>,
+    /// For each resume and its lookup, the slots that earlier tests have shown its handle not to be.
+    guards: FxHashMap<Inst, Guards>,
 }
 
 impl Pointers {
@@ -105,6 +109,17 @@ impl Pointers {
             return Self::default();
         }
         Solver::new(module, body, spills).solve(cfg, shape)
+    }
+
+    /// The same as if a resume did nothing with a frame that fills a slot. That is false, so the result is only a guess.
+    pub fn ignoring_resumes(
+        module: &Module,
+        body: &Body,
+        cfg: &Cfg,
+        shape: &Shape,
+        spills: &Spills,
+    ) -> Self {
+        Solver::new(module, body, spills).ignoring_resumes().solve(cfg, shape)
     }
 
     /// Follows the pointer parameters of a plain function, and gives the facts of each parameter.
@@ -132,6 +147,18 @@ impl Pointers {
     pub fn is_touched_indirectly(&self, slot: Slot, bytes: Span) -> bool {
         let facts = &self.slots[slot];
         facts.escapes || facts.indirect_bytes.iter().any(|span| span.overlaps(bytes))
+    }
+
+    /// Whether the analysis has followed the slot's own address to this pointer.
+    pub fn may_be_start_of(&self, body: &Body, pointer: Value, slot: Slot) -> bool {
+        let start = Target::Slot(slot, Span::at(0));
+        body.as_slot(pointer) == Some((slot, 0))
+            || self.nodes[pointer].is_some_and(|node| self.targets[node as usize].contains(&start))
+    }
+
+    /// Whether tests keep the frame in this slot from a resume or its lookup.
+    pub fn is_guarded(&self, inst: Inst, slot: Slot) -> bool {
+        self.guards.get(&inst).is_some_and(|guards| guards.contains(&slot))
     }
 
     /// The one slot and offset that a pointer which is no constant can be dereferenced at. Null counts as another

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Derivation, MAX_TARGETS, Node, ParamFacts, Pointers, Target};
 use crate::analysis::coroutine::Shape;
+use crate::analysis::guards::{guards, resumed_handle};
 use crate::analysis::operands::{is_lifetime_marker, pointer_use, touched_bytes};
 use crate::analysis::span::Span;
 use crate::analysis::spills::Spills;
@@ -82,6 +83,7 @@ pub(super) struct Solver<'a> {
     result: Pointers,
     /// Whether any value or cell can get a known target. In most functions none can, and no node is made.
     has_nodes: bool,
+    ignores_resumes: bool,
     /// By node.
     constraints: Vec<SmallVec<[Constraint; 2]>>,
     cells: BTreeMap<(Slot, i64), Node>,
@@ -98,6 +100,7 @@ impl<'a> Solver<'a> {
             spills,
             result: Pointers::default(),
             has_nodes: false,
+            ignores_resumes: false,
             constraints: Vec::new(),
             cells: BTreeMap::new(),
             raw_reads: RawAccesses::default(),
@@ -120,6 +123,10 @@ impl<'a> Solver<'a> {
         self
     }
 
+    pub fn ignoring_resumes(self) -> Self {
+        Self { ignores_resumes: true, ..self }
+    }
+
     pub fn solve(mut self, cfg: &Cfg, shape: &Shape) -> Pointers {
         let body = self.body;
         self.has_nodes = self.has_nodes
@@ -130,6 +137,11 @@ impl<'a> Solver<'a> {
                 self.has_nodes || data.uses().any(|value| body.as_slot(value).is_some());
             if !is_relevant || is_lifetime_marker(data) {
                 continue;
+            }
+            if let Some(handle) = resumed_handle(self.module, body, inst)
+                && self.result.nodes[handle].is_some()
+            {
+                self.result.guards.insert(inst, guards(body, cfg, point.block, handle));
             }
             self.constrain_operands(inst);
             if self.has_nodes {
@@ -301,7 +313,7 @@ impl<'a> Solver<'a> {
     }
 
     fn operand(&mut self, inst: Inst, position: usize, target: Target) {
-        if matches!(target, Target::Unknown | Target::Null) {
+        if matches!(target, Target::Unknown | Target::Null) || self.skips_resume(inst, target) {
             return;
         }
         let usage = pointer_use(self.module, self.body, inst, position);
@@ -321,6 +333,17 @@ impl<'a> Solver<'a> {
             Target::Param(position) => self.result.params[position].is_written |= usage.writes,
             _ => {}
         }
+    }
+
+    /// Whether this is a resume that the target does not reach, or is taken not to.
+    fn skips_resume(&self, inst: Inst, target: Target) -> bool {
+        let Target::Slot(slot, offsets) = target else { return false };
+        let is_ignored = || {
+            self.body[slot].frame.is_some()
+                && resumed_handle(self.module, self.body, inst).is_some()
+        };
+        offsets.exact() == Some(0)
+            && (self.result.is_guarded(inst, slot) || (self.ignores_resumes && is_ignored()))
     }
 
     fn access(&mut self, inst: Inst, target: Target) {
