@@ -21,7 +21,9 @@ fn a_forgotten_task_is_not_the_c_librarys_function() {
     for name in ["sleep", "malloc", "round"] {
         let lowered = starts_task(name).lower(&options).unwrap();
         let in_jit = lowered.clone().jit(&Host::new()).unwrap_err();
-        for error in [in_jit, lowered.executable(&Host::new()).unwrap_err()] {
+        let mut linking = Host::new();
+        linking.linker(crate::gnu_tool("g++").get_program());
+        for error in [in_jit, lowered.executable(&linking).unwrap_err()] {
             assert!(error.message().starts_with(&format!("unresolved symbol `{name}`")), "{error}");
             assert_eq!(error.location().unwrap().file, "task.coro");
         }

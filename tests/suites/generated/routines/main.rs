@@ -33,7 +33,16 @@ use crate::program::program;
 use crate::worker::Way;
 
 const DEFAULT_PROGRAMS: u64 = 12;
-const EXPECTED: &[&str] = &["sites: Heap", "sites: Stack", "sites: Parent", "sites: SideStack"];
+const EXPECTED: &[&str] = &[
+    "sites: Heap",
+    "sites: Stack",
+    "sites: Parent",
+    "sites: SideStack",
+    "programs that stepped a running generator",
+    "programs that caught a close",
+    "programs whose collector ran a cleanup",
+    "programs that awaited a task",
+];
 
 fn main() {
     if std::env::args().nth(1).as_deref() == Some(worker::ARGUMENT) {

@@ -16,7 +16,7 @@ const MAX_LINES: usize = 600;
 const AWAITED_IN_CLOSE: &str = "a delegate awaited while it was being closed";
 
 /// What a line of output shows to have happened.
-pub const SIGNS: [(&str, &str); 7] = [
+const SIGNS: [(&str, &str); 7] = [
     ("ValueError", "programs that stepped a running generator"),
     ("RuntimeError", "programs with an ignored close, or a StopIteration that escaped"),
     ("TypeError", "programs that sent to an unstarted generator"),
@@ -60,6 +60,9 @@ impl Oracle {
             *counts.entry("collections".into()).or_default() += run.survivors.len() as u64;
             // What is live is the program's affair, so no way of compiling it may keep an object more or less.
             let (model, survivors) = first.get_or_insert_with(|| (way, run.survivors.clone()));
+            if survivors.len() != run.survivors.len() {
+                return Err(failure(format!("it collects more or less often than {model:?}")));
+            }
             if let Some(at) = survivors.iter().zip(&run.survivors).position(|(a, b)| a != b) {
                 return Err(failure(format!(
                     "other objects are live: collection {at} keeps {}, and {} in {model:?}",
