@@ -1,5 +1,6 @@
 // Many generators stay suspended, each after one deep recursion. The blocks that those have left serve the next.
 // max-bytes: 1500000
+// check-stops: out-of-fuel the run is long
 #include "../include/probe.h"
 
 #include "../include/generator.h"

@@ -195,13 +195,13 @@ fn layout_names_variables_and_children() {
     expect_file![tests_dir().join("snapshots/frames/packed_arrays.txt")].assert_eq(&packed.stdout);
     // This child's code is inlined, so its frame has become values of the parent's.
     assert_contains(&layout(&["--name=table"], "elide/24_nested_generator").stdout, "row(int)+");
-    let frames = layout(&["--format=json"], "elide/31_task_chain_3").json();
+    let frames = layout(&["--format=json"], "elide/37_run_queue").json();
     let fields = frames["frames"]
         .as_array()
         .unwrap()
         .iter()
         .flat_map(|frame| frame["fields"].as_array().unwrap());
-    assert_eq!(fields.filter(|field| field["kind"] == "child").count(), 2, "{frames:#}");
+    assert_eq!(fields.filter(|field| field["kind"] == "child").count(), 1, "{frames:#}");
     mixed().coroc("layout --name absent a.coro").fails(1, "no coroutine's name matches");
 }
 
@@ -309,8 +309,11 @@ fn a_local_copy_can_be_told_from_its_original() {
         assert_eq!(site["local_copy"], is_elided_child, "{site}");
     }
     let layouts = sandbox.coroc("layout a.coro");
-    assert_contains(layouts.ok(), "parent, in calls from this module: 48 bytes");
-    assert_contains(layouts.ok(), "parent: 24 bytes");
+    assert_contains(
+        layouts.ok(),
+        "parent, in calls from this module: 24 bytes, aligned to 8, 6 of padding",
+    );
+    assert_contains(layouts.ok(), "parent: 24 bytes, aligned to 8, 7 of padding");
 }
 
 #[test]

@@ -128,7 +128,7 @@ fn only_an_exact_sum_is_vectorised(arch: Arch) -> Result {
 /// It is passed four times, and each call is followed by a store through it.
 fn an_argument_stays_in_one_register(arch: Arch) -> Result {
     let code = disassemble(arch, "lends_often", &[])?;
-    let stores = code.iter().filter(|line| line.starts_with("movb") || line.starts_with("sturb"));
+    let stores = code.iter().filter(|line| line.starts_with("movb") || line.starts_with("strb"));
     let mut bases: Vec<_> =
         stores.filter_map(|line| line.rsplit_once(['(', '['])?.1.split(',').next()).collect();
     let count = bases.len();

@@ -22,7 +22,7 @@ pub const PROGRAMS_PER_SEED: u64 = 100;
 
 /// The target of a seed, and whether Cranelift optimises.
 fn settings(seed: u64) -> (Target, bool) {
-    (Target::ALL[seed as usize % 2], seed / 2 % 2 == 0)
+    (Target::ALL[seed as usize % 2], (seed / 2).is_multiple_of(2))
 }
 
 pub struct Oracle {
