@@ -45,8 +45,12 @@ impl Target {
         let triple = format!("{}-unknown-linux-gnu", self.name());
         let mut builder = isa::lookup_by_name(&triple).expect("both back ends are built in");
         // Without AVX, Cranelift merges an unaligned load into a comparison of vectors, which then faults.
-        let features = if self == Self::X86_64 { "x86-64-v3" } else { "has_lse" };
-        builder.enable(features).expect("Cranelift has these features");
+        // Its preset lacks that feature.
+        let features: &[&str] =
+            if self == Self::X86_64 { &["x86-64-v3", "has_avx"] } else { &["has_lse"] };
+        for feature in features {
+            builder.enable(feature).expect("Cranelift has this feature");
+        }
         builder.finish(Flags::new(flags)).expect("the settings suit the target")
     }
 

@@ -83,9 +83,10 @@ fn random_programs_agree_with_python() -> Result<(), Failed> {
 fn report(seed: u64, failure: &Failure, shrinks: bool) -> Result<String, Failed> {
     let mut source = program(seed);
     if shrinks && failure.step != Failure::GENERATOR {
-        // The first way is what the others' survivors are compared with.
-        let mut ways = WAYS.to_vec();
-        ways.retain(|&way| way == WAYS[0] || format!("{way:?}") == failure.step);
+        // The failing way's survivors are compared with those of its front end's first.
+        let failed = WAYS.into_iter().filter(|way| format!("{way:?}") == failure.step);
+        let mut ways: Vec<Way> = failed.flat_map(|way| [way.front_end(), way]).collect();
+        ways.dedup();
         source = Oracle::new().shrink(&source, failure, &ways);
     }
     let (path, summary) =

@@ -1,5 +1,6 @@
 //! Checks that a program does the same in Python and however coroc compiles it.
 
+use std::collections::HashMap;
 use std::process::Command;
 
 use crate::campaign::{AGREED, Counts, Failure, compare};
@@ -49,7 +50,7 @@ impl Oracle {
             return Ok([(format!("programs in which {AWAITED_IN_CLOSE}"), 1)].into());
         }
         let mut counts = Counts::from([(AGREED.into(), 1)]);
-        let mut first: Option<(Way, Vec<u64>)> = None;
+        let mut models = HashMap::<Way, (Way, Vec<u64>)>::new();
         for &way in ways {
             let failure = |detail| Failure { step: format!("{way:?}"), detail };
             let run = self.worker.run(source, way).map_err(failure)?;
@@ -58,8 +59,9 @@ impl Oracle {
                 *counts.entry(format!("sites: {placement}")).or_default() += 1;
             }
             *counts.entry("collections".into()).or_default() += run.survivors.len() as u64;
-            // What is live is the program's affair, so no way of compiling it may keep an object more or less.
-            let (model, survivors) = first.get_or_insert_with(|| (way, run.survivors.clone()));
+            // What is live is the program's affair, so no option may keep an object more or less.
+            let (model, survivors) =
+                models.entry(way.front_end()).or_insert_with(|| (way, run.survivors.clone()));
             if survivors.len() != run.survivors.len() {
                 return Err(failure(format!("it collects more or less often than {model:?}")));
             }

@@ -15,7 +15,7 @@ pub const ARGUMENT: &str = "--serve-routines";
 const SECONDS_PER_PROGRAM: u32 = 120;
 
 /// How a program is compiled and run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Way {
     Elided,
     NotElided,
@@ -38,6 +38,16 @@ impl Way {
         Self::LosingFrameRoot,
         Self::LosingStackRoot,
     ];
+
+    /// The first way that has the same front end. A marker's references stay listed on the way to its handler too, so the
+    /// markers can keep an object for longer than the builder does.
+    pub fn front_end(self) -> Self {
+        if matches!(self, Self::Builder | Self::BuilderNotElided) {
+            Self::Builder
+        } else {
+            Self::Elided
+        }
+    }
 }
 
 pub struct Run {
@@ -103,7 +113,7 @@ fn run(source: &str, way: Way) -> Result<(Trace, Report), Box<dyn Error>> {
     options.optimize = way != Way::Unoptimised;
     options.elide = !matches!(way, Way::NotElided | Way::BuilderNotElided);
     options.remarks = way == Way::Elided;
-    if matches!(way, Way::Builder | Way::BuilderNotElided) {
+    if way.front_end() == Way::Builder {
         // SAFETY: Python has run the program, or a test has written it, so it has no type errors.
         return unsafe { crate::builder::run(source, &options) };
     }
