@@ -18,6 +18,7 @@ mod emit;
 mod error;
 mod foreign;
 mod guest;
+mod insts;
 #[cfg(target_os = "linux")]
 mod jit;
 mod late_increments;
@@ -27,7 +28,6 @@ mod loop_layout;
 mod lower;
 mod merge_stores;
 mod object;
-mod opcodes;
 mod options;
 mod program;
 mod rematerialize;

@@ -4,15 +4,12 @@
 //! byte that a constant is still to be stored in. Its constants can therefore all be stored at its end, in any pieces.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::{
-    Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value, types,
-};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, Type, Value, types};
 
-use crate::opcodes::is_pure;
+use crate::insts::{PLAIN, as_access, as_iconst, is_pure};
 
 /// A run ends with this many constants, which keeps the search for an overlap constant.
 const MAX_STORES: usize = 32;
-const PLAIN: MemFlagsData = MemFlagsData::new().with_notrap();
 
 struct Store {
     inst: Inst,
@@ -44,19 +41,11 @@ pub(crate) fn merge_stores(function: &mut Function) {
 }
 
 fn as_store(function: &Function, inst: Inst) -> Option<Store> {
-    let dfg = &function.dfg;
-    let InstructionData::Store { opcode: Opcode::Store, args: [value, base], flags, offset } =
-        dfg.insts[inst]
-    else {
-        return None;
-    };
-    let constant = dfg.value_def(value).inst().and_then(|source| match dfg.insts[source] {
-        InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => Some(imm.bits() as u64),
-        _ => None,
-    });
-    let start = i64::from(offset);
-    let end = start + i64::from(dfg.value_type(value).bytes());
-    (dfg.mem_flags[flags] == PLAIN).then_some(Store { inst, base, start, end, constant })
+    let access = as_access(function, inst).filter(|it| it.is_store && it.flags == PLAIN)?;
+    let constant = as_iconst(function, access.value).map(|bits| bits as u64);
+    let start = i64::from(access.offset);
+    let end = start + i64::from(function.dfg.value_type(access.value).bytes());
+    Some(Store { inst, base: access.address, start, end, constant })
 }
 
 /// Puts the merged stores before the cursor.

@@ -6,6 +6,7 @@ use coro_ir::{
     Module, Op, Relocation, Signature, SourceError, Symbol, Type, header,
 };
 
+use crate::analysis::operands::looks_up_resume;
 use crate::edit::handles::{call_through_headers, lower_handle_operations};
 use crate::edit::{defined_functions, rewrite_insts, with_body};
 
@@ -45,11 +46,8 @@ fn lower(body: &mut Body, noop: Option<Symbol>) {
         let data = &out.body[inst];
         let lowered = match (&data.op, noop) {
             (Op::Intrinsic(Intrinsic::CoroSubfnAddr), _) => {
-                let offset = if out.body.as_bits(data.args[1]) == Some(0) {
-                    header::RESUME
-                } else {
-                    header::DESTROY
-                };
+                let offset =
+                    if looks_up_resume(out.body, data) { header::RESUME } else { header::DESTROY };
                 out.load(Type::Ptr, data.args[0], offset.into())
             }
             (Op::Intrinsic(Intrinsic::CoroNoop), Some(noop)) => out.body.symbol_address(noop),

@@ -8,13 +8,12 @@ use smallvec::SmallVec;
 use super::float::bits_type;
 use super::{Lowered, Lowering};
 use crate::abi::machine_type;
+use crate::insts::PLAIN;
 use crate::program::Referent;
 
 /// A base and an offset from it.
 pub(super) type Address = (ir::Value, i32);
 
-/// Cranelift may drop, merge and forward such accesses.
-const PLAIN: MemFlagsData = MemFlagsData::new().with_notrap();
 /// An access that may trap is made even if its result is unused.
 const KEPT: MemFlagsData = MemFlagsData::new();
 /// Longer copies and fills call the C library.

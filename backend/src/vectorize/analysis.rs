@@ -1,13 +1,11 @@
 //! Decides whether a loop can be vectorised, and says how each of its values changes from one iteration to the next.
 
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::{
-    Block, Function, Inst, InstructionData, MemFlagsData, Opcode, Type, Value, types,
-};
+use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Type, Value, types};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::VECTOR_BYTES;
-use crate::opcodes::is_pure;
+use crate::insts::{Access, PLAIN, as_access, as_iconst, is_pure};
 
 /// Bounds the code that is added for one loop.
 const MAX_INSTS: usize = 96;
@@ -57,31 +55,6 @@ impl Plan {
     pub fn evolution(&self, value: Value) -> Evolution {
         self.evolutions.get(&value).copied().unwrap_or(INVARIANT)
     }
-}
-
-pub(super) struct Access {
-    pub address: Value,
-    pub offset: i32,
-    pub flags: MemFlagsData,
-    /// What is loaded or stored.
-    pub value: Value,
-    pub is_store: bool,
-}
-
-pub(super) fn as_access(function: &Function, inst: Inst) -> Option<Access> {
-    let dfg = &function.dfg;
-    let (address, offset, flags, stored) = match dfg.insts[inst] {
-        InstructionData::Load { opcode: Opcode::Load, arg, flags, offset } => {
-            (arg, offset, flags, None)
-        }
-        InstructionData::Store { opcode: Opcode::Store, args, flags, offset } => {
-            (args[1], offset, flags, Some(args[0]))
-        }
-        _ => return None,
-    };
-    let value = stored.unwrap_or_else(|| dfg.first_result(inst));
-    let flags = dfg.mem_flags[flags];
-    Some(Access { address, offset: offset.into(), flags, value, is_store: stored.is_some() })
 }
 
 pub(super) fn plan(function: &Function, block: Block) -> Option<Plan> {
@@ -157,13 +130,7 @@ impl Classifier<'_> {
     }
 
     fn constant(&self, value: Value) -> Option<i64> {
-        let dfg = &self.function.dfg;
-        match dfg.insts[dfg.value_def(value).inst()?] {
-            InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => {
-                Some(wrap(imm.bits(), self.ty(value)))
-            }
-            _ => None,
-        }
+        Some(wrap(as_iconst(self.function, value)?, self.ty(value)))
     }
 
     /// The counters come first. Any other parameter that is passed an affine value is then guessed to have that stride,
@@ -249,7 +216,7 @@ impl Classifier<'_> {
             let (opcode, args) = (dfg.insts[inst].opcode(), dfg.inst_args(inst));
             let is_unchecked = args.iter().any(|arg| unchecked.contains(arg));
             let is_supported = match (as_access(self.function, inst), dfg.inst_results(inst)) {
-                (Some(access), _) if access.flags != MemFlagsData::new().with_notrap() => false,
+                (Some(access), _) if access.flags != PLAIN => false,
                 (Some(access), _) if !access.is_store && self.of(access.address) == INVARIANT => {
                     unchecked.extend(has_stored.then_some(access.value));
                     !is_unchecked

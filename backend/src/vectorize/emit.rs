@@ -9,7 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::VECTOR_BYTES;
 use super::analysis::Evolution::{Affine, Varying};
-use super::analysis::{Plan, as_access};
+use super::analysis::Plan;
+use crate::insts::as_access;
 
 /// Fewer vectors do not pay for the checks.
 const MIN_VECTORS: i64 = 2;

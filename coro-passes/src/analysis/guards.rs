@@ -4,7 +4,7 @@ use coro_ir::cfg::Cfg;
 use coro_ir::{Block, Body, Inst, IntCond, Intrinsic, Module, Op, Slot, Value};
 use smallvec::SmallVec;
 
-use super::operands::header_lookup;
+use super::operands::{header_lookup, looks_up_resume};
 
 /// How many tests may stand before one resume. Each has a copy of a resume function behind it.
 pub(crate) const MAX_GUARDS: usize = 4;
@@ -26,7 +26,7 @@ pub(crate) fn resumed_handle(module: &Module, body: &Body, inst: Inst) -> Option
         },
         _ => return None,
     };
-    (body.as_bits(lookup.args[1]) == Some(0)).then_some(lookup.args[0])
+    looks_up_resume(body, lookup).then_some(lookup.args[0])
 }
 
 /// The slots whose address the handle is not, as the branches on the only way into the block have shown.

@@ -97,6 +97,11 @@ pub(crate) fn header_lookup(body: &Body, call: Inst) -> Option<&InstData> {
     (lookup.is(Intrinsic::CoroSubfnAddr) && lookup.args[0] == handle).then_some(lookup)
 }
 
+/// Whether a `coro.subfn.addr` asks for the resume function, and not for the destroy function.
+pub(crate) fn looks_up_resume(body: &Body, lookup: &InstData) -> bool {
+    body.as_bits(lookup.args[1]) == Some(0)
+}
+
 /// How many bytes an instruction touches behind its operand at `position`, if that is fixed.
 pub(crate) fn touched_size(
     module: &Module,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use coro_ir::{Body, Call, Inst, Intrinsic, Op, Signature, Type, header};
 
 use super::rewrite_insts;
-use crate::analysis::operands::header_lookup;
+use crate::analysis::operands::{header_lookup, looks_up_resume};
 
 /// Keeps the promise's offset from overflowing when the input gives a wild alignment.
 const MAX_PROMISE_ALIGN: u128 = 1 << 32;
@@ -50,11 +50,8 @@ pub(crate) fn raise_call_through_header(body: &mut Body, inst: Inst) {
     let is_plain_call = matches!(data.op, Op::Call(_)) && data.results.is_empty();
     let Some(lookup) = is_plain_call.then(|| header_lookup(body, inst)).flatten() else { return };
     let handle = lookup.args[0];
-    let raised = if body.as_bits(lookup.args[1]) == Some(0) {
-        Intrinsic::CoroResume
-    } else {
-        Intrinsic::CoroDestroy
-    };
+    let raised =
+        if looks_up_resume(body, lookup) { Intrinsic::CoroResume } else { Intrinsic::CoroDestroy };
     (body[inst].op, body[inst].args) = (Op::Intrinsic(raised), [handle][..].into());
 }
 

@@ -37,7 +37,7 @@ use super::inline_policy::{GrowthBudget, Inliner, is_inside_copy_of};
 use super::{Context, fold, inline};
 use crate::analysis::coroutine::{LateCode, Shape};
 use crate::analysis::guards::{MAX_GUARDS as MAX_CANDIDATES, resumed_handle};
-use crate::analysis::operands::{has_hint, header_lookup, is_lifetime_marker};
+use crate::analysis::operands::{has_hint, header_lookup, is_lifetime_marker, looks_up_resume};
 use crate::analysis::pointers::Pointers;
 use crate::analysis::walk::{BlockSet, Point, points, predecessors};
 use crate::edit::emit::Emitter;
@@ -192,7 +192,7 @@ fn start_of_resume(body: &Body, call: Point) -> Option<usize> {
         return Some(call.index);
     }
     let (lookup, start) = (header_lookup(body, insts[call.index])?, call.index.checked_sub(1)?);
-    (*lookup == body[insts[start]] && body.as_bits(lookup.args[1]) == Some(0)).then_some(start)
+    (*lookup == body[insts[start]] && looks_up_resume(body, lookup)).then_some(start)
 }
 
 /// Inlines each candidate's resume function beside the call, and sends the call and their transfers there.

@@ -26,7 +26,7 @@ use coro_ir::{
 use super::inline_policy::{GrowthBudget, Inliner};
 use super::{Context, fold, inline};
 use crate::analysis::coroutine::ramp_blocks;
-use crate::analysis::operands::{header_lookup, is_lifetime_marker, is_transfer};
+use crate::analysis::operands::{header_lookup, is_lifetime_marker, is_transfer, looks_up_resume};
 use crate::edit::emit::Emitter;
 
 /// A suspended edge that passes through more blocks counts as doing something.
@@ -63,7 +63,7 @@ pub(super) fn is_quiet_resume(module: &Module, body: &Body) -> bool {
     let resumes_operand = |inst: Inst| match body.direct_callee(inst) {
         Some(callee) => fold::coroutine_of(module, body, body[inst].args[1])
             .is_some_and(|(_, frame)| frame.resume == callee),
-        None => header_lookup(body, inst).is_some_and(|it| body.as_bits(it.args[1]) == Some(0)),
+        None => header_lookup(body, inst).is_some_and(|it| looks_up_resume(body, it)),
     };
     body.live_insts().all(|inst| match body[inst].op {
         Op::TailCall(_) => is_transfer(&body[inst]) && resumes_operand(inst),

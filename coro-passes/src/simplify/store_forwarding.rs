@@ -20,6 +20,7 @@ use coro_ir::{Access, Block, Body, Const, Inst, Intrinsic, Op, SecondaryMap, Typ
 use super::Context;
 use crate::analysis::alias::{Address, AliasAnalysis, Region};
 use crate::analysis::coroutine::Shape;
+use crate::analysis::operands::looks_up_resume;
 use crate::analysis::walk::{BlockSet, predecessors};
 
 /// Each store asks alias analysis about every cell, so beyond this many the oldest is dropped.
@@ -175,7 +176,7 @@ impl<'a> KnownMemory<'a> {
         match data.op {
             Op::Load(access) if access.is_plain() => self.load(body, inst, access.offset.into()),
             Op::Intrinsic(Intrinsic::CoroSubfnAddr) => {
-                let is_resume = body.as_bits(data.args[1]) == Some(0);
+                let is_resume = looks_up_resume(body, data);
                 let offset = if is_resume { header::RESUME } else { header::DESTROY };
                 self.load(body, inst, offset.into())
             }
