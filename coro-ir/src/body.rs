@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 
+use crate::instruction::concat;
 use crate::{
     Block, Const, Constant, Edge, InlineSite, InlinedCall, Inst, InstData, Loc, Name, Op, Slot,
     Symbol, Type, Value, Values,
@@ -129,6 +130,21 @@ pub struct Body {
 }
 
 impl Body {
+    /// An empty body with room for about this much code.
+    pub fn with_capacity(blocks: usize, insts: usize) -> Self {
+        // C++ code has about one constant for this many instructions.
+        const INSTS_PER_CONSTANT: usize = 2;
+        let constants = insts / INSTS_PER_CONSTANT;
+        Self {
+            blocks: PrimaryMap::with_capacity(blocks),
+            insts: PrimaryMap::with_capacity(insts),
+            values: PrimaryMap::with_capacity(insts + constants),
+            constants: PrimaryMap::with_capacity(constants),
+            interned: FxHashMap::with_capacity_and_hasher(constants, Default::default()),
+            ..Self::default()
+        }
+    }
+
     /// The first block. Its parameters are the function's, and no edge leads to it.
     #[inline]
     pub fn entry(&self) -> Block {
@@ -137,6 +153,14 @@ impl Body {
 
     pub fn add_block(&mut self) -> Block {
         self.blocks.push(BlockData::default())
+    }
+
+    /// Takes back the block that was added last. Nothing may refer to it.
+    pub fn pop_block(&mut self) -> BlockData {
+        let mut blocks: Vec<BlockData> = std::mem::take(&mut self.blocks).into();
+        let last = blocks.pop().expect("a block has been added");
+        self.blocks = blocks.into();
+        last
     }
 
     pub fn add_param(&mut self, block: Block, ty: Type) -> Value {
@@ -153,17 +177,19 @@ impl Body {
     /// The instructions that stand in a block.
     #[inline]
     pub fn live_insts(&self) -> impl Iterator<Item = Inst> + '_ {
-        self.blocks.values().flat_map(|data| data.insts.iter().copied())
+        concat([].iter(), self.blocks.values().map(|data| data.insts.iter())).copied()
     }
 
     /// Makes an instruction that stands in no block yet.
     pub fn make_inst(&mut self, op: Op, args: &[Value], results: &[Type], loc: Loc) -> Inst {
         let inst = self.insts.next_key();
-        let results = results
-            .iter()
-            .map(|&ty| self.values.push(ValueData { ty, def: ValueDef::Result(inst) }))
-            .collect();
-        self.insts.push(InstData { op, args: args.into(), results, edges: Vec::new(), loc })
+        let (args, edges) = (Values::from_slice(args), Vec::new());
+        self.insts.push(InstData { op, args, results: Default::default(), edges, loc });
+        for &ty in results {
+            let result = self.values.push(ValueData { ty, def: ValueDef::Result(inst) });
+            self.insts[inst].results.push(result);
+        }
+        inst
     }
 
     pub fn append(

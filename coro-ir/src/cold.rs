@@ -1,12 +1,12 @@
 //! Finds the blocks that rarely run.
 
 use crate::cfg::Cfg;
-use crate::{Block, Body, FunctionHints, Module, Op, SecondaryMap};
+use crate::{Block, Body, FunctionHints, Module, Op, SecondaryMap, dense_map};
 
 /// A block is cold if it is a landing pad, calls a cold function, cannot end well, or is reached only from
 /// cold blocks.
 pub fn cold_blocks(module: &Module, body: &Body, cfg: &Cfg) -> SecondaryMap<Block, bool> {
-    let mut cold = SecondaryMap::with_capacity(body.blocks.len());
+    let mut cold = dense_map(body.blocks.len());
     let calls_cold_function = |inst| {
         let callee = body.direct_callee(inst).and_then(|callee| module.function(callee));
         callee.is_some_and(|callee| callee.hints.contains(FunctionHints::COLD))

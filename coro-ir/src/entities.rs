@@ -1,5 +1,7 @@
 //! Typed 32-bit indices into the arenas of a module or a body.
 
+use cranelift_entity::{EntityRef, SecondaryMap};
+
 macro_rules! entities {
     ($($(#[$meta:meta])* $name:ident = $prefix:literal;)*) => {$(
         $(#[$meta])*
@@ -30,4 +32,11 @@ entities! {
     Variable = "variable";
     /// A deferred instruction of a body that is being built.
     Cleanup = "cleanup";
+}
+
+/// A table with a default entry for each of `count` entities. One that only has the capacity takes a slow path for each new key.
+pub fn dense_map<K: EntityRef, V: Clone + Default>(count: usize) -> SecondaryMap<K, V> {
+    let mut map = SecondaryMap::new();
+    map.resize(count);
+    map
 }

@@ -258,7 +258,7 @@ impl Edge {
     pub const SUSPENDED: usize = 2;
 
     pub fn new(block: Block, args: &[Value]) -> Self {
-        Self { block, args: args.into() }
+        Self { block, args: Values::from_slice(args) }
     }
 }
 
@@ -301,11 +301,27 @@ impl InstData {
     /// The operands, and then the arguments of each edge.
     #[inline]
     pub fn uses(&self) -> impl Iterator<Item = Value> + '_ {
-        self.args.iter().chain(self.edges.iter().flat_map(|edge| &edge.args)).copied()
+        concat(self.args.iter(), self.edges.iter().map(|edge| edge.args.iter())).copied()
     }
 
     #[inline]
     pub fn uses_mut(&mut self) -> impl Iterator<Item = &mut Value> {
-        self.args.iter_mut().chain(self.edges.iter_mut().flat_map(|edge| &mut edge.args))
+        concat(self.args.iter_mut(), self.edges.iter_mut().map(|edge| edge.args.iter_mut()))
     }
+}
+
+/// The same as `first.chain(rest.flatten())`, whose extra state slows the passes' innermost loops.
+#[inline]
+pub(crate) fn concat<I: Iterator>(
+    mut first: I,
+    mut rest: impl Iterator<Item = I>,
+) -> impl Iterator<Item = I::Item> {
+    std::iter::from_fn(move || {
+        loop {
+            match first.next() {
+                None => first = rest.next()?,
+                item => return item,
+            }
+        }
+    })
 }

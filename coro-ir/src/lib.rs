@@ -41,7 +41,7 @@ pub use constant::Const;
 pub use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 pub use effects::{Attributes, Effects, Guarantees};
 pub use entities::{
-    Block, Cleanup, Constant, File, InlineSite, Inst, Slot, Symbol, Value, Variable,
+    Block, Cleanup, Constant, File, InlineSite, Inst, Slot, Symbol, Value, Variable, dense_map,
 };
 pub use instruction::{
     Access, AccessHints, BinaryOp, Call, CallHints, CastOp, Clause, Edge, FloatCond, InstData,

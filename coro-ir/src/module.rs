@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     Access, Body, Const, Effects, File, Hook, Inst, Linkage, Loc, Name, Op, Retention, Signature,
-    SourceError, Symbol, Type, Visibility,
+    SourceError, Symbol, Type, Visibility, dense_map,
 };
 
 bitflags::bitflags! {
@@ -442,7 +442,7 @@ impl Module {
             }
         }
         pending.extend(self.hooks().flat_map(Hook::symbols));
-        let mut reached = SecondaryMap::<Symbol, bool>::with_capacity(self.symbols.len());
+        let mut reached = dense_map::<Symbol, bool>(self.symbols.len());
         while let Some(symbol) = pending.pop() {
             if !std::mem::replace(&mut reached[symbol], true) {
                 self.for_each_reference(symbol, |next| pending.push(next));

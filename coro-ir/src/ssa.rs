@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 use crate::cfg::Cfg;
 use crate::dominators::Dominators;
-use crate::{Block, Body, Const, Name, Type, Value};
+use crate::{Block, Body, Const, Name, Type, Value, dense_map};
 
 /// Finds the value of one variable anywhere in a body, adding block parameters where paths join.
 ///
@@ -102,7 +102,7 @@ impl Variable {
 
 /// The block from whose start, or from some point inside which, each value exists.
 pub fn defining_blocks(body: &Body) -> SecondaryMap<Value, Option<Block>> {
-    let mut blocks = SecondaryMap::with_capacity(body.values.len());
+    let mut blocks = dense_map(body.values.len());
     for (block, data) in body.blocks.iter() {
         for &param in &data.params {
             blocks[param] = Some(block);

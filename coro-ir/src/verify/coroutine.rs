@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::flow::Flow;
 use super::{Check, Verifier, require};
-use crate::{Block, Edge, Inst, Intrinsic, Op, SourceError};
+use crate::{Block, Edge, Inst, Intrinsic, Op, SourceError, dense_map};
 
 impl Verifier<'_> {
     pub(super) fn check_coroutine(&self, flow: &Flow) -> Result<(), SourceError> {
@@ -85,7 +85,7 @@ impl Verifier<'_> {
         is_goal: impl Fn(Block) -> bool,
     ) -> SecondaryMap<Block, bool> {
         let body = self.body;
-        let mut leads = SecondaryMap::with_capacity(body.blocks.len());
+        let mut leads = dense_map(body.blocks.len());
         let mut pending: Vec<Block> =
             flow.cfg.order().iter().copied().filter(|&it| is_goal(it)).collect();
         while let Some(block) = pending.pop() {
@@ -102,7 +102,7 @@ impl Verifier<'_> {
 
     /// The blocks that lie one edge or more after any of these.
     fn reached_from(&self, starts: impl IntoIterator<Item = Block>) -> SecondaryMap<Block, bool> {
-        let mut reached = SecondaryMap::with_capacity(self.body.blocks.len());
+        let mut reached = dense_map(self.body.blocks.len());
         let mut pending: Vec<Block> = starts.into_iter().collect();
         while let Some(block) = pending.pop() {
             let next = self.body.edges(block).iter().map(|edge| edge.block);

@@ -5,7 +5,7 @@ use cranelift_entity::SecondaryMap;
 use super::{Check, Verifier, require};
 use crate::cfg::Cfg;
 use crate::dominators::Dominators;
-use crate::{Block, Edge, Inst, Op, SourceError, Type, Value, ValueDef};
+use crate::{Block, Edge, Inst, Op, SourceError, Type, Value, ValueDef, dense_map};
 
 /// The block and position of each instruction that stands in one.
 type Places = SecondaryMap<Inst, Option<(Block, u32)>>;
@@ -66,7 +66,7 @@ impl Verifier<'_> {
         let cfg = Cfg::new(body);
         let flow = Flow { dominators: Dominators::new(body, &cfg), cfg, places };
         // Only a value that its definition still lists exists.
-        let mut listed = SecondaryMap::<Value, bool>::with_capacity(body.values.len());
+        let mut listed = dense_map::<Value, bool>(body.values.len());
         for block in body.live_blocks() {
             self.at(body[block].insts[0], self.check_params(block, &mut listed))?;
             let results = body[block].insts.iter().flat_map(|&inst| &body[inst].results);

@@ -2,9 +2,10 @@
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{
-    Annotation, Block, Body, Const, EntityRef, InlineSite, InlinedCall, InstData, Loc,
-    SecondaryMap, Slot, Value, ValueData, ValueDef,
+    Annotation, Block, Body, Const, Edge, EntityRef, InlineSite, InlinedCall, Inst, InstData, Loc,
+    SecondaryMap, Slot, Value, ValueData, ValueDef, Values, dense_map,
 };
+use smallvec::SmallVec;
 
 /// A compacted arena has one spare entry for this many. With none, the next small edit would copy the whole arena.
 const ENTRIES_PER_SPARE: usize = 8;
@@ -20,8 +21,14 @@ pub(crate) struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     pub fn new(from: &'a Body, call: Option<InlineSite>) -> Self {
-        let values = SecondaryMap::with_capacity(from.values.len());
-        Self { from, values, slots: SecondaryMap::new(), sites: SecondaryMap::new(), call }
+        let values = dense_map(from.values.len());
+        Self {
+            from,
+            values,
+            slots: SecondaryMap::new(),
+            sites: dense_map(from.inlined_calls.len()),
+            call,
+        }
     }
 
     /// Has the copy use `value` where the original uses this parameter of its entry.
@@ -44,25 +51,31 @@ impl<'a> Copier<'a> {
         for &block in cfg.order() {
             let mut insts = Vec::with_capacity(from[block].insts.len());
             for &inst in &from[block].insts {
-                let mut data: InstData = from[inst].clone();
-                for value in data.uses_mut() {
-                    *value = self.value(into, *value);
-                }
-                for edge in &mut data.edges {
-                    edge.block = copy_of(edge.block);
-                }
-                data.loc = self.loc(into, data.loc);
-                let def = ValueDef::Result(into.insts.next_key());
-                for result in &mut data.results {
-                    *result = *self.values[*result]
-                        .insert(into.values.push(ValueData { ty: from.ty(*result), def }));
-                }
-                insts.push(into.insts.push(data));
+                insts.push(self.inst(into, &from[inst], copy_of));
             }
             into[copy_of(block)].insts = insts;
         }
         self.copy_names_and_annotations(into);
         cfg.order().iter().map(|&block| copy_of(block)).collect()
+    }
+
+    fn inst(&mut self, into: &mut Body, data: &InstData, copy_of: impl Fn(Block) -> Block) -> Inst {
+        let mut args = Values::from_slice(&data.args);
+        let edge = |edge: &Edge| Edge::new(copy_of(edge.block), &edge.args);
+        let mut edges: Vec<Edge> = data.edges.iter().map(edge).collect();
+        for value in &mut args {
+            *value = self.value(into, *value);
+        }
+        for value in edges.iter_mut().flat_map(|edge| &mut edge.args) {
+            *value = self.value(into, *value);
+        }
+        let (loc, def) = (self.loc(into, data.loc), ValueDef::Result(into.insts.next_key()));
+        let mut results = SmallVec::from_slice(&data.results);
+        for result in &mut results {
+            let copy = into.values.push(ValueData { ty: self.from.ty(*result), def });
+            *result = *self.values[*result].insert(copy);
+        }
+        into.insts.push(InstData { op: data.op.clone(), args, results, edges, loc })
     }
 
     fn copy_names_and_annotations(&mut self, into: &mut Body) {
@@ -83,10 +96,12 @@ impl<'a> Copier<'a> {
         }
     }
 
+    #[inline]
     fn value(&mut self, into: &mut Body, value: Value) -> Value {
-        if let Some(copy) = self.values[value] {
-            return copy;
-        }
+        self.values[value].unwrap_or_else(|| self.constant(into, value))
+    }
+
+    fn constant(&mut self, into: &mut Body, value: Value) -> Value {
         let constant = match self.from.as_const(value).expect("a definition comes before its uses")
         {
             Const::Slot(slot, offset) => Const::Slot(
@@ -106,7 +121,7 @@ impl<'a> Copier<'a> {
     }
 
     fn loc(&mut self, into: &mut Body, loc: Loc) -> Loc {
-        let mut chain = smallvec::SmallVec::<[InlineSite; 8]>::new();
+        let mut chain = SmallVec::<[InlineSite; 8]>::new();
         let mut next = loc.inlined_at.expand();
         while let Some(site) = next.filter(|&site| self.sites[site].is_none()) {
             chain.push(site);
@@ -131,10 +146,8 @@ pub(crate) fn compact(body: &mut Body, cfg: &Cfg) {
     let insts = cfg.order().iter().map(|&block| body[block].insts.len()).sum();
 
     let with_room = |count: usize| count + count / ENTRIES_PER_SPARE;
-    let mut dense = Body::default();
-    dense.blocks.reserve_exact(with_room(cfg.order().len()));
-    dense.insts.reserve_exact(with_room(insts));
-    dense.values.reserve_exact(with_room(insts));
+    let mut dense = Body::with_capacity(with_room(cfg.order().len()), with_room(insts));
+    dense.inlined_calls.reserve_exact(body.inlined_calls.len());
     Copier::new(body, None).copy(cfg, &mut dense);
     *body = dense;
 }

@@ -11,7 +11,7 @@
 //! **Bound.** After [`MAX_SWEEPS`] the result is thrown away, and only parameters with one distinct argument are removed.
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Block, Body, Const, SecondaryMap, Value, ValueDef};
+use coro_ir::{Block, Body, Const, SecondaryMap, Value, ValueDef, dense_map};
 
 /// Each level of nested loops can take one more sweep. This keeps the time linear.
 const MAX_SWEEPS: usize = 12;
@@ -24,7 +24,7 @@ pub(crate) fn remove_redundant(body: &mut Body, cfg: &Cfg) -> bool {
         return false;
     }
     // None means that no value has reached the parameter yet, and itself means that several have.
-    let mut sources = SecondaryMap::<Value, Option<Value>>::with_capacity(body.values.len());
+    let mut sources = dense_map::<Value, Option<Value>>(body.values.len());
     let mut sweeps = 0;
     while sweep(body, cfg, &blocks, &mut sources) {
         sweeps += 1;

@@ -4,7 +4,7 @@
 //! and edge arguments that define those, each value once. What stays unmarked has no effect and feeds none, so it goes,
 //! even if it forms a cycle. A lifetime marker is no root: it stays only if its slot is used.
 
-use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Value, ValueDef};
+use coro_ir::{Body, Inst, Intrinsic, Module, Op, SecondaryMap, Slot, Value, ValueDef, dense_map};
 
 use super::block_params;
 use crate::analysis::kept_cfg::KeptCfg;
@@ -12,8 +12,8 @@ use crate::analysis::operands::is_lifetime_marker;
 
 pub(crate) fn run(module: &Module, body: &mut Body, cfg: &KeptCfg) -> bool {
     debug_assert!(cfg.describes(body));
-    let mut needed = SecondaryMap::<Inst, bool>::with_capacity(body.insts.len());
-    let mut position = SecondaryMap::<Value, Option<u32>>::with_capacity(body.values.len());
+    let mut needed = dense_map::<Inst, bool>(body.insts.len());
+    let mut position = dense_map::<Value, Option<u32>>(body.values.len());
     let mut worklist: Vec<Value> = Vec::new();
     for &block in cfg.order() {
         for (&param, index) in body[block].params.iter().zip(0..) {
@@ -25,7 +25,7 @@ pub(crate) fn run(module: &Module, body: &mut Body, cfg: &KeptCfg) -> bool {
         }
     }
 
-    let mut used = SecondaryMap::<Value, bool>::with_capacity(body.values.len());
+    let mut used = dense_map::<Value, bool>(body.values.len());
     let mut used_slots = SecondaryMap::<Slot, bool>::new();
     while let Some(value) = worklist.pop() {
         if std::mem::replace(&mut used[value], true) {

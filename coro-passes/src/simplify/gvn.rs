@@ -39,7 +39,7 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
     let mut gvn = Gvn {
         context,
         dominators,
-        computed: FxHashMap::default(),
+        computed: FxHashMap::with_capacity_and_hasher(body.insts.len() / 4, Default::default()),
         facts: FxHashMap::default(),
         tags: Tags::new(body),
         has_begun: !context.is_coroutine,
@@ -190,7 +190,7 @@ impl Gvn<'_> {
             return None;
         }
         let (data, result) = (&body[inst], body.result(inst));
-        let key = (data.op.clone(), body.ty(result), data.args.clone());
+        let key = (data.op.clone(), body.ty(result), Values::from_slice(&data.args));
         match self.computed.get(&key) {
             Some(&(home, value)) if self.dominators.dominates(home, block) => return Some(value),
             // What exposed code computes cannot be carried to the resume.

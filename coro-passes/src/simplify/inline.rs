@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{
-    Block, Body, Call, Edge, EntityRef, InlinedCall, Inst, Intrinsic, LandingPad, Op, Slot, Symbol,
+    Block, Body, Call, Edge, EntityRef, InlinedCall, Inst, InstData, Intrinsic, LandingPad, Op,
+    Slot, Symbol,
 };
 
 use super::Context;
@@ -12,6 +13,9 @@ use crate::analysis::operands::catches_all;
 use crate::edit::copy::Copier;
 use crate::edit::emit::Emitter;
 use crate::edit::make_jump;
+
+/// Splicing moves the rest of the block, so a long block is split instead. That keeps the time linear.
+const MAX_SHIFTED_INSTS: usize = 256;
 
 /// Inlines the calls for which `choose` names the callee. The calls that this brings in are left alone.
 pub(super) fn run(
@@ -26,7 +30,9 @@ pub(super) fn run(
             .collect();
         // The last goes first, so that each instruction moves to a new block only once.
         for &(index, callee) in chosen.iter().rev() {
-            inline(context, body, block, index, callee);
+            if !splice(context, body, block, index, callee) {
+                inline(context, body, block, index, callee);
+            }
             changed = true;
         }
     }
@@ -36,23 +42,42 @@ pub(super) fn run(
     changed
 }
 
-/// Gives the callee's tail calls, which have become plain calls. The caller resolves the aliases.
-pub(super) fn inline(
-    context: &Context,
-    body: &mut Body,
-    block: Block,
-    index: usize,
-    symbol: Symbol,
-) -> Vec<Inst> {
-    let Some((function, callee)) = context.module.function(symbol).zip(context.module.body(symbol))
-    else {
-        return Vec::new();
-    };
-    let call = body[body[block].insts[index]].clone();
-    let after = (!matches!(call.op, Op::TailCall(_))).then(|| body.split_block(block, index + 1));
-    body[block].insts.pop();
-    let (first_slot, loc) = (body.slots.len(), call.loc);
+/// Puts a callee of one block in the place of a call that has no edges. Most callees are like that, and this spares
+/// splitting the block and merging it again.
+fn splice(context: &Context, body: &mut Body, block: Block, index: usize, symbol: Symbol) -> bool {
+    let Some(callee) = context.module.body(symbol) else { return false };
+    let call = body[block].insts[index];
+    if callee[callee.terminator(callee.entry())].op != Op::Return
+        || body[call].is_terminator()
+        || body[block].insts.len() - index > MAX_SHIFTED_INSTS
+    {
+        return false;
+    }
+    let call = body[call].clone();
+    let CalleeCopy { mut before, after, .. } = copy_callee(context, body, &call, symbol);
+    let mut code = body.pop_block().insts;
+    let exit = code.pop().expect("the block ends with a return");
+    for (position, &result) in call.results.iter().enumerate() {
+        body.replace(result, body[exit].args[position]);
+    }
+    before.extend(code.into_iter().chain(after));
+    body[block].insts.splice(index..=index, before);
+    true
+}
 
+/// A copy that nothing leads to yet.
+struct CalleeCopy {
+    /// The entry first. It has no parameters.
+    blocks: Vec<Block>,
+    /// What has to run before it, and once it has returned.
+    before: Vec<Inst>,
+    after: Vec<Inst>,
+}
+
+fn copy_callee(context: &Context, body: &mut Body, call: &InstData, symbol: Symbol) -> CalleeCopy {
+    let (function, callee) = (context.module.function(symbol).zip(context.module.body(symbol)))
+        .expect("the callee has a body");
+    let (first_slot, loc) = (body.slots.len(), call.loc);
     let site =
         body.inlined_calls.push(InlinedCall { callee: context.module[symbol].name.clone(), loc });
     let mut copier = Copier::new(callee, Some(site));
@@ -88,8 +113,31 @@ pub(super) fn inline(
     for inst in copies {
         out.keep(inst);
     }
-    out.insert_at(block, index);
-    body.terminate(block, Op::Jump, &[], vec![blocks[0].into()], loc);
+    let before = out.finish();
+    let mut out = Emitter::new(body, loc);
+    for &slot in &unmarked {
+        out.mark(Intrinsic::LifetimeEnd, slot);
+    }
+    CalleeCopy { blocks, before, after: out.finish() }
+}
+
+/// Gives the callee's tail calls, which have become plain calls. The caller resolves the aliases.
+pub(super) fn inline(
+    context: &Context,
+    body: &mut Body,
+    block: Block,
+    index: usize,
+    symbol: Symbol,
+) -> Vec<Inst> {
+    if context.module.body(symbol).is_none() {
+        return Vec::new();
+    }
+    let call = body[body[block].insts[index]].clone();
+    let after = (!matches!(call.op, Op::TailCall(_))).then(|| body.split_block(block, index + 1));
+    body[block].insts.pop();
+    let CalleeCopy { blocks, before, after: ends } = copy_callee(context, body, &call, symbol);
+    body[block].insts.extend(before);
+    body.terminate(block, Op::Jump, &[], vec![blocks[0].into()], call.loc);
 
     let Some(after) = after else { return Vec::new() };
     for &result in &call.results {
@@ -97,13 +145,9 @@ pub(super) fn inline(
         body.replace(result, param);
     }
     if let Some(normal) = call.edges.first() {
-        body.terminate(after, Op::Jump, &[], vec![normal.clone()], loc);
+        body.terminate(after, Op::Jump, &[], vec![normal.clone()], call.loc);
     }
-    let mut out = Emitter::new(body, loc);
-    for &slot in &unmarked {
-        out.mark(Intrinsic::LifetimeEnd, slot);
-    }
-    out.insert_at(after, 0);
+    body[after].insts.splice(..0, ends);
     let tail_calls = blocks.iter().filter_map(|&block| return_to(body, block, after)).collect();
     if let Some(unwind) = call.edges.get(Edge::UNWIND) {
         // A pad is about to get the caller's clauses, and its code may not expect what those match.

@@ -4,7 +4,7 @@
 //! ones. This puts it back at the top of the loop, where it can share work with the rest.
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Block, Body, Inst, InstData, Op, SecondaryMap, Value, ValueDef, Values};
+use coro_ir::{Block, Body, Inst, InstData, Op, SecondaryMap, Value, ValueDef, Values, dense_map};
 
 use super::{Context, annotations};
 
@@ -27,7 +27,7 @@ pub(super) fn run(context: &Context, body: &mut Body, cfg: &Cfg) {
     if joins.is_empty() || context.is_coroutine {
         return;
     }
-    let mut uses = SecondaryMap::<Value, u32>::with_capacity(body.values.len());
+    let mut uses = dense_map::<Value, u32>(body.values.len());
     for value in body.live_insts().flat_map(|inst| body[inst].uses()) {
         uses[value] += 1;
     }

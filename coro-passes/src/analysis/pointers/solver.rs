@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Body, Const, Inst, InstData, Module, Op, SecondaryMap, Slot, Type, Value, ValueDef};
+use coro_ir::{
+    Body, Const, Inst, InstData, Module, Op, SecondaryMap, Slot, Type, Value, ValueDef, dense_map,
+};
 use smallvec::SmallVec;
 
 use super::{Derivation, MAX_TARGETS, Node, ParamFacts, Pointers, Target};
@@ -46,6 +48,9 @@ impl RawAccesses {
     /// Records an access, and gives the cells that it is the first to overlap.
     fn add(&mut self, slot: Slot, bytes: Span) -> SmallVec<[Node; 2]> {
         add_span(&mut self.bytes[slot], bytes);
+        if self.untouched.is_empty() {
+            return SmallVec::new();
+        }
         let touched = self.untouched.extract_if(cells_overlapping(slot, bytes), |_, _| true);
         touched.map(|(_, cell)| cell).collect()
     }
@@ -98,7 +103,7 @@ impl<'a> Solver<'a> {
             module,
             body,
             spills,
-            result: Pointers::default(),
+            result: Pointers { slots: dense_map(body.slots.len()), ..Pointers::default() },
             has_nodes: false,
             ignores_resumes: false,
             constraints: Vec::new(),
@@ -134,7 +139,7 @@ impl<'a> Solver<'a> {
         for (point, inst) in points(body, cfg) {
             let data = &body[inst];
             let is_relevant =
-                self.has_nodes || data.uses().any(|value| body.as_slot(value).is_some());
+                self.has_nodes || data.args.iter().any(|&value| body.as_slot(value).is_some());
             if !is_relevant || is_lifetime_marker(data) {
                 continue;
             }
@@ -434,6 +439,6 @@ fn passes_on_slot_address(body: &Body, data: &InstData) -> bool {
         _ if Derivation::of(body, data).is_some() => &data.args[..1],
         _ => &[],
     };
-    let mut passed = operands.iter().chain(data.edges.iter().flat_map(|edge| &edge.args));
-    passed.any(|&value| body.as_slot(value).is_some())
+    let has_slot = |values: &[Value]| values.iter().any(|&value| body.as_slot(value).is_some());
+    has_slot(operands) || data.edges.iter().any(|edge| has_slot(&edge.args))
 }

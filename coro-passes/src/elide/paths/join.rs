@@ -61,18 +61,20 @@ impl<'a> State<'a> {
     ) -> Joined<'a> {
         let (lost, nullable) = Default::default();
         let mut join = Join { sides: [self, other], loss: Loss::None, lost, nullable, steps: 1 };
-        let mut state = self.clone();
-        if self.in_ramp != other.in_ramp {
-            state.in_ramp = None;
-        }
+        // Changing a persistent map copies its nodes, so the values wait until the join is sure to succeed.
+        let mut values = Vec::new();
         for value in differences(&self.values, &other.values) {
             let known = |side: &Self| side.values.get(&value).copied().unwrap_or(Known::Nothing);
             let common = is_live(value).then(|| join.known([known(self), known(other)]));
-            state.bind(value, common.unwrap_or(Known::Nothing));
+            values.push((value, common.unwrap_or(Known::Nothing)));
             join.steps += 1;
             if join.loss > tolerated {
                 return Joined { state: None, steps: join.steps };
             }
+        }
+        let mut state = self.clone();
+        if self.in_ramp != other.in_ramp {
+            state.in_ramp = None;
         }
         let mut shared = Vec::new();
         for name in differences(&self.objects, &other.objects) {
@@ -108,7 +110,13 @@ impl<'a> State<'a> {
                 state.share(known);
             }
         }
-        Joined { state: (join.loss <= tolerated).then_some(state), steps: join.steps }
+        if join.loss > tolerated {
+            return Joined { state: None, steps: join.steps };
+        }
+        for (value, common) in values {
+            state.bind(value, common);
+        }
+        Joined { state: Some(state), steps: join.steps }
     }
 
     /// Whether the two are the same, apart from values for which `is_live` is false.
