@@ -22,14 +22,14 @@ use cranelift_codegen::{
 use rayon::ThreadPoolBuilder;
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
-use crate::argument_copies::copy_arguments;
 use crate::lower::{self, Legend};
 use crate::merge_stores::merge_stores;
 use crate::program::{Program, Referent, Role};
 use crate::rematerialize::rematerialize;
+use crate::target::Machine;
 use crate::unwind::{CallSite, HandlerTable, Unwind};
 use crate::vectorize::vectorize;
-use crate::{Error, Options, late_increments, loop_layout, target};
+use crate::{Error, Options, abi_copies, late_increments, loop_layout, target};
 
 /// Fewer instructions are not worth a thread. Once a process has had a second thread, the C and C++ libraries take
 /// their slower, locking paths, and that also slows the program that the JIT runs.
@@ -152,14 +152,14 @@ impl Worker {
     pub fn run(&mut self, program: &Program, symbol: Symbol) -> Result<CompiledCode, SourceError> {
         let is_too_deep = program.module.body(symbol).is_some_and(is_too_deep_to_optimize);
         let plain = is_too_deep.then(|| target::without_optimizer(&*program.isa));
-        self.run_for(&**plain.as_ref().unwrap_or(&program.isa)).map_err(|error| {
+        self.run_for(&**plain.as_ref().unwrap_or(&program.isa), program.machine).map_err(|error| {
             let data = &program.module[symbol];
             let message = format!("Cranelift cannot compile `{}`: {error:?}", data.name);
             program.module.error_at(data.loc, message)
         })
     }
 
-    fn run_for(&mut self, isa: &dyn TargetIsa) -> CodegenResult<CompiledCode> {
+    fn run_for(&mut self, isa: &dyn TargetIsa, machine: &Machine) -> CodegenResult<CompiledCode> {
         let (context, control) = (&mut self.context, &mut ControlPlane::default());
         let optimizes = isa.flags().opt_level() != OptLevel::None;
         if optimizes {
@@ -168,9 +168,10 @@ impl Worker {
         }
         context.optimize(isa, control)?;
         if optimizes {
-            for tune in [late_increments::sink, merge_stores, rematerialize, copy_arguments] {
+            for tune in [late_increments::sink, merge_stores, rematerialize] {
                 tune(&mut context.func);
             }
+            abi_copies::insert(context, machine);
             context.verify_if(isa)?;
         }
         let Context { func, domtree, want_disasm, .. } = context;

@@ -6,7 +6,7 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 mod abi;
-mod argument_copies;
+mod abi_copies;
 mod c_library;
 mod compile;
 #[cfg(target_os = "linux")]

@@ -3,7 +3,7 @@
 //! Its register allocator cannot do that, and would keep them across calls and loops in saved registers or on
 //! the stack.
 
-use cranelift_codegen::entity::SecondaryMap;
+use coro_ir::dense_map;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Value};
 use smallvec::SmallVec;
 
@@ -23,8 +23,7 @@ pub(crate) fn rematerialize(function: &mut Function) {
     // A stretch is a run of instructions in one block that ends at a call.
     let mut stretch = 0u32;
     // For each cheap value, the last stretch that had it, and what it was called there.
-    let mut latest =
-        SecondaryMap::<Value, Option<(u32, Value)>>::with_capacity(function.dfg.num_values());
+    let mut latest = dense_map::<Value, Option<(u32, Value)>>(function.dfg.num_values());
     let mut next_block = function.layout.entry_block();
     while let Some(block) = next_block {
         stretch += 1;

@@ -247,6 +247,41 @@ fn constants_and_addresses_take_no_saved_register() {
 }
 
 #[test]
+fn a_parameter_that_outlives_calls_stays_in_one_register() {
+    let step = |index| {
+        format!(
+            "%v{index} = load i64 %p + {}\n%c{index} = icmp eq %v{index}, 0\n\
+            branch %c{index}, skip{index}, do{index}\ndo{index}:\ncall @g(%v{index}, %p)\njump skip{index}\nskip{index}:\n",
+            8 * index
+        )
+    };
+    let steps: String = (0..8).map(step).collect();
+    let source = format!("fn @g(i64, ptr)\nfn @f(%p: ptr) {{\n{steps}return\n}}");
+    let code = assembly(parse(&source), &for_target(Target::X86_64)).unwrap();
+    let moves = code.lines().filter(|line| line.contains("movq %r") && !line.contains('('));
+    // Two of them make and unmake the frame.
+    assert!(moves.count() <= 3, "{code}");
+}
+
+#[test]
+fn a_selector_is_passed_on_only_to_where_it_is_compared() {
+    let source = |last_use: &str| {
+        format!(
+            "fn @g(i32)\nfn @f() {{\ncall @g(0) unwind first\ncall @g(1) unwind second\nreturn\n\
+            first:\n%a, %s = landingpad cleanup\njump clean(%a, %s)\n\
+            second:\n%b, %t = landingpad cleanup\njump clean(%b, %t)\n\
+            clean(%e: ptr, %u: i32):\ncall @g(2)\njump leave(%u)\n\
+            leave(%v: i32):\n{last_use}\nrethrow %e, %v\n}}"
+        )
+    };
+    let passes_selector = |last_use| {
+        clif(parse(&source(last_use)), &for_target(Target::X86_64)).unwrap().contains(": i32)")
+    };
+    assert!(passes_selector("call @g(%v)"));
+    assert!(!passes_selector(""));
+}
+
+#[test]
 fn listings_name_what_is_called() {
     let source = "fn @first()\nfn @second(ptr)\nfn @third()\nfn @f(%p: ptr) tail {\n\
         call @first() unwind pad\ntailcall @second(%p)\n\

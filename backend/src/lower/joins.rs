@@ -1,7 +1,9 @@
 //! Block parameters. Those of a block with very many predecessors are passed in memory, because the time
-//! that Cranelift's register allocator takes for them grows with the square of that number.
+//! that Cranelift's register allocator takes for them grows with the square of that number. Those that only carry a selector to a
+//! `rethrow` are left out: the unwinder does not need it, and it would take a saved register across every clean-up.
 
-use coro_ir::{Block, Edge};
+use coro_ir::cfg::Cfg;
+use coro_ir::{Block, Body, Edge, Op, SecondaryMap, Type, Value, ValueDef, dense_map};
 use cranelift_codegen::ir::{self, BlockArg, InstBuilder};
 use smallvec::SmallVec;
 
@@ -21,16 +23,53 @@ pub(super) struct Destination {
     pub args: SmallVec<[BlockArg; 4]>,
 }
 
+/// The `i32` parameters that are only passed on, to others of the kind and to the selectors of rethrows.
+pub(super) fn idle_selectors(body: &Body, cfg: &Cfg) -> SecondaryMap<Value, Option<u32>> {
+    if !cfg.order().iter().any(|&block| body[body.terminator(block)].op == Op::Rethrow) {
+        return SecondaryMap::new();
+    }
+    // The position of each that has no known use yet.
+    let mut idle = dense_map::<Value, Option<u32>>(body.values.len());
+    for &block in &cfg.order()[1..] {
+        for (&param, position) in body[block].params.iter().zip(0..) {
+            idle[param] = (body.ty(param) == Type::I32).then_some(position);
+        }
+    }
+    let mut worklist = Vec::new();
+    for &inst in cfg.order().iter().flat_map(|&block| &body[block].insts) {
+        let data = &body[inst];
+        worklist.extend(if data.op == Op::Rethrow { &data.args[..1] } else { &data.args[..] });
+        while let Some(value) = worklist.pop() {
+            if let Some(position) = idle[value].take()
+                && let ValueDef::Param(block) = body.values[value].def
+            {
+                let passed = |&edge| body.edge(edge).args[position as usize];
+                worklist.extend(cfg.incoming(block).iter().map(passed));
+            }
+        }
+    }
+    idle
+}
+
 impl Lowering<'_> {
+    /// Of values that go with a block's parameters, those of the parameters that are kept.
+    fn for_kept_params(&self, block: Block, values: &[Value]) -> SmallVec<[Value; 8]> {
+        let pairs = self.body[block].params.iter().zip(values);
+        pairs
+            .filter(|&(&param, _)| self.idle_selectors[param].is_none())
+            .map(|(_, &it)| it)
+            .collect()
+    }
+
     pub(super) fn declare_params(&mut self, block: Block) -> Lowered {
-        let params = &self.body[block].params;
+        let params = self.for_kept_params(block, &self.body[block].params);
         let is_crowded = self.cfg.incoming(block).len() > MOST_EDGES_WITH_REGISTERS;
         if is_crowded && !params.is_empty() || params.len() > MOST_PARAMS {
             let area = self.new_area((params.len() * STRIDE) as u64, STRIDE as u64)?;
             self.params_in_memory.insert(block, area);
             return Ok(());
         }
-        for &param in params {
+        for param in params {
             let ty = machine_type(self.body.ty(param));
             self.values[param] = self.add_param(self.block(block), ty).into();
         }
@@ -41,7 +80,8 @@ impl Lowering<'_> {
         self.switch_to(self.block(block));
         if let Some(&area) = self.params_in_memory.get(&block) {
             let start = self.area_address(area, 0);
-            for (&param, offset) in self.body[block].params.iter().zip((0..).step_by(STRIDE)) {
+            let params = self.for_kept_params(block, &self.body[block].params);
+            for (param, offset) in params.into_iter().zip((0..).step_by(STRIDE)) {
                 self.values[param] = self.load(self.body.ty(param), (start, offset)).into();
             }
         }
@@ -50,7 +90,7 @@ impl Lowering<'_> {
     /// The destination of the only edge from the current block to `edge.block`. Arguments that are passed in memory
     /// are stored here.
     pub(super) fn destination(&mut self, edge: &Edge) -> Destination {
-        let mut args = self.values(&edge.args);
+        let mut args = self.values(&self.for_kept_params(edge.block, &edge.args));
         if let Some(&area) = self.params_in_memory.get(&edge.block) {
             let start = self.area_address(area, 0);
             for (value, offset) in args.drain(..).zip((0..).step_by(STRIDE)) {

@@ -22,7 +22,7 @@ use coro_ir::cfg::Cfg;
 use coro_ir::cold::cold_blocks;
 use coro_ir::{
     Block, Body, Const, EntityRef, Inst, InstData, Loc, Op, SecondaryMap, Signature, SourceError,
-    Symbol, Type, Value,
+    Symbol, Type, Value, dense_map,
 };
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self, InstBuilder, types};
@@ -68,9 +68,10 @@ pub(crate) fn lower(
         cfg: &cfg,
         cursor: FuncCursor::new(function),
         loc: Loc::default(),
-        values: SecondaryMap::with_capacity(body.values.len()),
-        blocks: SecondaryMap::with_capacity(body.blocks.len()),
+        values: dense_map(body.values.len()),
+        blocks: dense_map(body.blocks.len()),
         slots: slots::Slots::default(),
+        idle_selectors: joins::idle_selectors(body, &cfg),
         params_in_memory: FxHashMap::default(),
         entry: entry::Entry::default(),
         dynamic_stack: None,
@@ -104,6 +105,8 @@ struct Lowering<'a> {
     values: SecondaryMap<Value, PackedOption<ir::Value>>,
     blocks: SecondaryMap<Block, PackedOption<ir::Block>>,
     slots: slots::Slots,
+    /// The block parameters that are left out, with their positions.
+    idle_selectors: SecondaryMap<Value, Option<u32>>,
     params_in_memory: FxHashMap<Block, slots::Area>,
     entry: entry::Entry,
     dynamic_stack: Option<dynamic_stack::DynamicStack>,

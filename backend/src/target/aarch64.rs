@@ -1,6 +1,7 @@
 //! AArch64 with the AAPCS64 of Linux.
 
 use coro_ir::Intrinsic;
+use cranelift_codegen::ir::InstBuilder;
 
 use super::{Machine, Registers, Stub, StubCode, VaField};
 
@@ -21,6 +22,7 @@ pub(super) static MACHINE: Machine = Machine {
     query,
     va_list,
     bypass_got: |_, _, kind| kind,
+    opaque_copy: |cursor, value| cursor.ins().bor(value, value),
     shrink: |_, _, _| None,
     cross_linker: "aarch64-linux-gnu-g++",
 };

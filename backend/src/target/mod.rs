@@ -8,6 +8,8 @@ use std::fmt;
 use coro_ir::{Intrinsic, Module};
 use cranelift_codegen::CompiledCode;
 use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::cursor::FuncCursor;
+use cranelift_codegen::ir::Value;
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use gimli::write::CallFrameInstruction;
@@ -243,6 +245,8 @@ pub(crate) struct Machine {
     pub va_list: fn(Registers) -> Vec<(i32, VaField)>,
     /// Turns a relocated load from the global offset table into the address itself, and gives the new kind.
     pub bypass_got: fn(code: &mut [u8], offset: usize, kind: Reloc) -> Reloc,
+    /// Copies an integer by an instruction that neither instruction selection nor the register allocator sees through.
+    pub opaque_copy: fn(&mut FuncCursor, Value) -> Value,
     /// Shortens a compiled function, if it can.
     pub shrink: fn(&CompiledCode, &dyn TargetIsa, IsTerminate) -> Option<Shrunk>,
     /// The C++ driver that links for this target on another.

@@ -2,6 +2,7 @@
 
 use coro_ir::Intrinsic;
 use cranelift_codegen::binemit::Reloc;
+use cranelift_codegen::ir::InstBuilder;
 use gimli::X86_64;
 use gimli::write::CallFrameInstruction;
 
@@ -23,6 +24,8 @@ pub(super) static MACHINE: Machine = Machine {
     query,
     va_list,
     bypass_got,
+    // Of the operations with three operands, `lea` would become part of addresses. `shrink` turns this one into a `mov`.
+    opaque_copy: |cursor, value| cursor.ins().imul_imm_s(value, 1),
     shrink: crate::shrink::shrink,
     cross_linker: "x86_64-linux-gnu-g++",
 };
