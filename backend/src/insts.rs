@@ -1,6 +1,10 @@
 //! What the passes over Cranelift's IR ask of an instruction.
 
-use cranelift_codegen::ir::{Function, Inst, InstructionData, MemFlagsData, Opcode, Value};
+use cranelift_codegen::cursor::FuncCursor;
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use cranelift_codegen::ir::{
+    Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Value,
+};
 
 /// Such accesses may be dropped, merged, forwarded and vectorised.
 pub(crate) const PLAIN: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -20,6 +24,20 @@ pub(crate) fn as_iconst(function: &Function, value: Value) -> Option<i64> {
     match function.dfg.insts[function.dfg.value_def(value).inst()?] {
         InstructionData::UnaryImm { opcode: Opcode::Iconst, imm } => Some(imm.bits()),
         _ => None,
+    }
+}
+
+/// Cranelift would test the result of a comparison of floats, and not compare the other way.
+pub(crate) fn negation(cursor: &mut FuncCursor, condition: Value) -> Value {
+    let dfg = &cursor.func.dfg;
+    match dfg.value_def(condition).inst().map(|inst| dfg.insts[inst]) {
+        Some(InstructionData::IntCompare { cond, args: [a, b], .. }) => {
+            cursor.ins().icmp(cond.complement(), a, b)
+        }
+        Some(InstructionData::FloatCompare { cond, args: [a, b], .. }) => {
+            cursor.ins().fcmp(cond.complement(), a, b)
+        }
+        _ => cursor.ins().icmp_imm_u(IntCC::Equal, condition, 0),
     }
 }
 

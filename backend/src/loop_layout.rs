@@ -6,8 +6,9 @@
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::{BlockArg, Function, Inst, InstBuilder, InstructionData, Value};
+use cranelift_codegen::ir::{BlockArg, Function, Inst, InstBuilder, InstructionData};
+
+use crate::insts::negation;
 
 /// Makes the more deeply nested destination the second of each branch. This has to run before Cranelift's
 /// optimiser, which hoists nothing from the blocks of a loop that it visits after the loop's exit.
@@ -47,22 +48,12 @@ fn branches_back(function: &Function) -> bool {
 }
 
 fn invert_branch(function: &mut Function, branch: Inst) {
-    let opposite = negation_before(function, function.dfg.inst_args(branch)[0], branch);
+    let (condition, place) = (function.dfg.inst_args(branch)[0], function.srcloc(branch));
+    let opposite =
+        negation(&mut FuncCursor::new(function).at_inst(branch).with_srcloc(place), condition);
     if let InstructionData::Brif { arg, blocks, .. } = &mut function.dfg.insts[branch] {
         *arg = opposite;
         blocks.reverse();
-    }
-}
-
-fn negation_before(function: &mut Function, condition: Value, user: Inst) -> Value {
-    let source = function.dfg.value_def(condition).inst().map(|inst| function.dfg.insts[inst]);
-    let place = function.srcloc(user);
-    let mut cursor = FuncCursor::new(function).at_inst(user).with_srcloc(place);
-    match source {
-        Some(InstructionData::IntCompare { cond, args: [a, b], .. }) => {
-            cursor.ins().icmp(cond.complement(), a, b)
-        }
-        _ => cursor.ins().icmp_imm_u(IntCC::Equal, condition, 0),
     }
 }
 

@@ -6,6 +6,7 @@ use cranelift_codegen::ir::{self, InstBuilder, types};
 
 use super::{Lowered, Lowering};
 use crate::abi::machine_type;
+use crate::insts::negation;
 
 impl Lowering<'_> {
     pub(super) fn int_binary(
@@ -54,7 +55,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn not(&mut self, condition: ir::Value) -> ir::Value {
-        self.ins().icmp_imm_u(IntCC::Equal, condition, 0)
+        negation(&mut self.cursor, condition)
     }
 
     pub(super) fn int_compare(

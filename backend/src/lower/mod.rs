@@ -15,6 +15,7 @@ mod memory;
 mod processor;
 mod sharing;
 mod slots;
+mod square_root;
 mod stack_maps;
 mod unsupported;
 
@@ -220,6 +221,9 @@ impl<'a> Lowering<'a> {
             Op::Fence(ordering) => {
                 self.fence(*ordering);
                 return Ok(());
+            }
+            Op::Call(_) if let Some(name) = self.as_square_root(inst) => {
+                return self.lower_square_root(inst, name);
             }
             Op::Call(call) => return self.lower_call(inst, &call.signature),
             Op::Intrinsic(intrinsic) => return self.lower_intrinsic(data, *intrinsic),

@@ -75,6 +75,21 @@ impl Translator<'_, '_> {
         })
     }
 
+    /// Clang writes `c - a * b` and `a * b - c` with a negated operand, which becomes a subtraction again.
+    fn multiply_add(&mut self, lane: Scalar, [left, right, addend]: [Value; 3]) -> Value {
+        let negated = |value| {
+            let negation = self.body.defining_inst(value).filter(|it| it.is(Intrinsic::FNeg));
+            negation.map(|it| it.args[0])
+        };
+        let (factor, subtrahend) = (negated(left), negated(addend));
+        let product = self.lane_binary(BinaryOp::FMul, lane, factor.unwrap_or(left), right);
+        match (factor, subtrahend) {
+            (Some(_), _) => self.lane_binary(BinaryOp::FSub, lane, addend, product),
+            (None, Some(subtrahend)) => self.lane_binary(BinaryOp::FSub, lane, product, subtrahend),
+            (None, None) => self.lane_binary(BinaryOp::FAdd, lane, product, addend),
+        }
+    }
+
     /// One whose operands and result all have the same type.
     pub(super) fn float_intrinsic(
         &mut self,
@@ -95,8 +110,7 @@ impl Translator<'_, '_> {
                 return Some(self.binary(BinaryOp::Or, magnitude, sign));
             }
             ("fmuladd", &[left, right, addend], _) => {
-                let product = self.lane_binary(BinaryOp::FMul, lane, left, right);
-                return Some(self.lane_binary(BinaryOp::FAdd, lane, product, addend));
+                return Some(self.multiply_add(lane, [left, right, addend]));
             }
             _ => {}
         }

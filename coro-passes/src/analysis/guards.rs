@@ -4,7 +4,7 @@ use coro_ir::cfg::Cfg;
 use coro_ir::{Block, Body, Inst, IntCond, Intrinsic, Module, Op, Slot, Value};
 use smallvec::SmallVec;
 
-use super::operands::{header_lookup, looks_up_resume};
+use super::operands::{frame_in, header_lookup, looks_up_resume};
 
 /// How many tests may stand before one resume. Each has a copy of a resume function behind it.
 pub(crate) const MAX_GUARDS: usize = 4;
@@ -19,8 +19,8 @@ pub(crate) fn resumed_handle(module: &Module, body: &Body, inst: Inst) -> Option
         Op::Intrinsic(Intrinsic::CoroSubfnAddr) => data,
         Op::Call(_) | Op::TailCall(_) => match (body.direct_callee(inst), &data.args[..]) {
             (Some(callee), &[_, handle]) => {
-                let coroutine = body[body.as_slot(handle)?.0].frame?.coroutine;
-                return (module.function(coroutine)?.frame?.resume == callee).then_some(handle);
+                let frame = frame_in(module, body, body.as_slot(handle)?.0)?;
+                return (frame.resume == callee).then_some(handle);
             }
             _ => header_lookup(body, inst)?,
         },

@@ -1,8 +1,8 @@
 //! What an instruction may do with the pointers that it is given.
 
 use coro_ir::{
-    Abi, Body, CallHints, Convention, Effects, Guarantees, Inst, InstData, Intrinsic, Linkage,
-    Module, Op, Symbol, Type, header,
+    Abi, Body, CallHints, Convention, Effects, FrameInfo, Guarantees, Inst, InstData, Intrinsic,
+    Linkage, Module, Op, Slot, Symbol, Type, header,
 };
 
 use super::library;
@@ -198,4 +198,9 @@ pub(crate) fn catches_all(pad: &coro_ir::LandingPad) -> bool {
         coro_ir::Clause::Catch(caught) => caught.is_none(),
         coro_ir::Clause::Filter(allowed) => allowed.is_empty(),
     })
+}
+
+/// The frame that fills a slot, once its coroutine is split.
+pub(crate) fn frame_in(module: &Module, body: &Body, slot: Slot) -> Option<FrameInfo> {
+    module.function(body[slot].frame?.coroutine)?.frame
 }

@@ -29,6 +29,7 @@ use coro_ir::{Body, Const, Inst, Intrinsic, Op, SecondaryMap, Slot, Type, Value,
 use super::{Context, fold};
 use crate::analysis::coroutine::Shape;
 use crate::analysis::evaluate;
+use crate::analysis::operands::frame_in;
 use crate::analysis::span::Span;
 use crate::analysis::walk::BlockSet;
 use crate::edit::{make_jump, remove_unreachable};
@@ -64,8 +65,8 @@ type Field = (Slot, i64, Type);
 pub(super) fn run(context: &Context, body: &mut Body, cfg: &Cfg) -> bool {
     let mut is_followed = SecondaryMap::<Slot, bool>::new();
     for slot in body.slots.keys() {
-        is_followed[slot] = fold::frame_in(context.module, body, slot).is_some()
-            && !context.is_on_stack(body, slot);
+        is_followed[slot] =
+            frame_in(context.module, body, slot).is_some() && !context.is_on_stack(body, slot);
     }
     for _ in 0..MAX_ATTEMPTS {
         if !is_followed.values().any(|&it| it) {

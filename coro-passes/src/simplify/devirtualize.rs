@@ -34,10 +34,12 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::inline_policy::{GrowthBudget, Inliner, is_inside_copy_of};
-use super::{Context, fold, inline};
+use super::{Context, inline};
 use crate::analysis::coroutine::{LateCode, Shape};
 use crate::analysis::guards::{MAX_GUARDS as MAX_CANDIDATES, resumed_handle};
-use crate::analysis::operands::{has_hint, header_lookup, is_lifetime_marker, looks_up_resume};
+use crate::analysis::operands::{
+    frame_in, has_hint, header_lookup, is_lifetime_marker, looks_up_resume,
+};
 use crate::analysis::pointers::Pointers;
 use crate::analysis::walk::{BlockSet, Point, points, predecessors};
 use crate::edit::emit::Emitter;
@@ -120,7 +122,7 @@ pub(super) fn run(
 /// The slots that hold a frame whose resume function can be inlined.
 fn frames_in_slots(context: &Context, body: &Body, inliner: &Inliner) -> Vec<Candidate> {
     let candidate = |slot: Slot| {
-        let resume = fold::frame_in(context.module, body, slot)?.resume;
+        let resume = frame_in(context.module, body, slot)?.resume;
         (!context.is_on_stack(body, slot)
             && inliner.inlines_with_frame(resume)
             && !names_other_frames(context.module.body(resume)?))

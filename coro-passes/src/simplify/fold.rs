@@ -4,11 +4,12 @@
 //! operation or puts a constant second, so the steps on one instruction end.
 
 use coro_ir::{
-    BinaryOp, Body, CastOp, Const, Guarantees, Inst, IntCond, Intrinsic, Linkage, Module, Op, Slot,
+    BinaryOp, Body, CastOp, Const, Guarantees, Inst, IntCond, Intrinsic, Linkage, Module, Op,
     Symbol, Type, Value,
 };
 
 use crate::analysis::alias::{Address, Base};
+use crate::analysis::operands::frame_in;
 use crate::analysis::{evaluate, library, span};
 
 enum Folded {
@@ -108,11 +109,6 @@ fn are_different_frames(module: &Module, body: &Body, a: Address, b: Address) ->
     a.base != b.base && is_object(a) && is_object(b) && (is_frame(a) || is_frame(b))
 }
 
-/// The frame that fills a slot, once its coroutine is split.
-pub(crate) fn frame_in(module: &Module, body: &Body, slot: Slot) -> Option<coro_ir::FrameInfo> {
-    module.function(body[slot].frame?.coroutine)?.frame
-}
-
 /// The split coroutine whose frame this is known to be.
 pub(crate) fn coroutine_of(
     module: &Module,
@@ -163,6 +159,10 @@ impl Folder<'_> {
         if let Op::Cast(op) = data.op { Some((op, data.args[0])) } else { None }
     }
 
+    fn as_frozen(&self, value: Value) -> Option<Value> {
+        Some(self.body.defining_inst(value).filter(|data| data.is(Intrinsic::Freeze))?.args[0])
+    }
+
     /// The operands of an operation of this kind whose second operand is constant.
     fn as_constant_op(&self, value: Value, op: Op) -> Option<(Value, u128)> {
         let data = self.body.defining_inst(value).filter(|data| data.op == op)?;
@@ -172,6 +172,7 @@ impl Folder<'_> {
     fn step(&mut self) -> Option<Folded> {
         match self.body[self.inst].op {
             Op::Binary(op) if !op.is_float() => self.binary(op),
+            Op::Binary(BinaryOp::FDiv) => self.multiply_by_reciprocal(),
             Op::ICmp(cond) => self.compare(cond),
             Op::Cast(op) => self.cast(op),
             Op::Select => self.select(),
@@ -239,6 +240,23 @@ impl Folder<'_> {
             }
             _ => None,
         }
+    }
+
+    /// The reciprocal of a power of two is exact, so the product rounds as the quotient does.
+    fn multiply_by_reciprocal(&mut self) -> Option<Folded> {
+        let (fraction_bits, bias) = match self.ty() {
+            Type::F32 => (f32::MANTISSA_DIGITS - 1, f32::MAX_EXP as u128 - 1),
+            Type::F64 => (f64::MANTISSA_DIGITS - 1, f64::MAX_EXP as u128 - 1),
+            _ => return None,
+        };
+        let divisor = self.body.as_bits(self.arg(1))?;
+        let exponent = divisor >> fraction_bits;
+        // Both have to be normal numbers, and the sign bit clear.
+        if divisor.trailing_zeros() < fraction_bits || !(1..2 * bias).contains(&exponent) {
+            return None;
+        }
+        let reciprocal = (2 * bias - exponent) << fraction_bits;
+        self.with_constant(Op::Binary(BinaryOp::FMul), self.arg(0), reciprocal)
     }
 
     fn pointer_difference(&mut self, a: Value, b: Value) -> Option<Folded> {
@@ -336,6 +354,14 @@ impl Folder<'_> {
                 return Some(To(self.body.constant(to, Const::Undef)));
             }
             _ => {}
+        }
+        // SROA freezes the parts that it packs into one integer, such as the floats of a small struct.
+        if op == Bitcast
+            && let Some((Bitcast, inner)) = self.as_frozen(value).and_then(|it| self.as_cast(it))
+            && self.body.ty(inner) == to
+            && self.body.ty(value).bits() == to.bits()
+        {
+            return self.rewrite_to(Op::Intrinsic(Intrinsic::Freeze), &[inner]);
         }
         let Some((inner_op, inner)) = self.as_cast(value) else {
             return if op == Trunc { self.narrow_operand(to.mask()) } else { None };
@@ -459,7 +485,12 @@ impl Folder<'_> {
                 let (known, _) = coroutine_of(self.module, self.body, self.arg(0))?;
                 (self.body.as_symbol(self.arg(1)) == Some(known)).then(|| To(self.arg(0)))
             }
+            Intrinsic::Freeze if self.as_frozen(self.arg(0)).is_some() => Some(To(self.arg(0))),
             Intrinsic::Freeze => self.bits(self.body.as_bits(self.arg(0))?),
+            Intrinsic::Ctlz => {
+                let unused = u128::BITS - self.ty().bits();
+                self.bits((self.body.as_bits(self.arg(0))?.leading_zeros() - unused).into())
+            }
             Intrinsic::SMin | Intrinsic::SMax | Intrinsic::UMin | Intrinsic::UMax => {
                 let cond = match intrinsic {
                     Intrinsic::SMin => IntCond::Slt,

@@ -11,12 +11,12 @@ use coro_ir::{
 };
 
 use super::inline_costs::{Costs, weight};
-use super::{Context, fold, inline};
+use super::{Context, inline};
 use crate::analysis::coroutine::Shape;
 use crate::analysis::guards::resumed_handle;
 use crate::analysis::kept_cfg::KeptCfg;
 use crate::analysis::loops::Loops;
-use crate::analysis::operands::{has_hint, known_callee};
+use crate::analysis::operands::{frame_in, has_hint, known_callee};
 use crate::analysis::spills::Spills;
 use crate::analysis::walk::Point;
 use crate::split::Parts;
@@ -97,7 +97,7 @@ pub(super) fn is_inside_copy_of(module: &Module, body: &Body, call: Inst, callee
 fn frames_given(module: &Module, body: &Body, inst: Inst) -> impl Iterator<Item = (usize, Slot)> {
     body[inst].args[1..].iter().enumerate().filter_map(move |(position, &value)| {
         let (slot, 0) = body.as_slot(value)? else { return None };
-        fold::frame_in(module, body, slot).map(|_| (position, slot))
+        frame_in(module, body, slot).map(|_| (position, slot))
     })
 }
 

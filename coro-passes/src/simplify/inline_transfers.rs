@@ -26,7 +26,9 @@ use coro_ir::{
 use super::inline_policy::{GrowthBudget, Inliner};
 use super::{Context, fold, inline};
 use crate::analysis::coroutine::ramp_blocks;
-use crate::analysis::operands::{header_lookup, is_lifetime_marker, is_transfer, looks_up_resume};
+use crate::analysis::operands::{
+    frame_in, header_lookup, is_lifetime_marker, is_transfer, looks_up_resume,
+};
 use crate::edit::emit::Emitter;
 
 /// A suspended edge that passes through more blocks counts as doing something.
@@ -79,7 +81,7 @@ fn resume_of_target(context: &Context, body: &Body, block: Block) -> Option<Symb
         return None;
     }
     let (slot, 0) = body.as_slot(suspend.args[1])? else { return None };
-    let resume = fold::frame_in(context.module, body, slot)?.resume;
+    let resume = frame_in(context.module, body, slot)?.resume;
     only_ends(body, suspend.edges[Edge::SUSPENDED].block).then_some(resume)
 }
 
