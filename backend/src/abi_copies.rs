@@ -5,10 +5,16 @@
 //! address, which lasts throughout a resume function, always ends up so. With each constraint on a copy, the value stays in one
 //! saved register.
 //!
+//! ```text
+//! block0(v0):        ─►  block0(v0):
+//!     call f()               v1 = copy v0; call f()
+//!     call g(v0)             v2 = copy v1; call g(v2)
+//! ```
+//!
 //! **Algorithm and state.** Instructions are numbered in reverse postorder, so a definition comes before all that it
-//! dominates. Each point has a *horizon*: a value that is defined before it may have met a call on its way to that point. A call
-//! moves the horizon to itself. A block starts with the latest of its predecessors', but no later than the end of its immediate
-//! dominator, since what is defined after that cannot be used in the block.
+//! dominates. Each point has a *horizon*: a value that is defined before the horizon may have met a call on its way to the
+//! point. A call moves the horizon to itself. A block starts with the latest of its predecessors' horizons, but no later
+//! than the end of its immediate dominator, since what is defined after that cannot be used in the block.
 //!
 //! **Soundness.** The horizons only choose where copies go. A copy of a definition is put in the same block, and only later
 //! instructions are given it.
@@ -21,8 +27,7 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
-use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value, types};
-use smallvec::SmallVec;
+use cranelift_codegen::ir::{Block, Function, Inst, Value, types};
 
 use crate::target::Machine;
 
@@ -39,43 +44,46 @@ pub(crate) fn insert(context: &mut Context, machine: &Machine) {
     if !lives.keys().any(needs_copies) {
         return;
     }
-    let mut copies = SecondaryMap::<Value, Option<Value>>::new();
+    // What later instructions use for a value that arrives in a fixed register. Until the next call it is the value itself.
+    let mut stand_ins = dense_map::<Value, Option<Value>>(function.dfg.num_values());
+    let mut arrived = Vec::new();
     let mut cursor = FuncCursor::new(function);
     for &block in &order {
-        // The values that have arrived in a fixed register since the last call.
-        let mut arrived = SmallVec::<[Value; 8]>::new();
         let is_call = |inst: Inst| cursor.func.dfg.insts[inst].opcode().is_call();
         if block == order[0] || cfg.pred_iter(block).any(|from| is_call(from.inst)) {
-            arrived.extend_from_slice(cursor.func.dfg.block_params(block));
+            for &param in cursor.func.dfg.block_params(block).iter().filter(|&&it| needs_copies(it))
+            {
+                stand_ins[param] = Some(param);
+                arrived.push(param);
+            }
         }
         cursor.goto_top(block);
         while let Some(inst) = cursor.next_inst() {
             let opcode = cursor.func.dfg.insts[inst].opcode();
             cursor.set_srcloc(cursor.func.srcloc(inst));
-            if has_fixed_operands(opcode) {
+            if opcode.is_call() || opcode.is_return() {
                 for position in 0..cursor.func.dfg.inst_args(inst).len() {
                     let value = cursor.func.dfg.inst_args(inst)[position];
-                    if needs_copies(value) && !arrived.contains(&value) {
-                        let source = copies[value].unwrap_or(value);
+                    if needs_copies(value) && stand_ins[value] != Some(value) {
+                        let source = stand_ins[value].unwrap_or(value);
                         cursor.func.dfg.inst_args_mut(inst)[position] = copy(&mut cursor, source);
                     }
                 }
             }
-            if !copies.is_empty() {
-                cursor.func.dfg.map_inst_values(inst, |value| copies[value].unwrap_or(value));
-            }
+            cursor.func.dfg.map_inst_values(inst, |value| stand_ins[value].unwrap_or(value));
             if opcode.is_call() || opcode.is_terminator() {
-                for value in arrived.drain(..).filter(|&value| needs_copies(value)) {
-                    copies[value] = Some(copy(&mut cursor, value));
+                for value in arrived.drain(..) {
+                    stand_ins[value] = Some(copy(&mut cursor, value));
                 }
-                arrived.extend_from_slice(cursor.func.dfg.inst_results(inst));
+                for &result in
+                    cursor.func.dfg.inst_results(inst).iter().filter(|&&it| needs_copies(it))
+                {
+                    stand_ins[result] = Some(result);
+                    arrived.push(result);
+                }
             }
         }
     }
-}
-
-fn has_fixed_operands(opcode: Opcode) -> bool {
-    opcode.is_call() || opcode.is_return()
 }
 
 #[derive(Clone, Copy, Default)]

@@ -27,7 +27,7 @@ pub(crate) fn as_iconst(function: &Function, value: Value) -> Option<i64> {
     }
 }
 
-/// Cranelift would test the result of a comparison of floats, and not compare the other way.
+/// The opposite of a condition. A comparison is complemented here, because Cranelift does not fold `fcmp == 0`.
 pub(crate) fn negation(cursor: &mut FuncCursor, condition: Value) -> Value {
     let dfg = &cursor.func.dfg;
     match dfg.value_def(condition).inst().map(|inst| dfg.insts[inst]) {

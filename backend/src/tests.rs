@@ -261,6 +261,35 @@ fn a_parameter_that_outlives_calls_stays_in_one_register() {
     let moves = code.lines().filter(|line| line.contains("movq %r") && !line.contains('('));
     // Two of them make and unmake the frame.
     assert!(moves.count() <= 3, "{code}");
+    assert_eq!(code.matches("imulq").count(), 1 + 8, "{code}");
+}
+
+#[test]
+fn a_result_is_copied_if_it_meets_a_call_on_a_later_round() {
+    let source = |in_loop: &str| {
+        format!(
+            "fn @make() -> ptr\nfn @g()\nfn @f() {{\n%p = call @make()\njump top\n\
+            top:\n%a = load i64 %p\n%b = load i64 %p + 8\nstore %a, %p + 16\n{in_loop}\n\
+            %more = icmp ne %a, %b\nbranch %more, top, done\ndone:\nreturn\n}}"
+        )
+    };
+    let copies = |in_loop| {
+        let code = assembly(parse(&source(in_loop)), &for_target(Target::X86_64)).unwrap();
+        code.matches("imulq").count()
+    };
+    assert_eq!([copies(""), copies("call @g()")], [0, 1]);
+}
+
+#[test]
+fn only_the_c_librarys_sqrt_becomes_an_instruction() {
+    let is_inline = |callee: &str| {
+        let source =
+            format!("{callee}\nfn @f(%x: f64) -> f64 {{\n%r = call @sqrt(%x)\nreturn %r\n}}");
+        assembly(parse(&source), &for_target(Target::X86_64)).unwrap().contains("sqrtsd")
+    };
+    assert!(is_inline("fn @sqrt(f64) -> f64"));
+    assert!(!is_inline("fn @sqrt(f64) -> f64 nobuiltin"));
+    assert!(!is_inline("fn @sqrt(%x: f64) -> f64 {\nreturn %x\n}"));
 }
 
 #[test]
@@ -366,12 +395,13 @@ fn a_crowded_landing_pad_gets_its_arguments() {
     extern "C" fn see(number: u32) {
         SEEN.store(number, Ordering::Relaxed);
     }
-    let call =
-        |index| format!("%x{index} = sub %x, {index}\ncall @step(%x{index}) unwind pad({index})\n");
+    let call = |index| {
+        format!("%x{index} = sub %x, {index}\ncall @step(%x{index}) unwind pad(-1, {index})\n")
+    };
     let calls: String = (0..600).map(call).collect();
     let source = format!(
         "fn @step(i64)\nfn @see(i32)\nfn @f(%x: i64) -> i64 {{\n{calls}return 0\n\
-        pad(%at: i32):\n%e, %s = landingpad cleanup\ncall @see(%at)\nrethrow %e, %s\n}}"
+        pad(%idle: i32, %at: i32):\n%e, %s = landingpad cleanup\ncall @see(%at)\nrethrow %e, %idle\n}}"
     );
     let jit = jit(&source, &[("step", step as _), ("see", see as _)]);
     let f = unary(jit.lookup("f").unwrap());

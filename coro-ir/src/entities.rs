@@ -34,7 +34,8 @@ entities! {
     Cleanup = "cleanup";
 }
 
-/// A table with a default entry for each of `count` entities. One that only has the capacity takes a slow path for each new key.
+/// A table with a default entry for each of `count` entities. `SecondaryMap::with_capacity` would take a slow path
+/// for each new key.
 pub fn dense_map<K: EntityRef, V: Clone + Default>(count: usize) -> SecondaryMap<K, V> {
     let mut map = SecondaryMap::new();
     map.resize(count);

@@ -62,7 +62,7 @@ impl Lowering<'_> {
         })
     }
 
-    /// Everything is built from the four conditions that each target and each type has.
+    /// Every condition is built from four that each type has, and their negations.
     pub(super) fn float_compare(
         &mut self,
         cond: FloatCond,

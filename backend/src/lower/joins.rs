@@ -1,6 +1,6 @@
 //! Block parameters. Those of a block with very many predecessors are passed in memory, because the time
-//! that Cranelift's register allocator takes for them grows with the square of that number. Those that only carry a selector to a
-//! `rethrow` are left out: the unwinder does not need it, and it would take a saved register across every clean-up.
+//! that Cranelift's register allocator takes for them grows with the square of that number. A parameter that only carries a selector to
+//! a `rethrow` is left out: the unwinder does not need it, and it would take a saved register across every clean-up.
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{Block, Body, Edge, Op, SecondaryMap, Type, Value, ValueDef, dense_map};
@@ -23,7 +23,7 @@ pub(super) struct Destination {
     pub args: SmallVec<[BlockArg; 4]>,
 }
 
-/// The `i32` parameters that are only passed on, to others of the kind and to the selectors of rethrows.
+/// In a function that rethrows, the `i32` parameters whose values reach no operand but the selector of a `rethrow`.
 pub(super) fn idle_selectors(body: &Body, cfg: &Cfg) -> SecondaryMap<Value, Option<u32>> {
     if !cfg.order().iter().any(|&block| body[body.terminator(block)].op == Op::Rethrow) {
         return SecondaryMap::new();
@@ -52,7 +52,7 @@ pub(super) fn idle_selectors(body: &Body, cfg: &Cfg) -> SecondaryMap<Value, Opti
 }
 
 impl Lowering<'_> {
-    /// Of values that go with a block's parameters, those of the parameters that are kept.
+    /// `values` has one value for each of the block's parameters. This drops those of the parameters that are left out.
     fn for_kept_params(&self, block: Block, values: &[Value]) -> SmallVec<[Value; 8]> {
         let pairs = self.body[block].params.iter().zip(values);
         pairs

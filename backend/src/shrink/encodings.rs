@@ -1,4 +1,4 @@
-//! Picks the shorter of two encodings that have the same effect, apart from flags that Cranelift never reads.
+//! Picks the shorter of two encodings that have the same effect, apart from flags that are not read afterwards.
 
 use super::{Bytes, Form, Piece};
 

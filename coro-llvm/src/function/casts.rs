@@ -112,14 +112,16 @@ impl Translator<'_, '_> {
             return values.into();
         }
         let (from_int, to_int) = (Scalar::int(from.bits), Scalar::int(to.bits));
-        let mut sources: Values = values.iter().map(|&value| self.bits_of(value, from)).collect();
-        if !from.bits.is_multiple_of(to.bits) {
-            // One lane that is poison must not spoil those beside it.
-            for source in &mut sources {
-                let frozen = self.alike(Intrinsic::Freeze, &[*source]);
-                *source = self.wrap(frozen, from_int);
+        let bits_of_lane = |&lane: &Value| {
+            if from.bits.is_multiple_of(to.bits) {
+                return self.bits_of(lane, from);
             }
-        }
+            // One lane that is poison must not spoil those beside it. A float is frozen as one, so that its casts fold.
+            let frozen = self.alike(Intrinsic::Freeze, &[lane]);
+            let bits = self.bits_of(frozen, from);
+            self.wrap(bits, from_int)
+        };
+        let sources: Values = values.iter().map(bits_of_lane).collect();
         let gather = |index: u32| {
             let (start, mut gathered) = (index * to.bits, None);
             let overlapping =

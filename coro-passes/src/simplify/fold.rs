@@ -1,7 +1,7 @@
 //! Constant folding and peephole rewrites: each looks at one instruction, its operands and their definitions.
 //!
 //! A rewrite may make a result more defined, as when `x - x` gives 0 for a poison `x`, but never less. Each step drops an
-//! operation or puts a constant second, so the steps on one instruction end.
+//! operation, puts a constant second or replaces a division, so the steps on one instruction end.
 
 use coro_ir::{
     BinaryOp, Body, CastOp, Const, Guarantees, Inst, IntCond, Intrinsic, Linkage, Module, Op,
@@ -159,8 +159,17 @@ impl Folder<'_> {
         if let Op::Cast(op) = data.op { Some((op, data.args[0])) } else { None }
     }
 
-    fn as_frozen(&self, value: Value) -> Option<Value> {
-        Some(self.body.defining_inst(value).filter(|data| data.is(Intrinsic::Freeze))?.args[0])
+    /// Whether all the value's bits come from a `freeze`.
+    fn is_frozen(&self, value: Value) -> bool {
+        let source = match self.as_cast(value) {
+            Some((CastOp::Bitcast, it))
+                if self.body.ty(it).bits() == self.body.ty(value).bits() =>
+            {
+                it
+            }
+            _ => value,
+        };
+        self.body.defining_inst(source).is_some_and(|data| data.is(Intrinsic::Freeze))
     }
 
     /// The operands of an operation of this kind whose second operand is constant.
@@ -355,14 +364,6 @@ impl Folder<'_> {
             }
             _ => {}
         }
-        // SROA freezes the parts that it packs into one integer, such as the floats of a small struct.
-        if op == Bitcast
-            && let Some((Bitcast, inner)) = self.as_frozen(value).and_then(|it| self.as_cast(it))
-            && self.body.ty(inner) == to
-            && self.body.ty(value).bits() == to.bits()
-        {
-            return self.rewrite_to(Op::Intrinsic(Intrinsic::Freeze), &[inner]);
-        }
         let Some((inner_op, inner)) = self.as_cast(value) else {
             return if op == Trunc { self.narrow_operand(to.mask()) } else { None };
         };
@@ -485,7 +486,7 @@ impl Folder<'_> {
                 let (known, _) = coroutine_of(self.module, self.body, self.arg(0))?;
                 (self.body.as_symbol(self.arg(1)) == Some(known)).then(|| To(self.arg(0)))
             }
-            Intrinsic::Freeze if self.as_frozen(self.arg(0)).is_some() => Some(To(self.arg(0))),
+            Intrinsic::Freeze if self.is_frozen(self.arg(0)) => Some(To(self.arg(0))),
             Intrinsic::Freeze => self.bits(self.body.as_bits(self.arg(0))?),
             Intrinsic::Ctlz => {
                 let unused = u128::BITS - self.ty().bits();

@@ -30,6 +30,9 @@ use crate::analysis::coroutine::Shape;
 use crate::analysis::evaluate;
 use crate::analysis::kept_cfg::KeptCfg;
 
+/// The table of computations starts with room for one in this many instructions, which spares it growing.
+const INSTS_PER_ENTRY: usize = 4;
+
 /// Whether a value became a constant or a load was forwarded, which may give the other passes more to do.
 pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
     debug_assert!(cfg.describes(body));
@@ -39,7 +42,10 @@ pub(crate) fn run(context: &Context, body: &mut Body, cfg: &KeptCfg) -> bool {
     let mut gvn = Gvn {
         context,
         dominators,
-        computed: FxHashMap::with_capacity_and_hasher(body.insts.len() / 4, Default::default()),
+        computed: FxHashMap::with_capacity_and_hasher(
+            body.insts.len() / INSTS_PER_ENTRY,
+            Default::default(),
+        ),
         facts: FxHashMap::default(),
         tags: Tags::new(body),
         has_begun: !context.is_coroutine,

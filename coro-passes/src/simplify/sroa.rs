@@ -281,8 +281,13 @@ impl Cell {
     fn store(&mut self, out: &mut Emitter, block: Block, start: u8, mut value: Value) {
         let ty = out.body.ty(value);
         if ty != self.ty {
+            let is_partial = ty.bytes() != self.ty.bytes();
+            // Poison in one part must not spread to the others. A float is frozen as one, so that the casts around it fold.
+            if is_partial {
+                value = out.value(Op::Intrinsic(Intrinsic::Freeze), &[value], ty);
+            }
             let mut bits = out.bits_of(value);
-            if ty.bytes() != self.ty.bytes() {
+            if is_partial {
                 let wide = bits_type(self.ty);
                 let whole = self.read(out.body, block);
                 let whole = out.bits_of(whole);
@@ -291,9 +296,7 @@ impl Cell {
                     whole,
                     !(bits_type(ty).mask() << (start * 8)) as i128,
                 );
-                // Poison in one part must not spread to the others.
-                let frozen = out.value(Op::Intrinsic(Intrinsic::Freeze), &[bits], bits_type(ty));
-                let part = out.cast(CastOp::ZExt, frozen, wide);
+                let part = out.cast(CastOp::ZExt, bits, wide);
                 let part = out.binary(BinaryOp::Shl, part, start * 8);
                 bits = out.value(Op::Binary(BinaryOp::Or), &[kept, part], wide);
             }
