@@ -43,7 +43,7 @@ passes! {
     /// Runs `place`, `instrument`, `inline` and `split-leaves` in turns, children first, until no coroutine is left. It
     /// inlines only after `simplify`.
     Split = "split",
-    /// `dead-stores`, sinking into joins, `hoist`, loop rotation, cheaper multiplications and `dead-code`.
+    /// Merging of equal parameters, `dead-stores`, sinking into joins, `hoist`, loop rotation, cheaper multiplications and `dead-code`.
     Polish = "polish",
     Cleanup = "cleanup",
     Promote = "promote",

@@ -4,6 +4,7 @@
 
 mod annotations;
 mod block_params;
+mod congruent_params;
 mod constant_fields;
 pub(crate) mod control_flow;
 mod counters;
@@ -238,6 +239,7 @@ pub(crate) fn tidy(context: &Context, body: &mut Body) {
 
 /// The passes that enable no others, run once on the functions that are left in the end.
 pub(crate) fn polish(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
+    congruent_params::run(body, cfg);
     dead_stores::run(context, body, cfg);
     sink::run(context, body, cfg);
     hoist::run(context, body, cfg);
