@@ -26,8 +26,10 @@ use crate::split::Parts;
 const COLD: u32 = 6;
 /// Any other call: such a callee is hardly larger.
 const ANYWHERE: u32 = 14;
-/// It passes a slot, which SROA may then promote.
-const GIVEN_A_SLOT: u32 = 22;
+/// It is cold, and passes a frame or a slot of at most [`MAX_OWNER_BYTES`].
+const COLD_WITH_OWNER: u32 = 22;
+/// It passes a slot, which SROA may then promote. The move constructor of a type-erased object fits.
+const GIVEN_A_SLOT: u32 = 30;
 /// It does so in a loop or a coroutine, or it passes storage that becomes a known frame.
 const OFTEN_GIVEN_A_SLOT: u32 = 45;
 /// It is a symmetric transfer, which may become a jump. The callee stays, so each level of a chain of tasks copies this much.
@@ -279,7 +281,7 @@ impl Inliner {
         } else if self.references[callee] <= 1 && module[callee].is_discardable() {
             ONLY_CALL
         } else if heat == Heat::Cold {
-            if frees_slot(MAX_OWNER_BYTES) { GIVEN_A_SLOT } else { COLD }
+            if frees_slot(MAX_OWNER_BYTES) { COLD_WITH_OWNER } else { COLD }
         } else if heat == Heat::Hot && resumed_handle(module, body, inst).is_some() {
             RESUMED_OFTEN
         } else if heat == Heat::Hot && costs.warm_weight <= short_path {
