@@ -7,8 +7,9 @@
 //!
 //! ```text
 //! block0(v0):        ─►  block0(v0):
-//!     call f()               v1 = copy v0; call f()
+//!     call f(v0)             v1 = copy v0; call f(v0)
 //!     call g(v0)             v2 = copy v1; call g(v2)
+//!     return v0              v3 = copy v1; return v3
 //! ```
 //!
 //! **Algorithm and state.** Instructions are numbered in reverse postorder, so a definition comes before all that it
@@ -44,7 +45,8 @@ pub(crate) fn insert(context: &mut Context, machine: &Machine) {
     if !lives.keys().any(needs_copies) {
         return;
     }
-    // What later instructions use for a value that arrives in a fixed register. Until the next call it is the value itself.
+    // What later instructions use for a value that arrives in a fixed register. It is the value itself until the
+    // next call or the end of its block.
     let mut stand_ins = dense_map::<Value, Option<Value>>(function.dfg.num_values());
     let mut arrived = Vec::new();
     let mut cursor = FuncCursor::new(function);
@@ -90,7 +92,7 @@ pub(crate) fn insert(context: &mut Context, machine: &Machine) {
 struct Life {
     defined_at: u32,
     uses: u8,
-    /// It is set only for the integers that fill a register or half of one.
+    /// It is set only for `i32` and `i64`.
     crosses_call: bool,
 }
 

@@ -62,7 +62,7 @@ impl Lowering<'_> {
         })
     }
 
-    /// Every condition is built from four that each type has, and their negations.
+    /// Every condition is built from equal, less, less or equal and unordered, which each type has.
     pub(super) fn float_compare(
         &mut self,
         cond: FloatCond,

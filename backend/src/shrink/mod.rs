@@ -4,7 +4,8 @@
 //! call its own landing pad. That is about a sixth of its code for C++.
 //!
 //! **Algorithm.** `decode` cuts a function into [`Piece`]s. `frame`, `pads` and `encodings` replace some with shorter ones
-//! that do the same, as a `mov` does for the `imul` by one that `abi_copies` makes. `layout` relaxes the branches and writes the function out again.
+//! that do the same, and `layout` relaxes the branches and writes the function out again. `encodings` also turns
+//! the copies of `abi_copies`, which are multiplications by one, into moves.
 //!
 //! **State.** The pieces, each under its old offset. [`Shrunk`] translates the offsets in Cranelift's tables.
 //!

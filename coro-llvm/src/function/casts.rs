@@ -116,7 +116,7 @@ impl Translator<'_, '_> {
             if from.bits.is_multiple_of(to.bits) {
                 return self.bits_of(lane, from);
             }
-            // One lane that is poison must not spoil those beside it. A float is frozen as one, so that its casts fold.
+            // One lane that is poison must not spoil those beside it. Freezing before the bitcast lets the casts fold.
             let frozen = self.alike(Intrinsic::Freeze, &[lane]);
             let bits = self.bits_of(frozen, from);
             self.wrap(bits, from_int)

@@ -159,7 +159,7 @@ impl Folder<'_> {
         if let Op::Cast(op) = data.op { Some((op, data.args[0])) } else { None }
     }
 
-    /// Whether all the value's bits come from a `freeze`.
+    /// Whether all the value's bits come from a `freeze`. Those of an `i128` from an `f80` do not.
     fn is_frozen(&self, value: Value) -> bool {
         let source = match self.as_cast(value) {
             Some((CastOp::Bitcast, it))

@@ -28,7 +28,7 @@ const COLD: u32 = 6;
 const ANYWHERE: u32 = 14;
 /// It is cold, and passes a frame or a slot of at most [`MAX_OWNER_BYTES`].
 const COLD_WITH_OWNER: u32 = 22;
-/// It passes a slot, which SROA may then promote. The move constructor of a type-erased object fits.
+/// It passes a slot, which SROA may then promote.
 const GIVEN_A_SLOT: u32 = 30;
 /// It does so in a loop or a coroutine, or it passes storage that becomes a known frame.
 const OFTEN_GIVEN_A_SLOT: u32 = 45;

@@ -99,6 +99,10 @@ struct Cell {
     ty: Type,
     /// Some stores write only a part of it.
     has_partial_stores: bool,
+    /// Some write all of it, and so may leave it poison.
+    has_whole_stores: bool,
+    /// What the latest partial store made of it, which is not poison.
+    last_merged: Option<Value>,
     stores: Vec<(Block, Value)>,
     /// What it holds at the end of a block, for the blocks that assign it, in order.
     on_exit: Vec<(Block, Value)>,
@@ -179,12 +183,15 @@ fn plan(context: &Context, body: &Body, pointers: &Pointers) -> Plan {
         let first = if earlier.is_empty() { index } else { earlier.start };
         plan.cells_of[slot] = first..index + 1;
         let has_partial_stores = stores().any(|access| access.2.bytes() != ty.bytes());
+        let has_whole_stores = stores().any(|access| access.2.bytes() == ty.bytes());
         let (stores, on_exit, on_entry) = Default::default();
         plan.cells.push(Cell {
             slot,
             offset: start,
             ty,
             has_partial_stores,
+            has_whole_stores,
+            last_merged: None,
             stores,
             on_exit,
             on_entry,
@@ -282,15 +289,18 @@ impl Cell {
         let ty = out.body.ty(value);
         if ty != self.ty {
             let is_partial = ty.bytes() != self.ty.bytes();
-            // Poison in one part must not spread to the others. A float is frozen as one, so that the casts around it fold.
+            // Poison in one part must not spread to the others. Freezing before the bitcast lets the casts fold.
             if is_partial {
                 value = out.value(Op::Intrinsic(Intrinsic::Freeze), &[value], ty);
             }
             let mut bits = out.bits_of(value);
             if is_partial {
                 let wide = bits_type(self.ty);
-                let whole = self.read(out.body, block);
-                let whole = out.bits_of(whole);
+                let old = self.read(out.body, block);
+                let mut whole = out.bits_of(old);
+                if self.has_whole_stores && self.last_merged != Some(old) {
+                    whole = out.value(Op::Intrinsic(Intrinsic::Freeze), &[whole], wide);
+                }
                 let kept = out.binary(
                     BinaryOp::And,
                     whole,
@@ -301,6 +311,7 @@ impl Cell {
                 bits = out.value(Op::Binary(BinaryOp::Or), &[kept, part], wide);
             }
             value = out.read_as(bits, self.ty);
+            self.last_merged = is_partial.then_some(value);
         }
         self.stores.push((block, value));
         self.write(block, value);
