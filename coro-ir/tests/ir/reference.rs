@@ -45,7 +45,7 @@ fn the_runtimes_functions_and_the_limits_are_listed() {
         assert!(reference.contains(&format!("`@{function}")), "{function}");
     }
     for (what, limit) in [
-        ("A `.coro` file", limits::TEXT_SIZE as u64),
+        ("An input file", limits::TEXT_SIZE as u64),
         ("A slot, a frame or a `byval` argument", limits::SLOT_SIZE),
         ("A global", limits::GLOBAL_SIZE),
         ("All that a file's globals spell out", limits::INITIALIZED_SIZE),
