@@ -115,6 +115,12 @@ fn takes_exception_ptr(name: &str) -> bool {
         || name == "_ZSt17current_exceptionv"
 }
 
+/// Whether libstdc++ calls this only for an `exception_ptr` that is not null, and so only after a throw.
+pub(crate) fn counts_exception_references(module: &Module, symbol: Symbol) -> bool {
+    let member = library_name(module, symbol).strip_prefix("_ZNSt15__exception_ptr13exception_ptr");
+    matches!(member, Some("9_M_addrefEv" | "10_M_releaseEv"))
+}
+
 /// How many bytes a library function touches behind each pointer that it takes, if that is fixed.
 pub(crate) fn pointee_size(module: &Module, symbol: Symbol) -> Option<u64> {
     (!module[symbol].is_defined() && takes_exception_ptr(library_name(module, symbol)))

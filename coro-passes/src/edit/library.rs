@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use coro_ir::{Guarantees, Module, Type};
+use coro_ir::{FunctionHints, Guarantees, Module, Type};
 
 use crate::analysis::library;
 
@@ -13,7 +13,11 @@ pub(crate) fn annotate_declarations(module: &mut Module) {
         .filter_map(|(symbol, _)| Some((symbol, library::promises_of(module, symbol)?)))
         .collect();
     for (symbol, (effects, captures_nothing)) in known {
+        let is_cold = library::counts_exception_references(module, symbol);
         let Some(function) = module.function_mut(symbol) else { continue };
+        if is_cold {
+            function.hints |= FunctionHints::COLD;
+        }
         function.effects |= effects;
         if captures_nothing {
             let params = &mut Arc::make_mut(&mut function.signature).params;

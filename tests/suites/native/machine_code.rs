@@ -13,12 +13,13 @@ use crate::{expect, expect_output, save};
 type Test = fn(Arch) -> Result;
 
 pub fn trials(way: Way) -> Vec<Trial> {
-    let tests: [(&str, Test); 15] = [
+    let tests: [(&str, Test); 16] = [
         ("an_elided_caller_does_not_allocate", an_elided_caller_does_not_allocate),
         ("a_resume_is_one_load_and_one_call", a_resume_is_one_load_and_one_call),
         ("a_transfer_is_a_jump", a_transfer_is_a_jump),
         ("a_loop_is_in_one_piece", a_loop_is_in_one_piece),
         ("a_counted_loop_takes_one_branch", a_counted_loop_takes_one_branch),
+        ("cold_code_is_out_of_the_way", cold_code_is_out_of_the_way),
         ("only_an_exact_sum_is_vectorised", only_an_exact_sum_is_vectorised),
         ("an_argument_stays_in_one_register", an_argument_stays_in_one_register),
         ("a_leaf_has_no_frame", a_leaf_has_no_frame),
@@ -110,6 +111,17 @@ fn a_loop_is_in_one_piece(arch: Arch) -> Result {
 fn a_counted_loop_takes_one_branch(arch: Arch) -> Result {
     let code = disassemble(arch, "sum_of_squares", &[])?;
     expect(count(&code, &["j", "b.", "b "]) == 1, || format!("{code:#?}"))
+}
+
+/// The usual path is one test and no jump: neither the cold call nor the moves on its way back lie in it.
+fn cold_code_is_out_of_the_way(arch: Arch) -> Result {
+    for function in ["take_or_refill", "drop_exception"] {
+        let code = disassemble(arch, function, &[])?;
+        let usual: Vec<_> = code.iter().take_while(|it| !it.starts_with("ret")).cloned().collect();
+        let branches = count(&usual, &["j", "b.", "b ", "cb", "call", "bl"]);
+        expect(branches == 1, || format!("{code:#?}"))?;
+    }
+    Ok(())
 }
 
 /// The order of a sum of floats shows in its result, and that of volatile loads is their effect.
