@@ -130,6 +130,7 @@ impl<'a> Lowering<'a> {
         self.report.layouts.extend(parts.layout);
         self.inliner.spills.values[coroutine] = parts.spills;
         self.inliner.spills.on_heap[coroutine] = parts.on_heap;
+        self.inliner.spills.state[coroutine] = parts.state;
         Ok(parts.functions)
     }
 

@@ -10,6 +10,16 @@ pub(crate) struct Spills {
     pub values: SecondaryMap<Symbol, Vec<(i64, Type)>>,
     /// The offset of the one that says whether the frame is on the heap, if it is there at every suspend.
     pub on_heap: SecondaryMap<Symbol, Option<i64>>,
+    /// Where the state is, if the coroutine has more than one.
+    pub state: SecondaryMap<Symbol, Option<StateField>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct StateField {
+    pub offset: i64,
+    pub ty: Type,
+    /// The state of a task that has finished and transferred to its awaiter.
+    pub finished: Option<usize>,
 }
 
 impl Spills {

@@ -27,8 +27,7 @@
 
 use coro_ir::cfg::Cfg;
 use coro_ir::{
-    Block, Body, CallHints, Edge, EntityRef, Inst, IntCond, Intrinsic, Op, Slot, Symbol, Type,
-    Value,
+    Block, Body, CallHints, EntityRef, Inst, IntCond, Intrinsic, Op, Slot, Symbol, Type, Value,
 };
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -200,7 +199,7 @@ fn start_of_resume(body: &Body, call: Point) -> Option<usize> {
 /// Inlines each candidate's resume function beside the call, and sends the call and their transfers there.
 fn dispatch(context: &Context, body: &mut Body, point: Point, candidates: &[Candidate]) {
     let call = body[point.block].insts[point.index];
-    let after = continuation(body, point);
+    let after = inline::continuation(body, point);
     let original = body[call].clone();
     let first_new_block = body.blocks.len();
     let (mut copies, mut transfers) = (Vec::new(), Vec::new());
@@ -220,21 +219,6 @@ fn dispatch(context: &Context, body: &mut Body, point: Point, candidates: &[Cand
         }
     }
     guard(body, point, &copies);
-}
-
-/// Gives what follows the call a block of its own, with no parameters.
-fn continuation(body: &mut Body, point: Point) -> Block {
-    let call = body[point.block].insts[point.index];
-    let loc = body[call].loc;
-    if body[call].has_handler() {
-        let after = body.add_block();
-        let normal = std::mem::replace(&mut body[call].edges[Edge::NORMAL], after.into());
-        body.terminate(after, Op::Jump, &[], vec![normal], loc);
-        return after;
-    }
-    let after = body.split_block(point.block, point.index + 1);
-    body.terminate(point.block, Op::Jump, &[], vec![after.into()], loc);
-    after
 }
 
 /// Puts a test for each candidate in front of a resume, which leads to that candidate's copy.

@@ -10,6 +10,7 @@ use coro_ir::{
 
 use super::Context;
 use crate::analysis::operands::catches_all;
+use crate::analysis::walk::Point;
 use crate::edit::copy::Copier;
 use crate::edit::emit::Emitter;
 use crate::edit::make_jump;
@@ -158,6 +159,21 @@ pub(super) fn inline(
         }
     }
     tail_calls
+}
+
+/// Gives what follows the call a block of its own, with no parameters.
+pub(super) fn continuation(body: &mut Body, point: Point) -> Block {
+    let call = body[point.block].insts[point.index];
+    let loc = body[call].loc;
+    if body[call].has_handler() {
+        let after = body.add_block();
+        let normal = std::mem::replace(&mut body[call].edges[Edge::NORMAL], after.into());
+        body.terminate(after, Op::Jump, &[], vec![normal], loc);
+        return after;
+    }
+    let after = body.split_block(point.block, point.index + 1);
+    body.terminate(point.block, Op::Jump, &[], vec![after.into()], loc);
+    after
 }
 
 /// Gives the plain call that a tail call becomes.

@@ -183,6 +183,11 @@ impl Inliner {
         self.costs[resume].is_some_and(|it| it.is_quiet_resume && it.weight <= QUIET_CHILD)
     }
 
+    /// Whether the function is inlined where a test has picked one of its cases, which is all that will be left of it.
+    pub(super) fn inlines_one_case(&self, symbol: Symbol) -> bool {
+        self.costs[symbol].is_some_and(|it| it.weight <= GIVEN_A_FRAME)
+    }
+
     /// Takes one copy of the callee out of the budget, if it can be inlined and there is enough left.
     pub(super) fn pay_for(&self, callee: Symbol, budget: &mut GrowthBudget) -> bool {
         self.costs[callee].is_some_and(|it| budget.spend(it.weight, it.slot_bytes).is_some())

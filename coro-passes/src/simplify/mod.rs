@@ -26,6 +26,7 @@ mod long_lived;
 mod loop_rotation;
 mod noop_resumes;
 mod saves;
+mod self_transfers;
 mod sink;
 mod split_copies;
 pub(crate) mod sroa;
@@ -166,6 +167,7 @@ pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner, s
             let mut changed = inline_transfers::run(context, body, inliner, &mut budget)
                 || inliner.run(context, body, &cfg, &mut budget);
             changed |= noop_resumes::run(context.module, body);
+            changed |= self_transfers::run(context, body, symbol, inliner, &mut budget);
             changed |= tail_recursion::run(context, body, symbol);
             let is_stuck = !changed && round > 0;
             if is_stuck {
@@ -253,6 +255,8 @@ pub(crate) fn polish(context: &Context, body: &mut Body, cfg: &mut KeptCfg) {
         control_flow::run(context.module, body, cfg);
         gvn::run(context, body, cfg);
         control_flow::run(context.module, body, cfg);
+        // The loop around it may be innermost now.
+        loop_rotation::run(context, body, cfg);
         dead_code::run(context.module, body, cfg);
     }
 }

@@ -14,7 +14,7 @@ use super::{checker, describe, layout, protocol};
 use crate::Options;
 use crate::analysis::coroutine::Shape;
 use crate::analysis::pointers::slots_behind;
-use crate::analysis::spills::Spills;
+use crate::analysis::spills::{Spills, StateField};
 use crate::analysis::walk::points;
 use crate::edit::copy::compact;
 use crate::edit::handles::call_through_headers;
@@ -37,6 +37,7 @@ pub(crate) struct Parts {
     /// For [`Spills`].
     pub spills: Vec<(i64, Type)>,
     pub on_heap: Option<i64>,
+    pub state: Option<StateField>,
 }
 
 pub(crate) fn split(
@@ -121,6 +122,11 @@ pub(crate) fn split(
                     && resident.across.len() == suspends.len()
             })
             .map(|(_, &offset)| offset as i64),
+        state: layout.state.map(|(offset, ty)| StateField {
+            offset: offset as i64,
+            ty,
+            finished: finished_state(&whole, &shape),
+        }),
         spills: describe::spills(&whole, &crossing.residents, &layout, known),
     })
 }
@@ -142,6 +148,13 @@ fn define(module: &mut Module, symbol: Symbol, mut body: Body) {
     if let Some(function) = module.function_mut(symbol) {
         function.body = Some(body.into());
     }
+}
+
+fn finished_state(body: &Body, shape: &Shape) -> Option<usize> {
+    shape.suspends.iter().position(|suspend| {
+        let target = body[body.terminator(suspend.block)].args[1];
+        suspend.is_final && body.as_bits(target) != Some(0)
+    })
 }
 
 fn children_on_stack(body: &Body, crossing: &Crossing) -> Vec<EntryId> {
