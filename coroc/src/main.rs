@@ -3,11 +3,12 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The bindings leave this option of mimalloc's unnamed.
-const PURGE_DELAY_MS: libmimalloc_sys::mi_option_t = 15;
+const OPTION_PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
+/// One pass frees what the next allocates, so giving it back to the system at once is wasted work.
+const PURGE_DELAY_MS: std::ffi::c_long = 1000;
 
 fn main() -> std::process::ExitCode {
-    // One pass frees what the next allocates, so giving it back to the system at once is wasted work.
     // SAFETY: no other thread exists yet.
-    unsafe { libmimalloc_sys::mi_option_set_default(PURGE_DELAY_MS, 1000) };
+    unsafe { libmimalloc_sys::mi_option_set_default(OPTION_PURGE_DELAY, PURGE_DELAY_MS) };
     coroc::cli::main()
 }
