@@ -81,7 +81,7 @@ pub(crate) fn parts(module: &mut Module, parts: &Parts, options: &Options) {
             let storage = parts.in_storage.and(body[body.entry()].params.last().copied());
             let storage = storage.unwrap_or_else(|| body.null());
             let mut out = Emitter::at_entry(body);
-            let size = out.int(parts.frame_size);
+            let size = out.int(parts.frame.size);
             count.call(&mut out, &[storage, size]);
             out.insert_at_entry();
         });

@@ -130,7 +130,8 @@ impl<'a> Lowering<'a> {
         self.report.layouts.extend(parts.layout);
         self.inliner.spills.values[coroutine] = parts.spills;
         self.inliner.spills.on_heap[coroutine] = parts.on_heap;
-        self.inliner.spills.state[coroutine] = parts.state;
+        self.inliner.spills.of_resume[parts.frame.resume] =
+            parts.state.map(|state| (parts.frame, state));
         Ok(parts.functions)
     }
 

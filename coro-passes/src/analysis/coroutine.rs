@@ -5,7 +5,7 @@
 //! reach that way.
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Block, Body, Edge, Inst, Intrinsic, Op, SecondaryMap, Slot, ValueDef};
+use coro_ir::{Block, Body, Edge, Inst, Intrinsic, Op, SecondaryMap, Slot, Value, ValueDef};
 use rustc_hash::FxHashMap;
 
 use super::operands::is_lifetime_marker;
@@ -20,6 +20,13 @@ pub(crate) struct Suspend {
     /// The blocks on the way from the fork to the suspend, both of theirs included.
     pub window: Vec<Block>,
     pub is_final: bool,
+}
+
+impl Suspend {
+    /// The handle that it resumes next, unless that is null.
+    pub fn transfer_target(&self, body: &Body) -> Option<Value> {
+        Some(body[body.terminator(self.block)].args[1]).filter(|&it| body.as_bits(it) != Some(0))
+    }
 }
 
 /// Code is *exposed* when the coroutine may be running elsewhere, or be gone, while it runs: between a save

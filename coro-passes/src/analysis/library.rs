@@ -115,7 +115,7 @@ fn takes_exception_ptr(name: &str) -> bool {
         || name == "_ZSt17current_exceptionv"
 }
 
-/// Whether libstdc++ calls this only for an `exception_ptr` that is not null, and so only after a throw.
+/// Whether libstdc++ calls this only for an `exception_ptr` that is not null. That is rare, so such a call is cold.
 pub(crate) fn counts_exception_references(module: &Module, symbol: Symbol) -> bool {
     let member = library_name(module, symbol).strip_prefix("_ZNSt15__exception_ptr13exception_ptr");
     matches!(member, Some("9_M_addrefEv" | "10_M_releaseEv"))

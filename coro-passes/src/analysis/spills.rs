@@ -1,25 +1,26 @@
-//! What split records about each frame, for the optimiser to use once that frame is a slot of a caller.
+//! What split records about each frame, for the optimiser to use on the code that runs it.
 
-use coro_ir::{Body, SecondaryMap, Slot, Symbol, Type};
+use coro_ir::{Body, FrameInfo, SecondaryMap, Slot, Symbol, Type};
 
-/// The SSA values that were spilled to each coroutine's frame.
+/// The fields that split added to each coroutine's frame: the spilled SSA values, and the state.
 #[derive(Default)]
 pub(crate) struct Spills {
-    /// Their offsets and types in order, those of children included. Each is only ever read as it was written, so it
+    /// The values' offsets and types in order, those of children included. Each is only ever read as it was written, so it
     /// is a variable of its own even where it shares bytes.
     pub values: SecondaryMap<Symbol, Vec<(i64, Type)>>,
     /// The offset of the one that says whether the frame is on the heap, if it is there at every suspend.
     pub on_heap: SecondaryMap<Symbol, Option<i64>>,
-    /// Where the state is, if the coroutine has more than one.
-    pub state: SecondaryMap<Symbol, Option<StateField>>,
+    /// By resume function, for the coroutines that have more than one suspend.
+    pub of_resume: SecondaryMap<Symbol, Option<(FrameInfo, StateField)>>,
 }
 
+/// The field that says at which suspend a coroutine is.
 #[derive(Clone, Copy)]
 pub(crate) struct StateField {
     pub offset: i64,
     pub ty: Type,
     /// The state of a task that has finished and transferred to its awaiter.
-    pub finished: Option<usize>,
+    pub finished: Option<u128>,
 }
 
 impl Spills {

@@ -6,7 +6,7 @@ use coro_ir::{FunctionHints, Guarantees, Module, Type};
 
 use crate::analysis::library;
 
-/// Adds the effects and attributes that the standards promise and the headers do not state.
+/// Adds the effects and attributes that the standards promise and the headers do not state, and marks the cold functions.
 pub(crate) fn annotate_declarations(module: &mut Module) {
     let known: Vec<_> = module
         .symbols()

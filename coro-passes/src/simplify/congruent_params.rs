@@ -10,17 +10,18 @@
 //! one class, which is named after its first member. Each sweep splits the classes by the classes of their members' arguments.
 //! A `coro.frame` is in the class of its pointer, and any other value is a class of its own.
 //!
-//! **Invariant and soundness.** At the fixed point, every edge passes two members of a class the same value, or two members of
-//! one class. By induction on the edges that a run has taken, those are equal. What a `coro.frame` says of one member's argument
+//! **Invariant and soundness.** At the fixed point, every edge passes two members of a class the same value, or two
+//! parameters that share a class. By induction on the edges that a run has taken, those are equal. What a `coro.frame` says of one member's argument
 //! need not hold for another's, since memory can be reused, so a merged parameter is passed the bare pointer.
 //!
 //! **Bound.** After [`MAX_SWEEPS`] nothing is merged.
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Block, Body, Intrinsic, SecondaryMap, Value, Values, dense_map};
+use coro_ir::{Block, Body, SecondaryMap, Value, Values, dense_map};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::block_params;
+use crate::analysis::operands::without_frame_tag;
 
 /// Each level of nested loops can take one more sweep. This keeps the time linear.
 const MAX_SWEEPS: usize = 12;
@@ -55,7 +56,8 @@ pub(super) fn run(body: &mut Body, cfg: &Cfg) {
         for (position, param) in params.into_iter().enumerate() {
             if kept.contains(&param) {
                 for &edge in cfg.incoming(block) {
-                    body.edge_mut(edge).args[position] = bare(body, body.edge(edge).args[position]);
+                    body.edge_mut(edge).args[position] =
+                        without_frame_tag(body, body.edge(edge).args[position]);
                 }
             }
             body.replace(param, classes[param].unwrap_or(param));
@@ -65,15 +67,10 @@ pub(super) fn run(body: &mut Body, cfg: &Cfg) {
     body.resolve_aliases();
 }
 
-fn bare(body: &Body, value: Value) -> Value {
-    let frame = body.defining_inst(value).filter(|data| data.is(Intrinsic::CoroFrame));
-    frame.map_or(value, |data| data.args[0])
-}
-
 /// Splits the classes of the block's parameters by their arguments, and says whether any changed.
 fn refine(body: &Body, cfg: &Cfg, block: Block, classes: &mut Classes) -> bool {
     let class_of = |value: Value| {
-        let value = bare(body, value);
+        let value = without_frame_tag(body, value);
         classes[value].unwrap_or(value)
     };
     let params = &body[block].params;

@@ -204,13 +204,9 @@ fn dispatch(context: &Context, body: &mut Body, point: Point, candidates: &[Cand
     let first_new_block = body.blocks.len();
     let (mut copies, mut transfers) = (Vec::new(), Vec::new());
     for &candidate in candidates {
-        let (block, callee) = (body.add_block(), body.symbol_address(candidate.resume));
-        let args = [callee, body.slot_address(candidate.slot)];
-        body.terminate(block, original.op.clone(), &args, original.edges.clone(), original.loc);
-        if original.edges.is_empty() {
-            body.terminate(block, Op::Jump, &[], vec![after.into()], original.loc);
-        }
-        transfers.extend(inline::inline(context, body, block, 0, candidate.resume));
+        let (block, target) =
+            (body.add_block(), (candidate.resume, body.slot_address(candidate.slot)));
+        transfers.extend(inline::in_place_of(context, body, block, &original, target, after));
         copies.push((candidate, block));
     }
     for block in (first_new_block..body.blocks.len()).map(Block::new) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use coro_ir::cfg::Cfg;
 use coro_ir::{
     Block, Body, Call, Edge, EntityRef, InlinedCall, Inst, InstData, Intrinsic, LandingPad, Op,
-    Slot, Symbol,
+    Slot, Symbol, Value,
 };
 
 use super::Context;
@@ -174,6 +174,24 @@ pub(super) fn continuation(body: &mut Body, point: Point) -> Block {
     let after = body.split_block(point.block, point.index + 1);
     body.terminate(point.block, Op::Jump, &[], vec![after.into()], loc);
     after
+}
+
+/// Fills an empty block with a resume or destroy function's code for this handle. That code goes on as `call` would, whose
+/// [`continuation`] is `after`. The result is that of [`inline`].
+pub(super) fn in_place_of(
+    context: &Context,
+    body: &mut Body,
+    block: Block,
+    call: &InstData,
+    (function, handle): (Symbol, Value),
+    after: Block,
+) -> Vec<Inst> {
+    let args = [body.symbol_address(function), handle];
+    body.terminate(block, call.op.clone(), &args, call.edges.clone(), call.loc);
+    if !call.has_handler() {
+        body.terminate(block, Op::Jump, &[], vec![after.into()], call.loc);
+    }
+    inline(context, body, block, 0, function)
 }
 
 /// Gives the plain call that a tail call becomes.

@@ -183,8 +183,8 @@ impl Inliner {
         self.costs[resume].is_some_and(|it| it.is_quiet_resume && it.weight <= QUIET_CHILD)
     }
 
-    /// Whether the function is inlined where a test has picked one of its cases, which is all that will be left of it.
-    pub(super) fn inlines_one_case(&self, symbol: Symbol) -> bool {
+    /// Whether a destroy function is small enough to inline behind a test of its state, which leaves one case of it.
+    pub(super) fn inlines_behind_state_test(&self, symbol: Symbol) -> bool {
         self.costs[symbol].is_some_and(|it| it.weight <= GIVEN_A_FRAME)
     }
 

@@ -4,6 +4,7 @@
 
 mod annotations;
 mod block_params;
+mod child_fields;
 mod congruent_params;
 mod constant_fields;
 pub(crate) mod control_flow;
@@ -167,6 +168,7 @@ pub(crate) fn optimize(module: &mut Module, symbol: Symbol, inliner: &Inliner, s
             let mut changed = inline_transfers::run(context, body, inliner, &mut budget)
                 || inliner.run(context, body, &cfg, &mut budget);
             changed |= noop_resumes::run(context.module, body);
+            changed |= child_fields::run(context, body, symbol);
             changed |= self_transfers::run(context, body, symbol, inliner, &mut budget);
             changed |= tail_recursion::run(context, body, symbol);
             let is_stuck = !changed && round > 0;

@@ -1,11 +1,10 @@
-//! Keeps a task that awaits new instances of itself inside its resume function, on the way down and on the way back.
+//! Keeps a task that awaits new instances of itself inside its resume function on the way back, as `tail_recursion` does on the
+//! way down.
 //!
-//! `tail_recursion` turns the transfer to a child into a jump. Before that, this step does three things:
+//! **Algorithm and state.** The step runs when a transfer to such a child has become direct, and guesses twice:
 //!
-//! - It forwards the child's fields from the inlined ramp, past the parent's spills, which may alias them for all that alias
-//!   analysis knows. The jump then goes straight to the child's first block.
-//! - It tests whether any other transfer also leads to this function, as the one back to a parent does. That is a jump too.
-//! - It tests whether a destroy is of a finished instance, and inlines it for that case.
+//! - The final transfer leads to a parent of the same kind. Behind a test, `tail_recursion` makes that a jump too.
+//! - A destroy of a handle from where a child's was kept is of a finished child. It is inlined behind a test.
 //!
 //! ```text
 //! %f = coro.subfn.addr %parent, 0      %f = coro.subfn.addr %parent, 0
@@ -13,37 +12,58 @@
 //!                                      same: tailcall @fib.resume(%parent)
 //! ```
 //!
-//! **Soundness.** The tests decide at run time, so they are only guesses. The forwarding needs the two frames to be disjoint.
-//! The parent stores its state after the child has begun, so both are alive at once. And a frame cannot hold another of the
-//! same coroutine, which would be as large.
+//! **Soundness.** A wrong guess is harmless, because each test decides at run time.
 //!
-//! **Bound.** Each transfer is searched back for [`MAX_PATH_INSTS`] instructions. At most [`MAX_DESTROYS`] destroys are
-//! inlined, and the inliner's budget pays for them.
+//! **Bound.** One run takes a few scans, and adds at most [`MAX_GUARDS`] tests of each kind. The inliner's budget pays for
+//! the destroys.
 
 use coro_ir::cfg::Cfg;
 use coro_ir::cold::cold_blocks;
 use coro_ir::{
-    Block, Body, CallHints, Edge, FrameInfo, Inst, IntCond, Loc, Op, Symbol, Type, Value, header,
+    Block, Body, CallHints, FrameInfo, Inst, IntCond, Op, Symbol, Type, Value, ValueDef,
 };
+use rustc_hash::FxHashSet;
 
 use super::inline_policy::{GrowthBudget, Inliner};
 use super::{Context, fold, inline};
-use crate::analysis::alias::{Address, Base};
-use crate::analysis::operands::{
-    has_hint, header_lookup, is_lifetime_marker, is_transfer, looks_up_resume,
-};
+use crate::analysis::alias::Address;
+use crate::analysis::operands::{has_hint, header_lookup, is_transfer, looks_up_resume};
 use crate::analysis::spills::StateField;
-use crate::analysis::walk::{Point, points};
+use crate::analysis::walk::{BlockSet, Point, points, successors};
 use crate::edit::emit::Emitter;
 
-const MAX_PATH_INSTS: usize = 128;
-const MAX_DESTROYS: usize = 8;
+/// Each test has a copy of the switch on the state, or of the destroy function, behind it.
+const MAX_GUARDS: usize = 8;
 
-/// The coroutine whose resume function this is.
+/// The frame that a resume function is given.
 #[derive(Clone, Copy)]
-struct Own {
-    frame: FrameInfo,
+pub(super) struct OwnFrame {
+    pub address: Address,
+    pub info: FrameInfo,
     state: StateField,
+}
+
+impl OwnFrame {
+    /// Gives nothing unless this is the resume function of a coroutine that has a state.
+    pub fn of(context: &Context, body: &Body, symbol: Symbol) -> Option<Self> {
+        let (info, state) = context.spills.of_resume[symbol]?;
+        Some(Self { address: Address::of(body, body[body.entry()].params[0], 0), info, state })
+    }
+
+    /// The state at which the instruction suspends this frame.
+    pub fn state_stored_by(self, body: &Body, inst: Inst) -> Option<u128> {
+        let field = (Address { offset: self.state.offset, ..self.address }, self.state.ty);
+        let stores_state = matches!(body[inst].op, Op::Store(_))
+            && Address::accessed_by(body, inst) == Some(field);
+        stores_state.then(|| body.as_bits(body[inst].args[0]))?
+    }
+
+    /// Whether the handle is known to be of another instance of the same coroutine.
+    pub fn is_child(self, context: &Context, body: &Body, handle: Value) -> bool {
+        fold::coroutine_of(context.module, body, handle)
+            .is_some_and(|(_, info)| info.resume == self.info.resume)
+            && Address::of(body, handle, 0).base != self.address.base
+    }
 }
 
 pub(super) fn run(
@@ -53,194 +73,115 @@ pub(super) fn run(
     inliner: &Inliner,
     budget: &mut GrowthBudget,
 ) -> bool {
-    if !context.is_continuation() {
+    let Some(own) = OwnFrame::of(context, body, symbol) else { return false };
+    let descends = |block: Block| {
+        let last = body.terminator(block);
+        is_transfer(&body[last])
+            && body.direct_callee(last) == Some(symbol)
+            && own.is_child(context, body, body[last].args[1])
+    };
+    let Some(finished) = own.state.finished.filter(|_| body.live_blocks().any(descends)) else {
         return false;
-    }
-    let descents: Vec<(Block, Own)> = body
-        .live_blocks()
-        .filter_map(|block| Some((block, transfer_to_child(context, body, block, symbol)?)))
-        .collect();
-    let Some(&(_, own)) = descents.first() else { return false };
-
+    };
     let cfg = Cfg::new(body);
-    for &(block, _) in &descents {
-        if let Some(child) = new_child(context, body, &cfg, block, own) {
-            forward_fields(body, block, child, own);
-        }
+    let mut destroys = destroys_of_children(context, body, &cfg, own);
+    destroys.retain(|_| {
+        inliner.inlines_behind_state_test(own.info.destroy)
+            && inliner.pay_for(own.info.destroy, budget)
+    });
+    let transfers = final_transfers(body, &cfg, own, finished);
+    for &block in &transfers {
+        guard_transfer(body, block, own);
     }
-    let cold = cold_blocks(context.module, body, &cfg);
-    let indirect: Vec<(Point, Inst)> = points(body, &cfg)
-        .filter(|&(point, inst)| !cold[point.block] && is_call_through_header(body, inst))
-        .collect();
-    let mut destroys_left = MAX_DESTROYS;
     // The last goes first, so that the points of the others stay right.
-    for &(point, inst) in indirect.iter().rev() {
-        let resumes = header_lookup(body, inst).is_some_and(|it| looks_up_resume(body, it));
-        if is_transfer(&body[inst]) && resumes {
-            guard_transfer(body, point, own);
-        } else if matches!(body[inst].op, Op::Call(_))
-            && !resumes
-            && destroys_left > 0
-            && let Some(finished) = own.state.finished
-            && inliner.inlines_one_case(own.frame.destroy)
-            && inliner.pay_for(own.frame.destroy, budget)
-        {
-            destroys_left -= 1;
-            guard_destroy(context, body, point, own, finished);
-        }
+    for &point in destroys.iter().rev() {
+        guard_destroy(context, body, point, own, finished);
     }
     body.resolve_aliases();
-    true
+    !(transfers.is_empty() && destroys.is_empty())
 }
 
-/// Recognises a block that ends by transferring to another instance of the function's own coroutine.
-fn transfer_to_child(context: &Context, body: &Body, block: Block, symbol: Symbol) -> Option<Own> {
-    let last = body.terminator(block);
-    if !is_transfer(&body[last]) || body.direct_callee(last) != Some(symbol) {
-        return None;
-    }
-    let handle = body[last].args[1];
-    let (coroutine, frame) = fold::coroutine_of(context.module, body, handle)?;
-    let is_child = frame.resume == symbol && Address::of(body, handle, 0).base != own_base(body);
-    is_child.then_some(Own { frame, state: context.spills.state[coroutine]? })
-}
-
-fn own_base(body: &Body) -> Base {
-    Base::Value(body[body.entry()].params[0])
-}
-
-fn is_call_through_header(body: &Body, inst: Inst) -> bool {
-    matches!(body[inst].op, Op::Call(_) | Op::TailCall(_))
-        && body[inst].results.is_empty()
-        && !has_hint(&body[inst], CallHints::NO_INLINE)
-        && header_lookup(body, inst).is_some()
-}
-
-/// The instructions that are sure to run just before the block's terminator, in order.
-fn path_to_end_of(body: &Body, cfg: &Cfg, block: Block) -> Vec<(Block, Inst)> {
-    let only_predecessor = |&block: &Block| match cfg.incoming(block) {
-        [edge] => Some(edge.from),
-        _ => None,
+/// The blocks that end with an indirect transfer, once the task has finished.
+fn final_transfers(body: &Body, cfg: &Cfg, own: OwnFrame, finished: u128) -> Vec<Block> {
+    let finishes = points(body, cfg)
+        .filter(|&(_, inst)| own.state_stored_by(body, inst) == Some(finished))
+        .map(|(point, _)| point.block);
+    let afterwards = BlockSet::reached(finishes, |block| successors(body, block));
+    let ends_so = |&block: &Block| {
+        let last = body.terminator(block);
+        is_transfer(&body[last])
+            && header_lookup(body, last).is_some_and(|lookup| looks_up_resume(body, lookup))
     };
-    let mut path: Vec<(Block, Inst)> = std::iter::successors(Some(block), only_predecessor)
-        .flat_map(|block| body[block].insts.iter().rev().map(move |&inst| (block, inst)))
-        .skip(1)
-        .take(MAX_PATH_INSTS)
+    afterwards.members().iter().copied().filter(ends_so).take(MAX_GUARDS).collect()
+}
+
+/// The indirect destroys, outside cold code, whose handle may be read from where a child's has been stored.
+fn destroys_of_children(context: &Context, body: &Body, cfg: &Cfg, own: OwnFrame) -> Vec<Point> {
+    let homes: FxHashSet<(Address, Type)> = points(body, cfg)
+        .filter(|&(_, inst)| matches!(body[inst].op, Op::Store(_)))
+        .filter(|&(_, inst)| own.is_child(context, body, body[inst].args[0]))
+        .filter_map(|(_, inst)| Address::accessed_by(body, inst))
         .collect();
-    path.reverse();
-    path
-}
-
-/// What the path to a transfer does with the child, since it began.
-#[derive(Default)]
-struct NewChild {
-    /// The stores to its frame, in order.
-    stores: Vec<Inst>,
-    /// The loads of its resume pointer, which tell whether it is done.
-    done_tests: Vec<(Block, Inst)>,
-    parent_suspends: bool,
-}
-
-/// Gives nothing unless the child begins on the path, and from there on only the two frames are written.
-fn new_child(
-    context: &Context,
-    body: &Body,
-    cfg: &Cfg,
-    block: Block,
-    own: Own,
-) -> Option<NewChild> {
-    let child = Address::of(body, body[body.terminator(block)].args[1], 0);
-    let parent = Address { base: own_base(body), offset: 0 };
-    let offset_in = |frame: Address, inst: Inst| {
-        let (address, ty) = Address::accessed_by(body, inst)?;
-        let offset = u64::try_from(address.offset.checked_sub(frame.offset)?).ok()?;
-        (address.base == frame.base && offset + ty.bytes() <= own.frame.size)
-            .then_some(offset as i64)
-    };
-    let is_resume_pointer = |inst| offset_in(child, inst) == Some(header::RESUME.into());
-    let is_plain_store = |inst: Inst| matches!(body[inst].op, Op::Store(it) if it.is_plain());
-    let begins = |inst: Inst| {
-        is_plain_store(inst)
-            && is_resume_pointer(inst)
-            && body.as_symbol(body[inst].args[0]) == Some(own.frame.resume)
-    };
-
-    let path = path_to_end_of(body, cfg, block);
-    let begin = path.iter().rposition(|&(_, inst)| begins(inst))?;
-    let mut found = NewChild { stores: vec![path[begin].1], ..NewChild::default() };
-    for &(home, inst) in &path[begin + 1..] {
-        if is_plain_store(inst) {
-            match (offset_in(child, inst), offset_in(parent, inst)) {
-                (Some(offset), _) if offset >= header::DESTROY.into() => found.stores.push(inst),
-                (None, Some(offset)) => found.parent_suspends |= offset == own.state.offset,
-                _ => return None,
-            }
-        } else if matches!(body[inst].op, Op::Load(it) if it.is_plain()) {
-            if is_resume_pointer(inst) && body.ty(body.result(inst)) == Type::Ptr {
-                found.done_tests.push((home, inst));
-            }
-        } else if context.module.effects(body, inst).may_write() && !is_lifetime_marker(&body[inst])
-        {
-            return None;
+    let is_reloaded = |handle: Value| match body.values[handle].def {
+        ValueDef::Result(load) => {
+            Address::accessed_by(body, load).is_some_and(|it| homes.contains(&it))
         }
-    }
-    found.parent_suspends.then_some(found)
+        _ => false,
+    };
+    // Where the child may be done without a suspend, the reloaded handle joins the original.
+    let may_be_child = |handle: Value| match body.values[handle].def {
+        ValueDef::Param(block) => {
+            let position = body[block].params.iter().position(|&param| param == handle);
+            let passed = |&edge| position.map(|position| body.edge(edge).args[position]);
+            cfg.incoming(block).iter().filter_map(passed).any(is_reloaded)
+        }
+        _ => is_reloaded(handle),
+    };
+    let is_chosen = |inst: Inst| {
+        let data = &body[inst];
+        matches!(data.op, Op::Call(_))
+            && data.results.is_empty()
+            && !has_hint(data, CallHints::NO_INLINE)
+            && header_lookup(body, inst).is_some_and(|lookup| !looks_up_resume(body, lookup))
+            && may_be_child(data.args[1])
+    };
+    let cold = cold_blocks(context.module, body, cfg);
+    let chosen = points(body, cfg).filter(|&(point, inst)| !cold[point.block] && is_chosen(inst));
+    chosen.map(|(point, _)| point).take(MAX_GUARDS).collect()
 }
 
-/// Answers the tests of whether the child is done, and repeats its stores just before the transfer. GVN forwards those past the
-/// jump, and the first ones are then dead.
-fn forward_fields(body: &mut Body, block: Block, child: NewChild, own: Own) {
-    let resume = body.symbol_address(own.frame.resume);
-    for (home, load) in child.done_tests {
-        body[home].insts.retain(|&inst| inst != load);
-        body.replace(body.result(load), resume);
-    }
-    let mut out = Emitter::new(body, Loc::default());
-    for store in child.stores {
-        let data = out.body[store].clone();
-        out.loc = data.loc;
-        out.inst(data.op, &data.args, &[]);
-    }
-    out.insert_before_terminator(block);
-}
-
-fn guard_transfer(body: &mut Body, point: Point, own: Own) {
-    let transfer = body[body.terminator(point.block)].clone();
-    let (other, resume) =
-        (body.split_block(point.block, point.index), body.symbol_address(own.frame.resume));
-    let same = leave_unless_equal(body, point.block, [transfer.args[0], resume], other);
+fn guard_transfer(body: &mut Body, block: Block, own: OwnFrame) {
+    let transfer = body[body.terminator(block)].clone();
+    let other = body.split_block(block, body[block].insts.len() - 1);
+    let resume = body.symbol_address(own.info.resume);
+    let same = branch_on_equality(body, block, [transfer.args[0], resume], other);
     body.terminate(same, transfer.op, &[resume, transfer.args[1]], Vec::new(), transfer.loc);
 }
 
 /// The test of the state lets GVN drop all the other cases of the inlined code.
-fn guard_destroy(context: &Context, body: &mut Body, point: Point, own: Own, finished: usize) {
+fn guard_destroy(context: &Context, body: &mut Body, point: Point, own: OwnFrame, finished: u128) {
     let call = body[point.block].insts[point.index];
     let after = inline::continuation(body, point);
     let original = body[call].clone();
     let (function, handle) = (original.args[0], original.args[1]);
-    let (other, destroy) =
-        (body.split_block(point.block, point.index), body.symbol_address(own.frame.destroy));
+    let other = body.split_block(point.block, point.index);
+    // The hint keeps a later run from guarding it again.
     if let Op::Call(left) = &mut body[call].op {
         left.hints |= CallHints::NO_INLINE;
     }
-    let is_own = leave_unless_equal(body, point.block, [function, destroy], other);
+    let destroy = body.symbol_address(own.info.destroy);
+    let is_same_kind = branch_on_equality(body, point.block, [function, destroy], other);
 
     let mut out = Emitter::new(body, original.loc);
     let state = out.load(own.state.ty, handle, own.state.offset);
-    out.insert_at(is_own, 0);
+    out.insert_at(is_same_kind, 0);
     let finished = body.int(own.state.ty, finished as i128);
-    let is_finished = leave_unless_equal(body, is_own, [state, finished], other);
-
-    let has_handler = original.edges.len() > Edge::UNWIND;
-    body.terminate(is_finished, original.op, &[destroy, handle], original.edges, original.loc);
-    if !has_handler {
-        body.terminate(is_finished, Op::Jump, &[], vec![after.into()], original.loc);
-    }
-    inline::inline(context, body, is_finished, 0, own.frame.destroy);
+    let is_finished = branch_on_equality(body, is_same_kind, [state, finished], other);
+    inline::in_place_of(context, body, is_finished, &original, (own.info.destroy, handle), after);
 }
 
-/// Ends the block with a branch to `other`, or to the new block that it gives if the values are equal.
-fn leave_unless_equal(body: &mut Body, block: Block, values: [Value; 2], other: Block) -> Block {
+/// Ends the block with a test. Unequal values go to `other`, and equal ones to a new block, which is returned.
+fn branch_on_equality(body: &mut Body, block: Block, values: [Value; 2], other: Block) -> Block {
     let (equal, loc) = (body.add_block(), body[body[other].insts[0]].loc);
     // The back end lays out a branch's second destination first.
     let test = body.append(block, Op::ICmp(IntCond::Ne), &values, &[Type::I1], loc);

@@ -99,7 +99,7 @@ struct Cell {
     ty: Type,
     /// Some stores write only a part of it.
     has_partial_stores: bool,
-    /// Some write all of it, and so may leave it poison.
+    /// Some stores write the whole cell, and may leave it poison.
     has_whole_stores: bool,
     /// What the latest partial store made of it, which is not poison.
     last_merged: Option<Value>,

@@ -7,15 +7,17 @@
 //! **Soundness.** The activations come to share their slots. A `tailcall` ends those anyway, and with a plain call the
 //! function must use none. It has no handler, so an exception leaves the function as it did.
 
-use coro_ir::{Abi, Block, Body, Edge, Inst, Intrinsic, Op, Symbol, Value, ValueDef, Values};
+use coro_ir::{Abi, Block, Body, Edge, Inst, Intrinsic, Op, Symbol, ValueDef, Values};
 
 use super::Context;
-use crate::analysis::operands::{has_hint, is_transfer};
+use crate::analysis::operands::{has_hint, is_transfer, without_frame_tag};
 use crate::edit::duplicate::Duplicates;
 use crate::edit::make_jump;
 
 /// Bounds the code that is added for each call.
 const MAX_COPIED_INSTS: usize = 8;
+/// Bounds the edges of all the copies together. With a transfer at every suspend, their number would be quadratic.
+const MAX_COPIED_EDGES: usize = 256;
 
 /// Each transfer gets its own copy of a short entry block. For a resume function that is the switch on the
 /// state, which the caller has just stored, so the transfer ends up as a jump to the right place.
@@ -51,16 +53,12 @@ pub(super) fn run(context: &Context, body: &mut Body, symbol: Symbol) -> bool {
 
     let mut duplicates = Duplicates::default();
     let branches = matches!(body[body.terminator(start)].op, Op::Branch | Op::Switch(_));
+    let is_short = body[start].insts.len() <= MAX_COPIED_INSTS
+        && body.edges(start).len() * calls.len() <= MAX_COPIED_EDGES;
     for (_, call) in calls {
-        let without_tag = |&value: &Value| {
-            let tag = body.defining_inst(value).filter(|data| data.is(Intrinsic::CoroFrame));
-            tag.map_or(value, |data| data.args[0])
-        };
-        let args: Values = body[call].args[1..].iter().map(without_tag).collect();
-        let target = if is_transfer(&body[call])
-            && branches
-            && body[start].insts.len() <= MAX_COPIED_INSTS
-        {
+        let args: Values =
+            body[call].args[1..].iter().map(|&it| without_frame_tag(body, it)).collect();
+        let target = if is_transfer(&body[call]) && branches && is_short {
             duplicates.duplicate(body, start)
         } else {
             start

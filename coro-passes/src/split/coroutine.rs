@@ -12,7 +12,7 @@ use super::crossing::{self, Content, Crossing};
 use super::parts::Plan;
 use super::{checker, describe, layout, protocol};
 use crate::Options;
-use crate::analysis::coroutine::Shape;
+use crate::analysis::coroutine::{Shape, Suspend};
 use crate::analysis::pointers::slots_behind;
 use crate::analysis::spills::{Spills, StateField};
 use crate::analysis::walk::points;
@@ -29,7 +29,7 @@ pub(crate) struct Parts {
     pub ramp: Symbol,
     /// The ramp that takes storage.
     pub in_storage: Option<Symbol>,
-    pub frame_size: u64,
+    pub frame: FrameInfo,
     /// It is described only if the options ask for explanations.
     pub layout: Option<FrameLayout>,
     /// The elided frames that live across no suspend, and so did not move into this one.
@@ -110,7 +110,7 @@ pub(crate) fn split(
         functions: [destroy, resume].into_iter().chain(in_storage).chain([symbol]).collect(),
         ramp: symbol,
         in_storage,
-        frame_size: layout.size,
+        frame,
         layout: description,
         children_on_stack: children_on_stack(&whole, &crossing),
         on_heap: crossing
@@ -150,11 +150,10 @@ fn define(module: &mut Module, symbol: Symbol, mut body: Body) {
     }
 }
 
-fn finished_state(body: &Body, shape: &Shape) -> Option<usize> {
-    shape.suspends.iter().position(|suspend| {
-        let target = body[body.terminator(suspend.block)].args[1];
-        suspend.is_final && body.as_bits(target) != Some(0)
-    })
+/// A guess at the state in which a task's awaiter finds it: the first final suspend that transfers.
+fn finished_state(body: &Body, shape: &Shape) -> Option<u128> {
+    let ends_task = |it: &Suspend| it.is_final && it.transfer_target(body).is_some();
+    shape.suspends.iter().position(ends_task).map(|state| state as u128)
 }
 
 fn children_on_stack(body: &Body, crossing: &Crossing) -> Vec<EntryId> {

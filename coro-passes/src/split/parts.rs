@@ -116,9 +116,9 @@ impl Plan<'_> {
             let last = self.whole.terminator(suspend.block);
             if body[suspend.block].insts.last() == Some(&last) {
                 let (target, onward) =
-                    (body[last].args[1], body[last].edges[Edge::SUSPENDED].clone());
+                    (suspend.transfer_target(body), body[last].edges[Edge::SUSPENDED].clone());
                 make_jump(body, last, onward);
-                if body.as_bits(target) != Some(0) {
+                if let Some(target) = target {
                     transfers
                         .push((body.split_edge(EdgeId { from: suspend.block, index: 0 }), target));
                 }

@@ -226,3 +226,19 @@ fn @start() {\n",
     let (small, large) = (object_size(25), object_size(100));
     assert!(large < 6 * small, "{small} bytes grow to {large}");
 }
+
+/// A call hides each child's state, so no copy of the switch on it would fold.
+#[test]
+fn a_task_that_awaits_itself_often_grows_linearly() {
+    let size_with = |awaits: usize| {
+        let mut text = String::from("fn @adopt(ptr, ptr) nounwind\ncoro @task() {\n  suspend\n");
+        for i in 0..awaits {
+            text += &format!("  %child{i} = call @task()\n  call @adopt(%self, %child{i})\n");
+            text += &format!("  suspend transfer %child{i}\n");
+        }
+        text += "  suspend final\n}";
+        Sandbox::with("a.coro", text).coroc("opt a.coro").ok().len()
+    };
+    let (small, large) = (size_with(50), size_with(200));
+    assert!(large < 5 * small, "{small} and {large} bytes");
+}

@@ -1,0 +1,163 @@
+//! Store-to-load forwarding between a task and a new instance of the same coroutine, on the way to a transfer.
+//!
+//! Alias analysis cannot tell the two frames apart, so GVN forgets each one's fields at every store to the other. It then knows
+//! neither where the transfer goes nor the child's state.
+//!
+//! ```text
+//! store @fib.resume, %child            store @fib.resume, %child
+//! store i8 0, %child+84                store i8 0, %child+84
+//! store i8 1, %self+84            ─►   store i8 1, %self+84
+//! tailcall @fib.resume(%child)         store i8 0, %child+84
+//!                                      tailcall @fib.resume(%child)
+//! ```
+//!
+//! **Algorithm and state.** One scan of the only path from the child's start to the transfer, with the stores whose values the
+//! two frames still hold. Loads of those are replaced. Before a transfer that is about to become a jump, the child's stores are
+//! repeated: GVN forwards the repeats past the jump, and the originals are dead.
+//!
+//! **Soundness.** The frames are disjoint. The parent stores its state after the child has begun, so both are alive at once, and
+//! a frame cannot hold another that is as large. A write through any other pointer ends all that is known.
+//!
+//! **Bound.** Each transfer is searched back for [`MAX_PATH_INSTS`] instructions.
+
+use std::ops::Range;
+
+use coro_ir::cfg::Cfg;
+use coro_ir::{Block, Body, Inst, Loc, Op, Symbol};
+
+use super::Context;
+use super::self_transfers::OwnFrame;
+use crate::analysis::alias::Address;
+use crate::analysis::operands::{is_lifetime_marker, is_transfer};
+use crate::edit::emit::Emitter;
+
+/// Keeps the time for each transfer constant.
+const MAX_PATH_INSTS: usize = 128;
+
+/// Some bytes of one of the two frames.
+#[derive(PartialEq, Eq)]
+struct Field {
+    is_of_child: bool,
+    bytes: Range<u64>,
+}
+
+impl Field {
+    fn overlaps(&self, other: &Self) -> bool {
+        self.is_of_child == other.is_of_child
+            && self.bytes.start < other.bytes.end
+            && other.bytes.start < self.bytes.end
+    }
+}
+
+pub(super) fn run(context: &Context, body: &mut Body, symbol: Symbol) -> bool {
+    let Some(own) = OwnFrame::of(context, body, symbol) else { return false };
+    if !body.live_insts().any(|inst| child_begun_by(body, inst, own).is_some()) {
+        return false;
+    }
+    let cfg = Cfg::new(body);
+    let mut changed = false;
+    for &block in cfg.order() {
+        if is_transfer(&body[body.terminator(block)]) {
+            changed |= forward(context, body, &cfg, block, own).is_some_and(|changed| changed);
+        }
+    }
+    body.resolve_aliases();
+    changed
+}
+
+/// Where the instruction stores this function's address, outside the function's own frame. A ramp begins a frame so.
+fn child_begun_by(body: &Body, inst: Inst, own: OwnFrame) -> Option<Address> {
+    let data = &body[inst];
+    if !matches!(data.op, Op::Store(_)) || body.as_symbol(data.args[0]) != Some(own.info.resume) {
+        return None;
+    }
+    let (address, _) = Address::accessed_by(body, inst)?;
+    (address.base != own.address.base).then_some(address)
+}
+
+/// The instructions that are sure to run just before the block's terminator, in order.
+fn path_to_end_of(body: &Body, cfg: &Cfg, block: Block) -> Vec<(Block, Inst)> {
+    let only_predecessor = |&block: &Block| match cfg.incoming(block) {
+        [edge] => Some(edge.from),
+        _ => None,
+    };
+    let mut path: Vec<(Block, Inst)> = std::iter::successors(Some(block), only_predecessor)
+        .flat_map(|block| body[block].insts.iter().rev().map(move |&inst| (block, inst)))
+        .skip(1)
+        .take(MAX_PATH_INSTS)
+        .collect();
+    path.reverse();
+    path
+}
+
+/// What a plain load or store touches, if that lies within one of the two frames.
+fn field_of(body: &Body, inst: Inst, own: OwnFrame, child: Address) -> Option<Field> {
+    if !matches!(body[inst].op, Op::Load(access) | Op::Store(access) if access.is_plain()) {
+        return None;
+    }
+    let (address, ty) = Address::accessed_by(body, inst)?;
+    let frame = [own.address, child].into_iter().find(|frame| frame.base == address.base)?;
+    let start = u64::try_from(address.offset.checked_sub(frame.offset)?).ok()?;
+    let bytes = start..start + ty.bytes();
+    (bytes.end <= own.info.size).then_some(Field { is_of_child: frame == child, bytes })
+}
+
+/// Gives nothing unless a child begins on the way to the block's transfer, and otherwise whether the body has changed.
+fn forward(
+    context: &Context,
+    body: &mut Body,
+    cfg: &Cfg,
+    block: Block,
+    own: OwnFrame,
+) -> Option<bool> {
+    let mut path = path_to_end_of(body, cfg, block);
+    let fork = path.iter().rposition(|&(_, inst)| own.state_stored_by(body, inst).is_some())?;
+    // The program may copy a resume pointer to anywhere, so only a `coro.frame` shows that a frame is there.
+    let is_frame = |address: Address| {
+        let mut results = path.iter().flat_map(|&(_, inst)| &body[inst].results);
+        results.any(|&it| own.is_child(context, body, it) && Address::of(body, it, 0) == address)
+    };
+    let (begin, child) = (0..fork)
+        .rev()
+        .find_map(|index| Some((index, child_begun_by(body, path[index].1, own)?)))
+        .filter(|&(_, child)| is_frame(child))?;
+
+    let mut known: Vec<(Field, Inst)> = Vec::new();
+    let mut changed = false;
+    for (home, inst) in path.drain(begin..) {
+        body.resolve_uses(inst);
+        match (&body[inst].op, field_of(body, inst, own, child)) {
+            (Op::Store(_), Some(field)) => {
+                known.retain(|(other, _)| !other.overlaps(&field));
+                known.push((field, inst));
+            }
+            (Op::Load(_), Some(field)) => {
+                let store = known.iter().find(|(other, _)| *other == field);
+                let (stored, result) = (store.map(|&(_, it)| body[it].args[0]), body.result(inst));
+                if let Some(stored) = stored.filter(|&it| body.ty(it) == body.ty(result)) {
+                    body[home].insts.retain(|&other| other != inst);
+                    body.replace(result, stored);
+                    changed = true;
+                }
+            }
+            _ if is_lifetime_marker(&body[inst]) => {}
+            _ if context.module.effects(body, inst).may_write() => known.clear(),
+            _ => {}
+        }
+    }
+
+    let transfer = body.terminator(block);
+    if body.direct_callee(transfer) == Some(own.info.resume)
+        && Address::of(body, body[transfer].args[1], 0) == child
+    {
+        let mut out = Emitter::new(body, Loc::default());
+        for (_, store) in known.into_iter().filter(|(field, _)| field.is_of_child) {
+            let data = out.body[store].clone();
+            out.loc = data.loc;
+            out.inst(data.op, &data.args, &[]);
+            changed = true;
+        }
+        out.insert_before_terminator(block);
+    }
+    Some(changed)
+}
