@@ -27,8 +27,8 @@ impl Lowering<'_> {
             Op::Branch => {
                 let [condition] = self.operands(data);
                 let (yes, no) = (
-                    self.branch_destination(&data.edges[0]),
-                    self.branch_destination(&data.edges[1]),
+                    self.two_way_destination(&data.edges[0]),
+                    self.two_way_destination(&data.edges[1]),
                 );
                 self.ins().brif(condition, yes.block, &yes.args, no.block, &no.args);
             }

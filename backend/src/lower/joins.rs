@@ -104,15 +104,25 @@ impl Lowering<'_> {
     }
 
     /// The destination of one of several edges, which may lead to the same block. Arguments that are passed in memory
-    /// are stored in a new block on the edge. An edge from cold code back into the usual path gets a block too, because
-    /// Cranelift would put its moves in the middle of that path.
+    /// are stored in a new block on the edge.
     pub(super) fn branch_destination(&mut self, edge: &Edge) -> Destination {
-        let layout = &self.cursor.func.layout;
-        let leaves_cold_code =
-            layout.is_cold(self.current_block()) && !layout.is_cold(self.block(edge.block));
-        if !leaves_cold_code && !self.params_in_memory.contains_key(&edge.block) {
+        if !self.params_in_memory.contains_key(&edge.block) {
             return self.destination(edge);
         }
+        self.own_block_for(edge)
+    }
+
+    /// The same for one edge of a `brif`. One from cold code back into the usual path gets a cold block too, because
+    /// Cranelift would put its moves in the middle of that path.
+    pub(super) fn two_way_destination(&mut self, edge: &Edge) -> Destination {
+        let layout = &self.cursor.func.layout;
+        match layout.is_cold(self.current_block()) && !layout.is_cold(self.block(edge.block)) {
+            true => self.own_block_for(edge),
+            false => self.branch_destination(edge),
+        }
+    }
+
+    fn own_block_for(&mut self, edge: &Edge) -> Destination {
         let (from, block) = (self.current_block(), self.new_block());
         self.switch_to(block);
         self.jump(edge);

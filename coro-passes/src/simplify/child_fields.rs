@@ -15,10 +15,11 @@
 //! two frames still hold. Loads of those are replaced. Before a transfer that is about to become a jump, the child's stores are
 //! repeated: GVN forwards the repeats past the jump, and the originals are dead.
 //!
-//! **Soundness.** The frames are disjoint. The parent stores its state after the child has begun, so both are alive at once, and
-//! a frame cannot hold another that is as large. A write through any other pointer ends all that is known.
+//! **Soundness.** The frames are disjoint. The parent can be destroyed only once it has stored its state, and no such store
+//! leads to the child's start. So both are alive at once, and a frame cannot hold another that is as large. A write through any
+//! other pointer ends all that is known.
 //!
-//! **Bound.** Each transfer is searched back for [`MAX_PATH_INSTS`] instructions.
+//! **Bound.** Each transfer is searched back for [`MAX_PATH_INSTS`] instructions, and to the start of its child's block.
 
 use std::ops::Range;
 
@@ -29,6 +30,7 @@ use super::Context;
 use super::self_transfers::OwnFrame;
 use crate::analysis::alias::Address;
 use crate::analysis::operands::{is_lifetime_marker, is_transfer};
+use crate::analysis::walk::{BlockSet, points, successors};
 use crate::edit::emit::Emitter;
 
 /// Keeps the time for each transfer constant.
@@ -55,10 +57,18 @@ pub(super) fn run(context: &Context, body: &mut Body, symbol: Symbol) -> bool {
         return false;
     }
     let cfg = Cfg::new(body);
+    let suspending = points(body, &cfg)
+        .filter(|&(_, inst)| own.state_stored_by(body, inst).is_some())
+        .flat_map(|(point, _)| successors(body, point.block));
+    let may_be_gone = BlockSet::reached(suspending, |block| successors(body, block));
     let mut changed = false;
     for &block in cfg.order() {
-        if is_transfer(&body[body.terminator(block)]) {
-            changed |= forward(context, body, &cfg, block, own).is_some_and(|changed| changed);
+        if is_transfer(&body[body.terminator(block)])
+            && let path = path_to_end_of(body, &cfg, block)
+            && let Some((begin, child)) = last_child(context, body, &path, own)
+            && is_before_any_suspend(body, path[begin], &may_be_gone, own)
+        {
+            changed |= forward(context, body, &path[begin..], block, own, child);
         }
     }
     body.resolve_aliases();
@@ -102,29 +112,47 @@ fn field_of(body: &Body, inst: Inst, own: OwnFrame, child: Address) -> Option<Fi
     (bytes.end <= own.info.size).then_some(Field { is_of_child: frame == child, bytes })
 }
 
-/// Gives nothing unless a child begins on the way to the block's transfer, and otherwise whether the body has changed.
-fn forward(
+/// The last instance that begins on the path, with the position where it does.
+fn last_child(
     context: &Context,
-    body: &mut Body,
-    cfg: &Cfg,
-    block: Block,
+    body: &Body,
+    path: &[(Block, Inst)],
     own: OwnFrame,
-) -> Option<bool> {
-    let mut path = path_to_end_of(body, cfg, block);
-    let fork = path.iter().rposition(|&(_, inst)| own.state_stored_by(body, inst).is_some())?;
+) -> Option<(usize, Address)> {
     // The program may copy a resume pointer to anywhere, so only a `coro.frame` shows that a frame is there.
     let is_frame = |address: Address| {
         let mut results = path.iter().flat_map(|&(_, inst)| &body[inst].results);
         results.any(|&it| own.is_child(context, body, it) && Address::of(body, it, 0) == address)
     };
-    let (begin, child) = (0..fork)
+    (0..path.len())
         .rev()
         .find_map(|index| Some((index, child_begun_by(body, path[index].1, own)?)))
-        .filter(|&(_, child)| is_frame(child))?;
+        .filter(|&(_, child)| is_frame(child))
+}
 
+/// `may_be_gone` has the blocks whose start a store of the state leads to.
+fn is_before_any_suspend(
+    body: &Body,
+    (block, inst): (Block, Inst),
+    may_be_gone: &BlockSet,
+    own: OwnFrame,
+) -> bool {
+    let mut earlier = body[block].insts.iter().take_while(|&&other| other != inst);
+    !may_be_gone.contains(block) && earlier.all(|&it| own.state_stored_by(body, it).is_none())
+}
+
+/// The path leads from the child's start to the transfer that ends `block`.
+fn forward(
+    context: &Context,
+    body: &mut Body,
+    path: &[(Block, Inst)],
+    block: Block,
+    own: OwnFrame,
+    child: Address,
+) -> bool {
     let mut known: Vec<(Field, Inst)> = Vec::new();
     let mut changed = false;
-    for (home, inst) in path.drain(begin..) {
+    for &(home, inst) in path {
         body.resolve_uses(inst);
         match (&body[inst].op, field_of(body, inst, own, child)) {
             (Op::Store(_), Some(field)) => {
@@ -159,5 +187,5 @@ fn forward(
         }
         out.insert_before_terminator(block);
     }
-    Some(changed)
+    changed
 }

@@ -8,20 +8,20 @@
 //!
 //! **Algorithm and state.** Partition refinement, after Alpern, Wegman and Zadeck. A block's parameters of one type start in
 //! one class, which is named after its first member. Each sweep splits the classes by the classes of their members' arguments.
-//! A `coro.frame` is in the class of its pointer, and any other value is a class of its own.
+//! Any other value is a class of its own. Each `coro.frame` is dropped first, since it hides that a handle equals its pointer.
 //!
 //! **Invariant and soundness.** At the fixed point, every edge passes two members of a class the same value, or two
-//! parameters that share a class. By induction on the edges that a run has taken, those are equal. What a `coro.frame` says of one member's argument
-//! need not hold for another's, since memory can be reused, so a merged parameter is passed the bare pointer.
+//! parameters that share a class. By induction on the edges that a run has taken, those are equal. To look through a
+//! `coro.frame` and keep it would be wrong: memory can be reused, so an equal pointer may be another coroutine's handle.
 //!
 //! **Bound.** After [`MAX_SWEEPS`] nothing is merged.
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Block, Body, SecondaryMap, Value, Values, dense_map};
-use rustc_hash::{FxHashMap, FxHashSet};
+use coro_ir::{Block, Body, Intrinsic, SecondaryMap, Value, Values, dense_map};
+use rustc_hash::FxHashMap;
 
 use super::block_params;
-use crate::analysis::operands::without_frame_tag;
+use crate::edit::rewrite_insts;
 
 /// Each level of nested loops can take one more sweep. This keeps the time linear.
 const MAX_SWEEPS: usize = 12;
@@ -35,6 +35,7 @@ pub(super) fn run(body: &mut Body, cfg: &Cfg) {
     if blocks.is_empty() {
         return;
     }
+    drop_frame_tags(body);
     let mut classes: Classes = dense_map(body.values.len());
     for &block in &blocks {
         let mut first_of_type = FxHashMap::default();
@@ -50,16 +51,7 @@ pub(super) fn run(body: &mut Body, cfg: &Cfg) {
         }
     }
     for &block in &blocks {
-        let params = body[block].params.clone();
-        let merged = params.iter().filter_map(|&param| classes[param].filter(|&it| it != param));
-        let kept: FxHashSet<Value> = merged.collect();
-        for (position, param) in params.into_iter().enumerate() {
-            if kept.contains(&param) {
-                for &edge in cfg.incoming(block) {
-                    body.edge_mut(edge).args[position] =
-                        without_frame_tag(body, body.edge(edge).args[position]);
-                }
-            }
+        for param in body[block].params.clone() {
             body.replace(param, classes[param].unwrap_or(param));
         }
         block_params::retain(body, cfg, block, |_, param| classes[param] == Some(param));
@@ -67,12 +59,20 @@ pub(super) fn run(body: &mut Body, cfg: &Cfg) {
     body.resolve_aliases();
 }
 
+fn drop_frame_tags(body: &mut Body) {
+    if !body.live_insts().any(|inst| body[inst].is(Intrinsic::CoroFrame)) {
+        return;
+    }
+    rewrite_insts(body, |out, inst| match out.body[inst].is(Intrinsic::CoroFrame) {
+        true => out.stand_for(inst, out.body[inst].args[0]),
+        false => out.keep(inst),
+    });
+    body.resolve_aliases();
+}
+
 /// Splits the classes of the block's parameters by their arguments, and says whether any changed.
 fn refine(body: &Body, cfg: &Cfg, block: Block, classes: &mut Classes) -> bool {
-    let class_of = |value: Value| {
-        let value = without_frame_tag(body, value);
-        classes[value].unwrap_or(value)
-    };
+    let class_of = |value: Value| classes[value].unwrap_or(value);
     let params = &body[block].params;
     if params.iter().all(|&param| class_of(param) == param) {
         return false;
