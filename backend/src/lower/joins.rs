@@ -112,7 +112,7 @@ impl Lowering<'_> {
         self.own_block_for(edge)
     }
 
-    /// The same for one edge of a `brif`. One from cold code back into the usual path gets a cold block too, because
+    /// The same for a `brif`. An edge from cold code back into the usual path gets a cold block too, because
     /// Cranelift would put its moves in the middle of that path.
     pub(super) fn two_way_destination(&mut self, edge: &Edge) -> Destination {
         let layout = &self.cursor.func.layout;

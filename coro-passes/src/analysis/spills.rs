@@ -10,7 +10,7 @@ pub(crate) struct Spills {
     pub values: SecondaryMap<Symbol, Vec<(i64, Type)>>,
     /// The offset of the one that says whether the frame is on the heap, if it is there at every suspend.
     pub on_heap: SecondaryMap<Symbol, Option<i64>>,
-    /// By resume function, for the coroutines that have more than one suspend.
+    /// The frame and the state that each resume function works on, if its coroutine has more than one suspend.
     pub of_resume: SecondaryMap<Symbol, Option<(FrameInfo, StateField)>>,
 }
 
@@ -19,7 +19,7 @@ pub(crate) struct Spills {
 pub(crate) struct StateField {
     pub offset: i64,
     pub ty: Type,
-    /// The state of a task that has finished and transferred to its awaiter.
+    /// A guess at the state of a task that has finished and transferred to its awaiter.
     pub finished: Option<u128>,
 }
 

@@ -4,27 +4,31 @@
 //! neither where the transfer goes nor the child's state.
 //!
 //! ```text
-//! store @fib.resume, %child            store @fib.resume, %child
 //! store i8 0, %child+84                store i8 0, %child+84
-//! store i8 1, %self+84            ─►   store i8 1, %self+84
-//! tailcall @fib.resume(%child)         store i8 0, %child+84
-//!                                      tailcall @fib.resume(%child)
+//! store %child, %self+48               store %child, %self+48
+//! store %self, %child+16          ─►   store %self, %child+16
+//! %h = load ptr %self+48               store i8 1, %self+84
+//! store i8 1, %self+84                 store i8 0, %child+84
+//! tailcall @fib.resume(%h)             tailcall @fib.resume(%child)
 //! ```
 //!
 //! **Algorithm and state.** One scan of the only path from the child's start to the transfer, with the stores whose values the
-//! two frames still hold. Loads of those are replaced. Before a transfer that is about to become a jump, the child's stores are
-//! repeated: GVN forwards the repeats past the jump, and the originals are dead.
+//! two frames still hold. Loads of those are replaced. Before a transfer that is about to become a jump, the store of the child's
+//! state is repeated, so that GVN can fold the switch behind the jump.
 //!
-//! **Soundness.** The frames are disjoint. The parent can be destroyed only once it has stored its state, and no such store
-//! leads to the child's start. So both are alive at once, and a frame cannot hold another that is as large. A write through any
-//! other pointer ends all that is known.
+//! **Soundness.** The parent can be destroyed only once it has stored its state, and the step runs only where no such store
+//! can come before the child's start. So both are alive at once. They are then disjoint, since a frame cannot hold another that
+//! is as large. A write through any other pointer ends all that is known.
 //!
-//! **Bound.** Each transfer is searched back for [`MAX_PATH_INSTS`] instructions, and to the start of its child's block.
+//! The parent is the function's parameter. Once a transfer has become a jump, the later instances' frames, with their states,
+//! are reached through block parameters, which count as other pointers.
+//!
+//! **Bound.** A few scans, and [`MAX_PATH_INSTS`] instructions for each transfer.
 
 use std::ops::Range;
 
 use coro_ir::cfg::Cfg;
-use coro_ir::{Block, Body, Inst, Loc, Op, Symbol};
+use coro_ir::{Block, Body, Inst, Op, SecondaryMap, Symbol};
 
 use super::Context;
 use super::self_transfers::OwnFrame;
@@ -57,16 +61,13 @@ pub(super) fn run(context: &Context, body: &mut Body, symbol: Symbol) -> bool {
         return false;
     }
     let cfg = Cfg::new(body);
-    let suspending = points(body, &cfg)
-        .filter(|&(_, inst)| own.state_stored_by(body, inst).is_some())
-        .flat_map(|(point, _)| successors(body, point.block));
-    let may_be_gone = BlockSet::reached(suspending, |block| successors(body, block));
+    let is_alive = before_any_suspend(body, &cfg, own);
     let mut changed = false;
     for &block in cfg.order() {
         if is_transfer(&body[body.terminator(block)])
             && let path = path_to_end_of(body, &cfg, block)
             && let Some((begin, child)) = last_child(context, body, &path, own)
-            && is_before_any_suspend(body, path[begin], &may_be_gone, own)
+            && is_alive[path[begin].1]
         {
             changed |= forward(context, body, &path[begin..], block, own, child);
         }
@@ -75,7 +76,7 @@ pub(super) fn run(context: &Context, body: &mut Body, symbol: Symbol) -> bool {
     changed
 }
 
-/// Where the instruction stores this function's address, outside the function's own frame. A ramp begins a frame so.
+/// Where the instruction stores this function's address, unless that is based on the parameter. A ramp begins a frame so.
 fn child_begun_by(body: &Body, inst: Inst, own: OwnFrame) -> Option<Address> {
     let data = &body[inst];
     if !matches!(data.op, Op::Store(_)) || body.as_symbol(data.args[0]) != Some(own.info.resume) {
@@ -130,15 +131,20 @@ fn last_child(
         .filter(|&(_, child)| is_frame(child))
 }
 
-/// `may_be_gone` has the blocks whose start a store of the state leads to.
-fn is_before_any_suspend(
-    body: &Body,
-    (block, inst): (Block, Inst),
-    may_be_gone: &BlockSet,
-    own: OwnFrame,
-) -> bool {
-    let mut earlier = body[block].insts.iter().take_while(|&&other| other != inst);
-    !may_be_gone.contains(block) && earlier.all(|&it| own.state_stored_by(body, it).is_none())
+/// The instructions that no store of the function's own state can come before.
+fn before_any_suspend(body: &Body, cfg: &Cfg, own: OwnFrame) -> SecondaryMap<Inst, bool> {
+    let suspends = |inst: Inst| own.state_stored_by(body, inst).is_some();
+    let next_blocks = points(body, cfg)
+        .filter(|&(_, inst)| suspends(inst))
+        .flat_map(|(point, _)| successors(body, point.block));
+    let later = BlockSet::reached(next_blocks, |block| successors(body, block));
+    let mut is_before = SecondaryMap::new();
+    for &block in cfg.order().iter().filter(|&&block| !later.contains(block)) {
+        for &inst in body[block].insts.iter().take_while(|&&inst| !suspends(inst)) {
+            is_before[inst] = true;
+        }
+    }
+    is_before
 }
 
 /// The path leads from the child's start to the transfer that ends `block`.
@@ -175,17 +181,17 @@ fn forward(
     }
 
     let transfer = body.terminator(block);
+    let holds_state =
+        |field: &Field| field.is_of_child && field.bytes.start == own.state.offset as u64;
     if body.direct_callee(transfer) == Some(own.info.resume)
         && Address::of(body, body[transfer].args[1], 0) == child
+        && let Some(&(_, store)) = known.iter().find(|(field, _)| holds_state(field))
     {
-        let mut out = Emitter::new(body, Loc::default());
-        for (_, store) in known.into_iter().filter(|(field, _)| field.is_of_child) {
-            let data = out.body[store].clone();
-            out.loc = data.loc;
-            out.inst(data.op, &data.args, &[]);
-            changed = true;
-        }
+        let data = body[store].clone();
+        let mut out = Emitter::new(body, data.loc);
+        out.inst(data.op, &data.args, &[]);
         out.insert_before_terminator(block);
+        changed = true;
     }
     changed
 }

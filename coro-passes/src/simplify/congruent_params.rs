@@ -8,7 +8,7 @@
 //!
 //! **Algorithm and state.** Partition refinement, after Alpern, Wegman and Zadeck. A block's parameters of one type start in
 //! one class, which is named after its first member. Each sweep splits the classes by the classes of their members' arguments.
-//! Any other value is a class of its own. Each `coro.frame` is dropped first, since it hides that a handle equals its pointer.
+//! Any other value is a class of its own. Before the first sweep each `coro.frame` is dropped, since it hides that a handle equals its pointer.
 //!
 //! **Invariant and soundness.** At the fixed point, every edge passes two members of a class the same value, or two
 //! parameters that share a class. By induction on the edges that a run has taken, those are equal. To look through a

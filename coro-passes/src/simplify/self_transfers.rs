@@ -4,7 +4,7 @@
 //! **Algorithm and state.** The step runs when a transfer to such a child has become direct, and guesses twice:
 //!
 //! - The final transfer leads to a parent of the same kind. Behind a test, `tail_recursion` makes that a jump too.
-//! - A destroy of a handle from where a child's was kept is of a finished child. It is inlined behind a test.
+//! - A handle that is reloaded from where a child's was stored belongs to a finished child. Its destroy is inlined behind a test.
 //!
 //! ```text
 //! %f = coro.subfn.addr %parent, 0      %f = coro.subfn.addr %parent, 0
@@ -32,7 +32,7 @@ use crate::analysis::spills::StateField;
 use crate::analysis::walk::{BlockSet, Point, points, successors};
 use crate::edit::emit::Emitter;
 
-/// Each test has a copy of the switch on the state, or of the destroy function, behind it.
+/// Each test may have a copy of the switch on the state, or of the destroy function, behind it.
 const MAX_GUARDS: usize = 8;
 
 /// The frame that a resume function is given.
@@ -40,7 +40,7 @@ const MAX_GUARDS: usize = 8;
 pub(super) struct OwnFrame {
     pub address: Address,
     pub info: FrameInfo,
-    state: StateField,
+    pub state: StateField,
 }
 
 impl OwnFrame {
@@ -58,7 +58,7 @@ impl OwnFrame {
         stores_state.then(|| body.as_bits(body[inst].args[0]))?
     }
 
-    /// Whether the handle is known to be of another instance of the same coroutine.
+    /// Whether the handle is known to be of the same coroutine, and is not based on the function's parameter.
     pub fn is_child(self, context: &Context, body: &Body, handle: Value) -> bool {
         fold::coroutine_of(context.module, body, handle)
             .is_some_and(|(_, info)| info.resume == self.info.resume)
@@ -129,21 +129,18 @@ fn destroys_of_children(context: &Context, body: &Body, cfg: &Cfg, own: OwnFrame
         _ => false,
     };
     // Where the child may be done without a suspend, the reloaded handle joins the original.
-    let may_be_child = |handle: Value| match body.values[handle].def {
-        ValueDef::Param(block) => {
-            let position = body[block].params.iter().position(|&param| param == handle);
-            let passed = |&edge| position.map(|position| body.edge(edge).args[position]);
-            cfg.incoming(block).iter().filter_map(passed).any(is_reloaded)
-        }
-        _ => is_reloaded(handle),
-    };
+    let edges = cfg.order().iter().flat_map(|&block| body.edges(block));
+    let joined: FxHashSet<Value> = edges
+        .flat_map(|edge| edge.args.iter().zip(&body[edge.block].params))
+        .filter_map(|(&passed, &param)| is_reloaded(passed).then_some(param))
+        .collect();
     let is_chosen = |inst: Inst| {
         let data = &body[inst];
         matches!(data.op, Op::Call(_))
             && data.results.is_empty()
             && !has_hint(data, CallHints::NO_INLINE)
             && header_lookup(body, inst).is_some_and(|lookup| !looks_up_resume(body, lookup))
-            && may_be_child(data.args[1])
+            && (is_reloaded(data.args[1]) || joined.contains(&data.args[1]))
     };
     let cold = cold_blocks(context.module, body, cfg);
     let chosen = points(body, cfg).filter(|&(point, inst)| !cold[point.block] && is_chosen(inst));

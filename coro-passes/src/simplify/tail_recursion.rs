@@ -5,9 +5,11 @@
 //! should speak of the recursion in the source.
 //!
 //! **Soundness.** The activations come to share their slots. A `tailcall` ends those anyway, and with a plain call the
-//! function must use none. It has no handler, so an exception leaves the function as it did.
+//! function must use none. A slot that is ended but never started would stay dead, so that rules the step out. A call has no
+//! handler, so an exception leaves the function as it did.
 
-use coro_ir::{Abi, Block, Body, Edge, Inst, Intrinsic, Op, Symbol, ValueDef, Values};
+use coro_ir::{Abi, Block, Body, Edge, Inst, Intrinsic, Op, Slot, Symbol, ValueDef, Values};
+use rustc_hash::FxHashSet;
 
 use super::Context;
 use crate::analysis::operands::{has_hint, is_transfer, without_frame_tag};
@@ -19,7 +21,7 @@ const MAX_COPIED_INSTS: usize = 8;
 /// Bounds the edges of all the copies together. With a transfer at every suspend, their number would be quadratic.
 const MAX_COPIED_EDGES: usize = 256;
 
-/// Each transfer gets its own copy of a short entry block. For a resume function that is the switch on the
+/// Within those bounds, each transfer gets its own copy of the entry block. For a resume function that is the switch on the
 /// state, which the caller has just stored, so the transfer ends up as a jump to the right place.
 pub(super) fn run(context: &Context, body: &mut Body, symbol: Symbol) -> bool {
     let mut calls: Vec<(Block, Inst)> = body
@@ -27,7 +29,10 @@ pub(super) fn run(context: &Context, body: &mut Body, symbol: Symbol) -> bool {
         .filter_map(|block| Some((block, final_call(body, block)?)))
         .filter(|&(_, call)| body.direct_callee(call) == Some(symbol))
         .collect();
-    if calls.is_empty() || body.live_insts().any(|inst| body[inst].is(Intrinsic::StackAlloc)) {
+    if calls.is_empty()
+        || body.live_insts().any(|inst| body[inst].is(Intrinsic::StackAlloc))
+        || ends_unstarted_slot(body)
+    {
         return false;
     }
     let uses_slots =
@@ -67,6 +72,15 @@ pub(super) fn run(context: &Context, body: &mut Body, symbol: Symbol) -> bool {
     }
     duplicates.finish(body);
     true
+}
+
+fn ends_unstarted_slot(body: &Body) -> bool {
+    let marked_by = |marker: Intrinsic| {
+        let markers = body.live_insts().filter(move |&inst| body[inst].is(marker));
+        markers.filter_map(|inst| Some(body.as_slot(body[inst].args[0])?.0))
+    };
+    let started: FxHashSet<Slot> = marked_by(Intrinsic::LifetimeStart).collect();
+    marked_by(Intrinsic::LifetimeEnd).any(|slot| !started.contains(&slot))
 }
 
 /// The block's tail call, or the call at its end whose results the function returns at once.
