@@ -22,11 +22,11 @@ pub(crate) struct Suspend {
     pub is_final: bool,
 }
 
-impl Suspend {
-    /// The handle that it resumes next, unless that is null.
-    pub fn transfer_target(&self, body: &Body) -> Option<Value> {
-        Some(body[body.terminator(self.block)].args[1]).filter(|&it| body.as_bits(it) != Some(0))
-    }
+/// The handle that is resumed next, if the block ends in a suspend that may transfer to another coroutine.
+pub(crate) fn transfer_target(body: &Body, block: Block) -> Option<Value> {
+    let last = &body[body.terminator(block)];
+    let Op::Suspend { .. } = last.op else { return None };
+    Some(last.args[1]).filter(|&target| body.as_bits(target) != Some(0))
 }
 
 /// Code is *exposed* when the coroutine may be running elsewhere, or be gone, while it runs: between a save

@@ -105,9 +105,12 @@ fn library_name(module: &Module, symbol: Symbol) -> &str {
     if hints.contains(FunctionHints::NO_BUILTIN) { "" } else { &module[symbol].name }
 }
 
+/// How the members of libstdc++'s `std::exception_ptr` start their names.
+const LIBSTDCXX_EXCEPTION_PTR: &str = "_ZNSt15__exception_ptr13exception_ptr";
+
 /// The members of `std::exception_ptr` in libstdc++ and libc++, and the functions that take or give one.
 fn takes_exception_ptr(name: &str) -> bool {
-    let is_member = ["_ZNSt15__exception_ptr13exception_ptr", "_ZNSt13exception_ptr"]
+    let is_member = [LIBSTDCXX_EXCEPTION_PTR, "_ZNSt13exception_ptr"]
         .iter()
         .any(|class| name.starts_with(class));
     (is_member && !name.contains("aS") && !name.ends_with("EPv"))
@@ -117,7 +120,7 @@ fn takes_exception_ptr(name: &str) -> bool {
 
 /// Whether libstdc++ calls this only for an `exception_ptr` that is not null. That is rare, so such a call is cold.
 pub(crate) fn counts_exception_references(module: &Module, symbol: Symbol) -> bool {
-    let member = library_name(module, symbol).strip_prefix("_ZNSt15__exception_ptr13exception_ptr");
+    let member = library_name(module, symbol).strip_prefix(LIBSTDCXX_EXCEPTION_PTR);
     matches!(member, Some("9_M_addrefEv" | "10_M_releaseEv"))
 }
 

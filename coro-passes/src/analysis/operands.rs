@@ -2,7 +2,7 @@
 
 use coro_ir::{
     Abi, Body, CallHints, Convention, Effects, FrameInfo, Guarantees, Inst, InstData, Intrinsic,
-    Linkage, Module, Op, Slot, Symbol, Type, Value, header,
+    Linkage, Module, Op, Slot, Symbol, Type, header,
 };
 
 use super::library;
@@ -88,12 +88,6 @@ pub(crate) fn is_transfer(data: &InstData) -> bool {
 
 pub(crate) fn has_hint(data: &InstData, hint: CallHints) -> bool {
     matches!(&data.op, Op::Call(call) if call.hints.contains(hint))
-}
-
-/// The pointer that a `coro.frame` was given, or else the value itself.
-pub(crate) fn without_frame_tag(body: &Body, value: Value) -> Value {
-    let tag = body.defining_inst(value).filter(|data| data.is(Intrinsic::CoroFrame));
-    tag.map_or(value, |data| data.args[0])
 }
 
 /// The `coro.subfn.addr` that gives a call its callee, if the call passes just that handle.

@@ -11,7 +11,7 @@ use coro_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::coroutine::{Shape, ramp_blocks, resumed_blocks};
+use crate::analysis::coroutine::{Shape, ramp_blocks, resumed_blocks, transfer_target};
 use crate::analysis::demanded_bits::only_low_bits_matter;
 use crate::analysis::frequency::likely_blocks;
 use crate::analysis::loops::{Loops, cycles};
@@ -258,8 +258,7 @@ impl<'m> Facts<'m> {
 
     /// Whether the block ends in a suspend that may transfer to another coroutine.
     pub fn transfers(&self, block: Block) -> bool {
-        let last = &self.body[self.body.terminator(block)];
-        matches!(last.op, Op::Suspend { .. }) && self.body.as_bits(last.args[1]) != Some(0)
+        transfer_target(self.body, block).is_some()
     }
 
     /// Whether the call that makes the coroutine can run the block.

@@ -8,11 +8,11 @@
 //! function must use none. A slot that is ended but never started would stay dead, so that rules the step out. A call has no
 //! handler, so an exception leaves the function as it did.
 
-use coro_ir::{Abi, Block, Body, Edge, Inst, Intrinsic, Op, Slot, Symbol, ValueDef, Values};
+use coro_ir::{Abi, Block, Body, Edge, Inst, Intrinsic, Op, Slot, Symbol, Value, ValueDef, Values};
 use rustc_hash::FxHashSet;
 
 use super::Context;
-use crate::analysis::operands::{has_hint, is_transfer, without_frame_tag};
+use crate::analysis::operands::{has_hint, is_transfer};
 use crate::edit::duplicate::Duplicates;
 use crate::edit::make_jump;
 
@@ -61,8 +61,11 @@ pub(super) fn run(context: &Context, body: &mut Body, symbol: Symbol) -> bool {
     let is_short = body[start].insts.len() <= MAX_COPIED_INSTS
         && body.edges(start).len() * calls.len() <= MAX_COPIED_EDGES;
     for (_, call) in calls {
-        let args: Values =
-            body[call].args[1..].iter().map(|&it| without_frame_tag(body, it)).collect();
+        let without_tag = |&value: &Value| {
+            let tag = body.defining_inst(value).filter(|data| data.is(Intrinsic::CoroFrame));
+            tag.map_or(value, |data| data.args[0])
+        };
+        let args: Values = body[call].args[1..].iter().map(without_tag).collect();
         let target = if is_transfer(&body[call]) && branches && is_short {
             duplicates.duplicate(body, start)
         } else {

@@ -12,7 +12,7 @@ use super::crossing::{self, Content, Crossing};
 use super::parts::Plan;
 use super::{checker, describe, layout, protocol};
 use crate::Options;
-use crate::analysis::coroutine::{Shape, Suspend};
+use crate::analysis::coroutine::{Shape, Suspend, transfer_target};
 use crate::analysis::pointers::slots_behind;
 use crate::analysis::spills::{Spills, StateField};
 use crate::analysis::walk::points;
@@ -152,7 +152,7 @@ fn define(module: &mut Module, symbol: Symbol, mut body: Body) {
 
 /// A guess at the state in which a task's awaiter finds it: the first final suspend that transfers.
 fn finished_state(body: &Body, shape: &Shape) -> Option<u128> {
-    let ends_task = |it: &Suspend| it.is_final && it.transfer_target(body).is_some();
+    let ends_task = |it: &Suspend| it.is_final && transfer_target(body, it.block).is_some();
     shape.suspends.iter().position(ends_task).map(|state| state as u128)
 }
 

@@ -22,7 +22,7 @@ use rustc_hash::FxHashMap;
 use super::crossing::{Content, Crossing, Resident, is_defined_after_fork, is_known_everywhere};
 use super::layout::Layout;
 use super::transfer;
-use crate::analysis::coroutine::{Shape, ramp_blocks};
+use crate::analysis::coroutine::{Shape, ramp_blocks, transfer_target};
 use crate::analysis::operands::is_lifetime_marker;
 use crate::analysis::walk::{BlockSet, successors};
 use crate::edit::duplicate::rewrite_uses;
@@ -115,8 +115,10 @@ impl Plan<'_> {
         for suspend in &self.shape.suspends {
             let last = self.whole.terminator(suspend.block);
             if body[suspend.block].insts.last() == Some(&last) {
-                let (target, onward) =
-                    (suspend.transfer_target(body), body[last].edges[Edge::SUSPENDED].clone());
+                let (target, onward) = (
+                    transfer_target(body, suspend.block),
+                    body[last].edges[Edge::SUSPENDED].clone(),
+                );
                 make_jump(body, last, onward);
                 if let Some(target) = target {
                     transfers
